@@ -1,0 +1,152 @@
+//! The one error type that travels from a worker to the prompt.
+
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A place in the session's source. Lines are numbered through the whole session, from 1.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Span {
+    pub line: u16,
+    pub column: u16,
+}
+
+impl Span {
+    pub const NONE: Span = Span { line: 0, column: 0 };
+
+    pub fn or(self, other: Span) -> Span {
+        if self == Span::NONE { other } else { self }
+    }
+}
+
+/// What callers branch on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Cause {
+    /// Bad input or an outside failure.
+    Other,
+    /// A closure failed on a record.
+    Closure,
+    /// A field does not fit the type that was guessed for its column.
+    Misfit { source: usize, column: usize, text: String, quoted: bool },
+    /// Ctrl-C, or another worker's failure.
+    Cancelled,
+    /// The reader of stdout has gone.
+    OutputClosed,
+    /// The script called `exit`.
+    Exit(i32),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Details {
+    pub cause: Cause,
+    pub message: String,
+    pub span: Span,
+    pub notes: Vec<String>,
+    /// The position, in its block, of the row that failed. Only a source can turn it into a file and line.
+    pub row: Option<usize>,
+}
+
+impl Error {
+    pub fn new(message: impl Into<String>) -> Error {
+        let (message, notes) = (message.into(), Vec::new());
+        Error(Box::new(Details { cause: Cause::Other, message, span: Span::NONE, notes, row: None }))
+    }
+
+    pub fn cancelled() -> Error {
+        Error::new("cancelled").because(Cause::Cancelled)
+    }
+
+    pub fn io(action: &str, path: &Path, error: impl fmt::Display) -> Error {
+        Error::new(format!("cannot {action} {}: {error}", path.display()))
+    }
+
+    /// A caught panic.
+    pub fn internal(payload: Box<dyn std::any::Any + Send>) -> Error {
+        match payload.downcast::<Error>() {
+            Ok(error) => *error,
+            Err(payload) => {
+                let text = payload.downcast_ref::<String>().map(String::as_str);
+                let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("unknown");
+                Error::new(format!("internal error, a bug in Millrace: {text}"))
+            }
+        }
+    }
+
+    pub fn because(mut self, cause: Cause) -> Error {
+        self.cause = cause;
+        self
+    }
+
+    /// Sets the place unless a nearer one is known.
+    pub fn at(mut self, span: Span) -> Error {
+        self.span = self.span.or(span);
+        self
+    }
+
+    pub fn note(mut self, note: impl Into<String>) -> Error {
+        self.notes.push(note.into());
+        self
+    }
+}
+
+impl Deref for Error {
+    type Target = Details;
+
+    fn deref(&self) -> &Details {
+        &self.0
+    }
+}
+
+impl DerefMut for Error {
+    fn deref_mut(&mut self) -> &mut Details {
+        &mut self.0
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<String> for Error {
+    fn from(message: String) -> Error {
+        Error::new(message)
+    }
+}
+
+impl From<&str> for Error {
+    fn from(message: &str) -> Error {
+        Error::new(message)
+    }
+}
+
+/// Returns early with a formatted [`Error`].
+#[macro_export]
+macro_rules! fail {
+    ($($format:tt)*) => { return Err($crate::error::Error::new(format!($($format)*)).into()) };
+}
+
+/// The candidate that `name` most likely misspells.
+pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let name = name.to_lowercase();
+    let distances = candidates.into_iter().map(|c| (strsim::damerau_levenshtein(&name, &c.to_lowercase()), c));
+    distances.min().filter(|(distance, _)| *distance <= name.chars().count().div_ceil(3)).map(|(_, c)| c)
+}
+
+/// Shortens users' text for a message.
+pub fn excerpt(text: &str) -> String {
+    match text.char_indices().nth(200) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}

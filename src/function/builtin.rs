@@ -1,0 +1,107 @@
+//! The functions behind built-in operators. They are Rhai too, so they compile, fuse and fall back like any closure.
+
+use std::fmt;
+
+use rhai::{Dynamic, FnPtr};
+use serde::{Deserialize, Serialize};
+
+use super::{Function, dialect};
+use crate::error::{Result, Span};
+
+const HELPERS: &str = r#"
+    fn sum_of(a, b) {
+        if type_of(a) == "string" || type_of(a) == "array" { throw "`sum` needs a field of numbers" }
+        if b == () { a } else if a == () { b } else { a + b }
+    }
+    // NaN is the greatest number, as in a sort.
+    fn below(a, b) { a < b || (b != b && a == a) }
+    fn beats_min(a, b) { b != () && (a == () || below(b, a)) }
+    fn beats_max(a, b) { b != () && (a == () || below(a, b)) }
+    fn min_of(a, b) { if beats_min(a, b) { b } else { a } }
+    fn max_of(a, b) { if beats_max(a, b) { b } else { a } }
+"#;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Field {
+    Position(i64),
+    Name(String),
+}
+
+impl fmt::Display for Field {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Field::Position(position) => write!(f, "{position}"),
+            Field::Name(name) => write!(f, "{name:?}"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Aggregate {
+    Sum,
+    Min,
+    Max,
+}
+
+impl Aggregate {
+    pub const ALL: [Aggregate; 3] = [Aggregate::Sum, Aggregate::Min, Aggregate::Max];
+
+    pub fn name(self) -> &'static str {
+        ["sum", "min", "max"][self as usize]
+    }
+}
+
+fn joined<T>(items: impl IntoIterator<Item = T>, separator: &str, text: impl Fn(usize, T) -> String) -> String {
+    items.into_iter().enumerate().map(|(index, item)| text(index, item)).collect::<Vec<_>>().join(separator)
+}
+
+impl Function {
+    /// A function of `params`. In `body`, `f0`, `f1`, … stand for `fields`.
+    pub fn builtin(label: &str, fields: &[Field], params: &str, body: &str, span: Span) -> Result<Function> {
+        let leading = joined(fields, "", |index, _| format!("f{index}, "));
+        let helpers = if body.contains("_of(") || body.contains("beats_") { HELPERS } else { "" };
+        let source = format!("fn builtin({leading}{params}) {{ {body} }} {helpers}");
+        let script = dialect::shared_engine().compile(source).map_err(|error| error.to_string())?;
+        let mut pointer = FnPtr::new("builtin").map_err(|error| error.to_string())?;
+        pointer.set_curry(fields.iter().map(|field| match field {
+            Field::Position(position) => Dynamic::from(*position),
+            Field::Name(name) => name.into(),
+        }));
+        Ok(Function { builtin: Some(label.into()), ..Function::capture(&pointer, &[script.as_ref()], span)? })
+    }
+
+    pub fn identity(span: Span) -> Result<Function> {
+        Function::builtin("*", &[], "record", "record", span)
+    }
+
+    pub fn field(field: &Field, span: Span) -> Result<Function> {
+        Function::builtin(&field.to_string(), std::slice::from_ref(field), "record", "field_at(record, f0)", span)
+    }
+
+    pub fn project(fields: &[Field], span: Span) -> Result<Function> {
+        let body = format!("[{}]", joined(fields, ", ", |index, _| format!("field_at(record, f{index})")));
+        Function::builtin(&joined(fields, ", ", |_, field| field.to_string()), fields, "record", &body, span)
+    }
+
+    /// A reducer that aggregates these fields and keeps the first record's others.
+    pub fn aggregate(aggregates: &[(Aggregate, Field)], span: Span) -> Result<Function> {
+        let steps = joined(aggregates, "", |index, (aggregate, _)| {
+            let value = format!("{}_of(field_at(a, f{index}), field_at(b, f{index}))", aggregate.name());
+            format!("a = with_field_at(a, f{index}, {value}); ")
+        });
+        let label = joined(aggregates, ", ", |_, (aggregate, field)| format!("{}({field})", aggregate.name()));
+        let fields: Vec<_> = aggregates.iter().map(|(_, field)| field.clone()).collect();
+        Function::builtin(&label, &fields, "a, b", &format!("{steps} a"), span)
+    }
+
+    /// A reducer that keeps the record with the least or greatest of these fields.
+    pub fn extreme(which: Aggregate, fields: &[Field], first_wins: bool, span: Span) -> Result<Function> {
+        let name = which.name();
+        let steps = joined(fields, "", |index, _| {
+            let (a, b) = (format!("field_at(a, f{index})"), format!("field_at(b, f{index})"));
+            format!("if beats_{name}({a}, {b}) {{ return b }} if beats_{name}({b}, {a}) {{ return a }} ")
+        });
+        let label = format!("{name}_by({})", joined(fields, ", ", |_, field| field.to_string()));
+        Function::builtin(&label, fields, "a, b", &format!("{steps} {}", if first_wins { "a" } else { "b" }), span)
+    }
+}

@@ -1,0 +1,221 @@
+//! A closure, cut loose from the shell: its captured values, the script functions it reaches, and nothing else.
+
+use std::sync::Arc;
+
+use rhai::{AST, Dynamic, FnPtr, Module, ScriptFuncDef};
+use serde::{Deserialize, Serialize};
+
+use super::ir::{Access, Definition, Expr, Kind};
+use super::{MAX_NESTING, dialect, lower};
+use crate::error::{Error, Result, Span};
+use crate::fail;
+use crate::value::Value;
+
+/// Methods that exist to change their receiver.
+const MUTATORS: [&str; 14] = [
+    "push", "append", "insert", "pop", "shift", "remove", "clear", "set", "mixin", "truncate", "pad", "retain",
+    "drain", "splice",
+];
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Function {
+    pub(super) closure: Closure,
+    pub(super) program: Arc<Program>,
+    /// Where its operator was called.
+    pub span: Span,
+    /// How a built-in function reads in a plan. Its own source positions mean nothing to the user.
+    pub builtin: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Closure {
+    pub name: String,
+    pub captured: Vec<Captured>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) enum Captured {
+    Value(Arc<Value>),
+    Closure(Closure),
+    Range { start: i64, end: i64, inclusive: bool },
+}
+
+/// The same functions twice: as IR for the compiler, and as Rhai's bytecode for the interpreter.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Program {
+    pub definitions: Vec<Definition>,
+    pub bytecode: Vec<u8>,
+}
+
+impl Program {
+    pub fn find(&self, name: &str, arity: usize) -> Option<&Definition> {
+        self.definitions.iter().find(|definition| definition.name == name && definition.params.len() == arity)
+    }
+}
+
+impl Function {
+    /// Captures `pointer` as it is now. Functions are looked up in `scripts`, where later ones win.
+    pub fn capture(pointer: &FnPtr, scripts: &[&Module], span: Span) -> Result<Function> {
+        let mut capture = Capture { scripts, reached: Module::new(), definitions: Vec::new() };
+        let closure = capture.closure(pointer, 0)?;
+        let bytecode = rhai::grain::Compiler::new().compile(&AST::new_from_module(capture.reached)).write();
+        let bytecode = bytecode.map_err(|error| format!("this closure cannot run in a job: {error}"))?;
+        let program = Arc::new(Program { definitions: capture.definitions, bytecode });
+        Ok(Function { closure, program, span, builtin: None })
+    }
+
+    /// Whether it can be called with this many arguments.
+    pub fn takes(&self, arguments: usize) -> bool {
+        self.definition(arguments).is_some()
+    }
+
+    pub(super) fn definition(&self, arguments: usize) -> Option<&Definition> {
+        self.program.find(&self.closure.name, self.closure.captured.len() + arguments)
+    }
+
+    /// Whether it may do more than return a value, so that it matters how often it runs.
+    pub fn has_effects(&self) -> bool {
+        self.calls_any(&["print", "debug", "eprint", "counter", "random"])
+    }
+
+    pub fn calls_any(&self, names: &[&str]) -> bool {
+        let mut found = false;
+        for definition in &self.program.definitions {
+            definition.body.walk(&mut |expr| found |= called_names(expr).any(|name| names.contains(&name)));
+        }
+        found
+    }
+
+    /// Refuses a body that ends in an assignment, and would so return null for every record.
+    pub fn check_returns_record(&self, arguments: usize) -> Result<()> {
+        for result in self.definition(arguments).map(|definition| definition.body.results()).unwrap_or_default() {
+            if let Kind::Assign { root, .. } = &result.kind {
+                let error = Error::new("this closure ends in an assignment, which gives null").at(result.span);
+                return Err(error.note(format!("add `; {root}` to return the changed record")));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn called_names(expr: &Expr) -> impl Iterator<Item = &str> {
+    let own = if let Kind::Call(name, _) = &expr.kind { Some(name.as_str()) } else { None };
+    let methods = expr.links().iter().filter_map(|link| match &link.access {
+        Access::Method(name) => Some(name.as_str()),
+        _ => None,
+    });
+    own.into_iter().chain(methods)
+}
+
+struct Capture<'a> {
+    scripts: &'a [&'a Module],
+    reached: Module,
+    definitions: Vec<Definition>,
+}
+
+impl Capture<'_> {
+    fn closure(&mut self, pointer: &FnPtr, depth: usize) -> Result<Closure> {
+        let name = pointer.fn_name().to_owned();
+        self.reach(&name)?;
+        let Some(definition) = self.definitions.iter().find(|definition| definition.name == name) else {
+            fail!("there is no script function `{name}`; to use a library function, call it in a closure");
+        };
+        let variables: Vec<_> = definition.params.iter().take(pointer.curry().len()).cloned().collect();
+        if definition.is_closure() {
+            variables.iter().try_for_each(|variable| self.check_unwritten(definition, variable))?;
+        }
+        if depth > MAX_NESTING {
+            fail!("a closure cannot capture itself; write a recursive `fn` instead");
+        }
+        let captured = pointer.curry().iter().zip(&variables).map(|(value, variable)| {
+            self.value(value, depth).map_err(|error| match depth {
+                0 => error.note(format!("the closure captures `{variable}`")),
+                _ => error,
+            })
+        });
+        Ok(Closure { captured: captured.collect::<Result<_>>()?, name })
+    }
+
+    fn value(&mut self, value: &Dynamic, depth: usize) -> Result<Captured> {
+        Ok(if let Some(pointer) = value.read_lock::<FnPtr>().map(|pointer| pointer.clone()) {
+            Captured::Closure(self.closure(&pointer, depth + 1)?)
+        } else if let Some(range) = value.read_lock::<std::ops::Range<i64>>() {
+            Captured::Range { start: range.start, end: range.end, inclusive: false }
+        } else if let Some(range) = value.read_lock::<std::ops::RangeInclusive<i64>>() {
+            Captured::Range { start: *range.start(), end: *range.end(), inclusive: true }
+        } else {
+            Captured::Value(Arc::new(dialect::to_value(value)?))
+        })
+    }
+
+    /// Adds the script functions of this name, and all that they name in turn.
+    fn reach(&mut self, name: &str) -> Result<()> {
+        if self.definitions.iter().any(|definition| definition.name == name) {
+            return Ok(());
+        }
+        let mut sources: Vec<&Arc<ScriptFuncDef>> = Vec::new();
+        for module in self.scripts.iter().rev() {
+            for source in
+                (0..=rhai::default_limits::MAX_DYNAMIC_PARAMETERS * 4).filter_map(|n| module.get_script_fn(name, n))
+            {
+                if sources.iter().all(|known| known.params.len() != source.params.len()) {
+                    sources.push(source);
+                }
+            }
+        }
+        let first = self.definitions.len();
+        for source in sources {
+            self.reached.set_script_fn(source.clone());
+            self.definitions.push(lower::definition(source));
+        }
+        let (mut names, mut environment) = (Vec::new(), None);
+        for definition in &self.definitions[first..] {
+            definition.body.walk(&mut |expr| {
+                names.extend(called_names(expr).map(str::to_owned));
+                match &expr.kind {
+                    Kind::Closure { name, .. } | Kind::Variable(name) => names.push(name.clone()),
+                    Kind::Call(function, arguments) if function == "Fn" => {
+                        if let Some(Kind::Constant(Value::Str(name))) = arguments.first().map(|name| &name.kind) {
+                            names.push(name.clone());
+                        }
+                    }
+                    Kind::Environment(name) => environment = Some((name.clone(), expr.span)),
+                    _ => {}
+                }
+            });
+        }
+        if let Some((name, span)) = environment {
+            let error = Error::new(format!("`{name}` cannot be used inside an operator's closure")).at(span);
+            return Err(error.note("join the other data set, or pass it with `with_broadcast_set`"));
+        }
+        names.sort();
+        names.dedup();
+        names.iter().try_for_each(|name| self.reach(name))
+    }
+
+    fn check_unwritten(&self, definition: &Definition, variable: &str) -> Result<()> {
+        let (mut written, mut shadowed, mut nested) = (None, false, Vec::new());
+        definition.body.walk(&mut |expr| match &expr.kind {
+            Kind::Let { name, .. } | Kind::For { item: name, .. } => shadowed |= name == variable,
+            Kind::Assign { root, .. } if root == variable => written = Some(expr.span),
+            Kind::Chain(root, links) if matches!(&root.kind, Kind::Variable(name) if name == variable) => {
+                let method = links.iter().find_map(|link| match &link.access {
+                    Access::Method(name) => Some((name.as_str(), link.span)),
+                    _ => None,
+                });
+                written = written.or(method.filter(|(name, _)| MUTATORS.contains(name)).map(|(_, span)| span));
+            }
+            Kind::Closure { name, captures } if captures.iter().any(|name| name == variable) => nested.push(name),
+            _ => {}
+        });
+        if shadowed {
+            return Ok(());
+        }
+        if let Some(span) = written {
+            let error = Error::new(format!("a closure cannot change the captured variable `{variable}`")).at(span);
+            return Err(error.note("each worker has its own copy; use an aggregate, `collect()` or `ctx.counter`"));
+        }
+        let mut nested = self.definitions.iter().filter(|inner| nested.contains(&&inner.name));
+        nested.try_for_each(|inner| self.check_unwritten(inner, variable))
+    }
+}

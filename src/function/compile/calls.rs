@@ -1,0 +1,222 @@
+//! Calls of script functions and closures. They are inlined, unless they are recursive.
+
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicUsize;
+
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{self, InstBuilder};
+use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
+
+use super::access::Outcome;
+use super::emitter::{Binding, Emitter, Frame, Handle, Val, signature};
+use super::{Emit, reached, unsupported};
+use crate::error::Span;
+use crate::function::capture::{Captured, Closure};
+use crate::function::ir::{Definition, Expr, Kind};
+use crate::function::{MAX_CALL_DEPTH, dialect, failure, lower};
+use crate::value::Type;
+
+const MAX_INLINED_DEPTH: usize = 64;
+const MAX_OUTLINED: usize = 64;
+
+pub static PRELUDE: LazyLock<Vec<Definition>> = LazyLock::new(|| {
+    let script = dialect::shared_engine().compile(include_str!("prelude.rhai")).expect("the prelude parses");
+    let module: &rhai::Module = script.as_ref();
+    let sources = script.iter_functions().filter_map(|f| module.get_script_fn(f.name, f.params.len()));
+    sources.map(|source| lower::definition(source)).collect()
+});
+
+impl<'a> Emitter<'a, '_> {
+    /// A user's function. The prelude does not see them, except as closures that it is given.
+    fn script_function(&mut self, name: &str, arity: usize) -> Option<&'a Definition> {
+        let in_prelude = self.frames.last().is_some_and(|frame| frame.is_prelude);
+        self.program?.find(name, arity).filter(|_| !in_prelude)
+    }
+
+    /// `name(arguments)`.
+    pub fn call(&mut self, name: &str, arguments: &'a [Expr], span: Span) -> Emit {
+        let script = self.script_function(name, arguments.len());
+        let is_operator = !name.starts_with(|first: char| first.is_alphabetic() || first == '_');
+        // Rhai passes a leading variable by reference, after it has evaluated the other arguments.
+        let slot = match arguments.first().map(|first| &first.kind) {
+            Some(Kind::Variable(variable)) => self.slot_of(variable),
+            _ => None,
+        };
+        let mut values = self.expressions(&arguments[usize::from(slot.is_some())..])?;
+        if let Some(slot) = slot {
+            values.insert(0, self.slots[slot].value.clone());
+            if script.is_some() || is_operator {
+                self.share(&values[0]);
+            }
+        }
+        self.locate(span);
+        if let Some(definition) = script {
+            return self.call_script(definition, values);
+        }
+        if is_operator {
+            return self.operator(name, &values);
+        }
+        let (result, changed) = self.builtin(name, &values)?;
+        self.put_back(slot, changed);
+        Ok(result)
+    }
+
+    /// `receiver.name(arguments)`.
+    pub fn method(&mut self, name: &str, receiver: &Val, arguments: &[Val]) -> Emit<Outcome> {
+        if let Type::Row(names, _) = &receiver.ty
+            && names.iter().zip(receiver.ty.parts()).any(|(field, ty)| field == name && matches!(ty, Type::Handle(_)))
+        {
+            return unsupported("a call of a row's field");
+        }
+        match self.script_function(name, arguments.len()) {
+            Some(definition) => self.inline(definition, Some(receiver), bound(arguments), false),
+            None => self.builtin(name, &[std::slice::from_ref(receiver), arguments].concat()),
+        }
+    }
+
+    fn call_script(&mut self, definition: &'a Definition, arguments: Vec<Val>) -> Emit {
+        if self.frames.iter().any(|frame| frame.name == definition.name) {
+            return self.call_outlined(definition, &arguments);
+        }
+        Ok(self.inline(definition, None, bound(&arguments), false)?.0)
+    }
+
+    /// How many more arguments a closure can take, of `most` or fewer.
+    pub fn arity(&self, closure: &Val, most: usize) -> Option<usize> {
+        let Some(Handle::Closure { name, captured }) = self.handle_of(closure) else { return None };
+        (1..=most).rev().find(|count| self.program.is_some_and(|p| p.find(&name, captured.len() + count).is_some()))
+    }
+
+    pub fn call_closure(&mut self, closure: &Val, arguments: &[Val]) -> Emit {
+        let Some(Handle::Closure { name, captured }) = self.handle_of(closure) else {
+            return unsupported(format!("a call of {}", closure.ty.kind()));
+        };
+        let Some(definition) = self.program.and_then(|p| p.find(&name, captured.len() + arguments.len())) else {
+            return unsupported("a call with the wrong number of arguments");
+        };
+        if captured.is_empty() && !definition.is_closure() {
+            return self.call_script(definition, arguments.to_vec());
+        }
+        let captured = captured.into_iter().map(|binding| (binding, true));
+        Ok(self.inline(definition, None, captured.chain(bound(arguments)).collect(), false)?.0)
+    }
+
+    pub fn captured_closure(&mut self, closure: &Closure) -> Val {
+        let captured = closure.captured.iter().map(|captured| {
+            Binding::Value(match captured {
+                Captured::Value(value) => self.constant(value),
+                Captured::Closure(inner) => self.captured_closure(inner),
+                &Captured::Range { start, end, inclusive } => {
+                    let (start, end, step) = (self.word(start), self.word(end), self.word(1));
+                    self.handle(Handle::Range { start, end, step, inclusive })
+                }
+            })
+        });
+        let captured = captured.collect();
+        self.handle(Handle::Closure { name: closure.name.clone(), captured })
+    }
+
+    /// Each argument comes with whether it is captured, and so constant unless it is a live variable.
+    pub fn inline(
+        &mut self,
+        definition: &'a Definition,
+        this: Option<&Val>,
+        arguments: Vec<(Binding, bool)>,
+        is_prelude: bool,
+    ) -> Emit<Outcome> {
+        if self.frames.len() > MAX_INLINED_DEPTH {
+            return unsupported("recursion through closures or methods");
+        }
+        let (live, span, is_users) = (self.slots.len(), self.span, !is_prelude && self.is_users);
+        self.frames.push(Frame { name: &definition.name, is_users, is_prelude, ..Frame::default() });
+        if let Some(this) = this {
+            self.declare("this", this.clone(), false);
+        }
+        let kept = self.slots.len();
+        for (name, (binding, is_captured)) in definition.params.iter().zip(arguments) {
+            match binding {
+                Binding::Value(value) => self.declare(name, value, is_captured),
+                Binding::Slot(slot, identity) if self.slots.get(slot).is_some_and(|slot| slot.identity == identity) => {
+                    self.frame().names.push((name, slot));
+                }
+                Binding::Slot(..) => return unsupported("a closure that outlives its variables"),
+            }
+        }
+        let end = reached(self.expression(&definition.body))?;
+        let mut returns = self.frames.pop().expect("pushed above").returns;
+        self.span = span;
+        let result = match end {
+            Some(value) if returns.is_empty() => value,
+            _ => {
+                returns.extend(end.map(|value| self.edge(value)));
+                self.merge(returns, kept)?
+            }
+        };
+        let changed = this.and_then(|this| Some(self.slots[live].value.clone()).filter(|now| !now.is_same(this)));
+        self.slots.truncate(live);
+        Ok((result, changed))
+    }
+
+    fn call_outlined(&mut self, definition: &'a Definition, arguments: &[Val]) -> Emit {
+        let arguments = Val::record(None, arguments);
+        self.unify([&arguments.ty])?;
+        let key = (std::ptr::from_ref(definition) as usize, arguments.ty.parts().to_vec());
+        let result = self.unit.lessons.results.get(&key).cloned().unwrap_or(Type::Never);
+        let index = match self.unit.outlined.iter().position(|(known, ..)| *known == key) {
+            Some(index) => index,
+            None => self.outline(definition, key, &arguments.ty, &result)?,
+        };
+        let depth = self.depth;
+        let too_deep = self.ins().icmp_imm_s(IntCC::SignedGreaterThanOrEqual, depth, MAX_CALL_DEPTH as i64 - 1);
+        self.trap_if(too_deep, failure::too_deep());
+        self.stop_if_cancelled();
+        let io = self.stack(arguments.words.len().max(result.width()));
+        self.store(&arguments.words, io, 0);
+        let cell = self.word(self.unit.outlined[index].1.as_ptr() as i64);
+        let address = self.load(&Type::Int, cell, 0).words[0];
+        let depth = self.ins().iadd_imm_s(depth, 1);
+        let site = self.call_address(address, &[self.cx, self.invocation, depth, io]);
+        self.leave_if(site, self.on_failure, &[site]);
+        if result == Type::Never {
+            return self.trap("internal error: a function without a result returned".into());
+        }
+        Ok(self.load(&result, io, 0))
+    }
+
+    fn outline(
+        &mut self,
+        definition: &'a Definition,
+        key: (usize, Vec<Type>),
+        params: &Type,
+        result: &Type,
+    ) -> Emit<usize> {
+        let index = self.unit.outlined.len();
+        if index >= MAX_OUTLINED {
+            return unsupported("recursion whose types do not settle");
+        }
+        self.unit.outlined.push((key.clone(), Box::new(AtomicUsize::new(0)), None));
+        let mut function = ir::Function::with_name_signature(Default::default(), signature(4));
+        let mut scratch = FunctionBuilderContext::new();
+        let (mut inner, io) = Emitter::new(FunctionBuilder::new(&mut function, &mut scratch), self.unit, self.reads);
+        (inner.program, inner.is_users, inner.span) = (self.program, self.is_users, self.span);
+        let arguments = inner.load(params, io[0], 0).parts();
+        if let Some((value, _)) = reached(inner.inline(definition, None, bound(&arguments), false))? {
+            let wider = inner.unify([result, &value.ty])?;
+            if wider != *result {
+                inner.unit.lessons.results.insert(key, wider);
+                inner.unit.stale = true;
+                return unsupported("recursion whose types do not settle");
+            }
+            let (value, success) = (inner.coerce(&value, result)?, inner.word(0));
+            inner.store(&value.words, io[0], 0);
+            inner.ins().return_(&[success]);
+        }
+        inner.finish();
+        self.unit.outlined[index].2 = Some(function);
+        Ok(index)
+    }
+}
+
+pub fn bound(arguments: &[Val]) -> Vec<(Binding, bool)> {
+    arguments.iter().map(|value| (Binding::Value(value.clone()), false)).collect()
+}

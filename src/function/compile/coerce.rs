@@ -1,0 +1,106 @@
+//! Moving a value to a wider type, or to one that leaves fields unread.
+
+use cranelift_codegen::ir::InstBuilder;
+
+use super::Emit;
+use super::emitter::{Emitter, Val};
+use crate::function::failure;
+use crate::value::list::List;
+use crate::value::{Type, words};
+
+impl Emitter<'_, '_> {
+    /// The code fails where the value does not fit.
+    pub fn coerce(&mut self, value: &Val, target: &Type) -> Emit {
+        let same = |words: &[_]| Ok(Val::new(target.clone(), words));
+        match (&value.ty, target) {
+            _ if value.ty == *target => Ok(value.clone()),
+            (_, Type::Unread(_)) => same(&[]),
+            (Type::Never, _) => Ok(self.zeros(target)),
+            (Type::Unread(_), _) => {
+                let value = self.reveal(value);
+                self.coerce(&value, target)
+            }
+            (Type::Any, _) | (_, Type::Any) => {
+                self.boxed(std::slice::from_ref(value), target, |_, mut values| Ok(values.remove(0)))
+            }
+            (Type::Union(_), _) => self.members(value, &mut |emitter, member| emitter.coerce(&member, target)),
+            (_, Type::Union(members)) if let Some(tag) = members.iter().position(|m| m.same_kind(&value.ty)) => {
+                let mut words = vec![self.word(tag as i64)];
+                for (index, member) in members.iter().enumerate() {
+                    words.extend(if index == tag { self.coerce(value, member)? } else { self.zeros(member) }.words);
+                }
+                same(&words)
+            }
+            (Type::Tuple(a), Type::Tuple(b)) | (Type::Row(_, a), Type::Row(_, b))
+                if a.len() == b.len() && value.ty.same_kind(target) =>
+            {
+                let fields = value.parts().into_iter().zip(b.iter()).map(|(field, ty)| self.coerce(&field, ty));
+                same(&Val::record(None, &fields.collect::<Emit<Vec<_>>>()?).words)
+            }
+            (Type::Tuple(_), Type::List(_)) | (Type::Row(..), Type::Map(_)) if value.known.is_some() => {
+                Ok(self.constant_as(value, target))
+            }
+            (Type::Tuple(_), Type::List(element)) => {
+                let items = value.parts().iter().map(|item| self.coerce(item, element)).collect::<Emit<Vec<_>>>()?;
+                let start = match items.len() * element.width() {
+                    0 => self.word(0),
+                    width => {
+                        let width = self.word(width as i64);
+                        self.allocate(width)
+                    }
+                };
+                self.store(&Val::record(None, &items).words, start, 0);
+                same(&[start, self.word(items.len() as i64), self.word(0)])
+            }
+            (Type::List(from), Type::List(_)) | (Type::Map(from), Type::Map(_)) if **from == Type::Never => {
+                same(&value.words)
+            }
+            (Type::List(_), Type::List(_)) | (Type::Map(_), Type::Map(_)) => self.convert_elements(value, target),
+            (Type::List(_), Type::Tuple(_)) => {
+                self.boxed(std::slice::from_ref(value), target, |_, mut values| Ok(values.remove(0)))
+            }
+            _ => self.trap(failure::expected(&target.to_string(), &value.ty.to_string())),
+        }
+    }
+
+    /// A constant array as a list, or a constant row as a map, laid out now and not on each use.
+    fn constant_as(&mut self, value: &Val, target: &Type) -> Val {
+        use crate::value::Value;
+        let known = match value.known.as_deref().expect("a constant") {
+            Value::Row(names, fields) => Value::Map(names.iter().cloned().zip(fields.iter().cloned()).collect()),
+            other => other.clone(),
+        };
+        let mut words = Vec::new();
+        words::write(&known, target, &self.unit.constants, &mut words).expect("the target is wider");
+        self.immediates(target.clone(), &words)
+    }
+
+    fn convert_elements(&mut self, list: &Val, target: &Type) -> Emit {
+        let element = target.element().expect("a list or map");
+        let (len, width) = (list.words[1], element.width());
+        let total = self.ins().imul_imm_s(len, width as i64);
+        let converted = Val::new(target.clone(), [self.allocate(total), len, self.word(0)]);
+        self.count_to(len, &mut |emitter, index| {
+            let item = emitter.element(list, index);
+            emitter.share(&item);
+            let (item, address) = (emitter.coerce(&item, &element)?, emitter.element_address(&converted, index));
+            emitter.store(&item.words, address, 0);
+            Ok(())
+        })?;
+        if matches!(target, Type::List(_)) {
+            return Ok(converted);
+        }
+        Ok(self.host(&converted.words, target, move |cx, io| {
+            let entries = List::from_words(io);
+            io.copy_from_slice(&List::fixed_map(entries.elements(width), entries.len, &cx.arena).to_words());
+            Ok(())
+        }))
+    }
+
+    /// An array as a list, whatever its layout.
+    pub fn as_list(&mut self, array: &Val) -> Emit {
+        let Type::Tuple(fields) = &array.ty else { return Ok(array.clone()) };
+        let target = Type::list(self.unify(fields.iter())?);
+        self.coerce(array, &target)
+    }
+}

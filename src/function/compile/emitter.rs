@@ -1,0 +1,540 @@
+//! The emitter's state and its smallest steps: words, memory, failures and calls into Rust.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::types::{F64, I64};
+use cranelift_codegen::ir::{
+    self, AbiParam, Block, InstBuilder, MemFlagsData, Signature, StackSlotData, StackSlotKind,
+};
+use cranelift_frontend::{FuncInstBuilder, FunctionBuilder};
+
+use super::control::Edge;
+use super::kernel::{self, ISA};
+use super::stage::Output;
+use super::{Emit, Stop, unsupported};
+use crate::error::{Error, Result, Span};
+use crate::function::capture::Program;
+use crate::function::library::Native;
+use crate::function::{Context, failure};
+use crate::value::{Arena, Reads, Type, Value, words};
+
+pub type Word = ir::Value;
+
+/// A value while compiling.
+#[derive(Clone)]
+pub struct Val {
+    pub ty: Type,
+    pub words: Vec<Word>,
+    /// Set where the value is a constant.
+    pub known: Option<Arc<Value>>,
+}
+
+impl Val {
+    pub fn new(ty: Type, words: impl Into<Vec<Word>>) -> Val {
+        Val { ty, words: words.into(), known: None }
+    }
+
+    pub fn null() -> Val {
+        Val::new(Type::Null, [])
+    }
+
+    pub fn int(word: Word) -> Val {
+        Val::new(Type::Int, [word])
+    }
+
+    /// A tuple, or with `like` a record of that shape.
+    pub fn record(like: Option<&Type>, fields: &[Val]) -> Val {
+        let types = fields.iter().map(|field| field.ty.clone());
+        let ty = like.unwrap_or(&Type::Never).with_fields(types);
+        Val::new(ty, fields.iter().flat_map(|field| field.words.iter().copied()).collect::<Vec<_>>())
+    }
+
+    /// The fields of a tuple or row, or the members of a union.
+    pub fn parts(&self) -> Vec<Val> {
+        let known = match (self.known.as_deref(), &self.ty) {
+            (Some(Value::Array(fields) | Value::Row(_, fields)), Type::Tuple(_) | Type::Row(..)) => &fields[..],
+            _ => &[],
+        };
+        let parts = self.ty.offsets().enumerate().map(|(index, (at, ty))| Val {
+            known: known.get(index).cloned().map(Arc::new),
+            ..Val::new(ty.clone(), &self.words[at..at + ty.width()])
+        });
+        parts.collect()
+    }
+
+    pub fn known_int(&self) -> Option<i64> {
+        if let Some(Value::Int(number)) = self.known.as_deref() { Some(*number) } else { None }
+    }
+
+    pub fn known_text(&self) -> Option<&str> {
+        if let Some(Value::Str(text)) = self.known.as_deref() { Some(text) } else { None }
+    }
+
+    pub fn is_same(&self, other: &Val) -> bool {
+        self.ty == other.ty && self.words == other.words
+    }
+}
+
+/// What a [`Type::Handle`] stands for.
+#[derive(Clone)]
+pub enum Handle {
+    Closure { name: String, captured: Vec<Binding> },
+    Range { start: Word, end: Word, step: Word, inclusive: bool },
+    Context,
+    Counter(Val),
+}
+
+#[derive(Clone)]
+pub enum Binding {
+    /// A live variable: its slot, and the slot's identity.
+    Slot(usize, usize),
+    Value(Val),
+}
+
+#[derive(Clone)]
+pub struct Slot {
+    pub identity: usize,
+    pub value: Val,
+    pub constant: bool,
+}
+
+/// One inlined call.
+#[derive(Default)]
+pub struct Frame<'a> {
+    pub name: &'a str,
+    pub names: Vec<(&'a str, usize)>,
+    pub returns: Vec<Edge>,
+    /// The `break`s and `continue`s of each enclosing loop.
+    pub loops: Vec<(Vec<Edge>, Vec<Edge>)>,
+    /// Whether the user wrote it, so that its places are worth reporting.
+    pub is_users: bool,
+    pub is_prelude: bool,
+}
+
+pub type HostFunction = Box<dyn Fn(&Context, &mut [u64]) -> Result<()> + Send + Sync>;
+
+/// A place where generated code can fail. Without an error, the context holds one.
+pub struct Site {
+    pub span: Span,
+    pub error: Option<Error>,
+}
+
+/// What earlier attempts found out.
+#[derive(Default)]
+pub struct Lessons {
+    /// For a loop and the types on entry, the slots that it changes and the types that they need.
+    pub loops: HashMap<(usize, Vec<Type>), Vec<(usize, Type)>>,
+    /// For a recursive function and its argument types, the result's.
+    pub results: HashMap<(usize, Vec<Type>), Type>,
+    /// The `if`s that need a real branch.
+    pub branching: HashSet<usize>,
+    /// Whether any list changes in place, so that copies must be tracked.
+    pub overwrites_lists: bool,
+}
+
+/// All that one attempt makes besides the main function. Generated code points into it.
+#[derive(Default)]
+pub struct Unit {
+    pub lessons: Lessons,
+    /// Set when a lesson was learnt, which makes this attempt void.
+    pub stale: bool,
+    pub sites: Vec<Site>,
+    pub constants: Arena,
+    pub constant_words: HashMap<usize, (Arc<Value>, Type, Vec<u64>)>,
+    #[expect(clippy::vec_box, reason = "generated code holds their addresses")]
+    pub hosts: Vec<Box<(usize, HostFunction)>>,
+    /// Recursive functions, each with the cell that will hold its address.
+    pub outlined: Vec<((usize, Vec<Type>), Box<AtomicUsize>, Option<ir::Function>)>,
+}
+
+pub struct Emitter<'a, 'f> {
+    pub builder: FunctionBuilder<'f>,
+    pub unit: &'f mut Unit,
+    pub reads: &'a Reads,
+    /// The [`Context`], and the [`kernel::Invocation`].
+    pub cx: Word,
+    pub invocation: Word,
+    /// How many outlined calls are under way.
+    pub depth: Word,
+    pub program: Option<&'a Program>,
+    /// Whether the user wrote the program.
+    pub is_users: bool,
+    pub broadcast_sets: &'a [(String, Type)],
+    /// Where `collect` sends records, if anywhere.
+    pub output: Option<Output<'a>>,
+    pub slots: Vec<Slot>,
+    pub frames: Vec<Frame<'a>>,
+    pub handles: Vec<Handle>,
+    pub identities: usize,
+    pub span: Span,
+    /// The block that failures jump to, with their site's number.
+    pub on_failure: Block,
+    /// While both arms of an `if` are computed: whether this one is taken, and whether it turned out to branch.
+    pub speculation: Option<(Word, bool)>,
+    /// The types that `collect` was given while typing.
+    pub emitted: Vec<Type>,
+    /// Failure blocks to fill at the end, each with the record at hand.
+    pub failures: Vec<(Block, Val)>,
+}
+
+pub fn signature(params: usize) -> Signature {
+    let mut signature = Signature::new(ISA.default_call_conv());
+    signature.params = vec![AbiParam::new(I64); params];
+    signature.returns.push(AbiParam::new(I64));
+    signature
+}
+
+pub fn word_types(ty: &Type) -> Vec<ir::Type> {
+    match ty {
+        Type::Float => vec![F64],
+        Type::Tuple(fields) | Type::Row(_, fields) => fields.iter().flat_map(word_types).collect(),
+        Type::Union(members) => std::iter::once(I64).chain(members.iter().flat_map(word_types)).collect(),
+        _ => vec![I64; ty.width()],
+    }
+}
+
+impl<'a, 'f> Emitter<'a, 'f> {
+    /// Starts a function whose parameters are the context, the invocation, the depth and any others.
+    pub fn new(mut builder: FunctionBuilder<'f>, unit: &'f mut Unit, reads: &'a Reads) -> (Self, Vec<Word>) {
+        let entry = builder.create_block();
+        builder.append_block_params_for_function_params(entry);
+        builder.switch_to_block(entry);
+        let params = builder.block_params(entry).to_vec();
+        let mut emitter = Emitter {
+            builder,
+            unit,
+            reads,
+            cx: params[0],
+            invocation: params[1],
+            depth: params[2],
+            program: None,
+            is_users: false,
+            broadcast_sets: &[],
+            output: None,
+            slots: Vec::new(),
+            frames: Vec::new(),
+            handles: Vec::new(),
+            identities: 0,
+            span: Span::NONE,
+            on_failure: entry,
+            speculation: None,
+            emitted: Vec::new(),
+            failures: Vec::new(),
+        };
+        emitter.blame(Val::new(Type::Never, []));
+        (emitter, params[3..].to_vec())
+    }
+
+    /// Makes failures from here on report `record`.
+    pub fn blame(&mut self, record: Val) {
+        self.on_failure = self.cold_block();
+        self.builder.append_block_param(self.on_failure, I64);
+        self.failures.push((self.on_failure, record));
+    }
+
+    /// Ends the function. Returns the types of the records that its failures report.
+    pub fn finish(mut self) -> Vec<Type> {
+        let failures = std::mem::take(&mut self.failures);
+        for (index, (block, record)) in failures.iter().enumerate() {
+            self.builder.switch_to_block(*block);
+            let (buffer, index) = (self.field(kernel::FAILED_RECORD), self.word(index as i64));
+            self.store(&record.words, buffer, 0);
+            self.set_field(kernel::FAILED_STAGE, index);
+            let site = self.builder.block_params(*block)[0];
+            self.ins().return_(&[site]);
+        }
+        self.builder.seal_all_blocks();
+        self.builder.finalize(ISA.frontend_config());
+        failures.into_iter().map(|(_, record)| record.ty).collect()
+    }
+
+    pub fn ins(&mut self) -> FuncInstBuilder<'_, 'f> {
+        self.builder.ins()
+    }
+
+    /// Notes a step that must not run unless its arm of an `if` is taken.
+    fn end_speculation(&mut self) {
+        if let Some((_, branches)) = &mut self.speculation {
+            *branches = true;
+        }
+    }
+
+    pub fn block(&mut self) -> Block {
+        self.end_speculation();
+        self.builder.create_block()
+    }
+
+    pub fn cold_block(&mut self) -> Block {
+        let block = self.block();
+        self.builder.set_cold_block(block);
+        block
+    }
+
+    pub fn jump(&mut self, target: Block, arguments: &[Word]) {
+        let arguments: Vec<_> = arguments.iter().map(|word| ir::BlockArg::from(*word)).collect();
+        self.ins().jump(target, &arguments);
+    }
+
+    /// Goes to `target` if `condition` holds, and otherwise carries on in a new block.
+    pub fn leave_if(&mut self, condition: Word, target: Block, arguments: &[Word]) {
+        let (next, arguments) = (self.block(), arguments.iter().map(|word| ir::BlockArg::from(*word)));
+        self.ins().brif(condition, target, &arguments.collect::<Vec<_>>(), next, &[]);
+        self.builder.switch_to_block(next);
+    }
+
+    pub fn word(&mut self, number: i64) -> Word {
+        self.ins().iconst(I64, number)
+    }
+
+    pub fn flag(&mut self, condition: Word) -> Val {
+        Val::new(Type::Bool, [self.ins().uextend(I64, condition)])
+    }
+
+    pub fn zeros(&mut self, ty: &Type) -> Val {
+        let zero = |word| if word == F64 { self.ins().f64const(0.0) } else { self.word(0) };
+        Val::new(ty.clone(), word_types(ty).into_iter().map(zero).collect::<Vec<_>>())
+    }
+
+    pub fn literal(&mut self, value: impl Into<Value>) -> Val {
+        self.constant(&Arc::new(value.into()))
+    }
+
+    pub fn constant(&mut self, value: &Arc<Value>) -> Val {
+        let Unit { constants, constant_words, .. } = &mut *self.unit;
+        let (_, ty, words) = constant_words.entry(Arc::as_ptr(value) as usize).or_insert_with(|| {
+            let (ty, mut words) = (Type::of(value), Vec::new());
+            words::write(value, &ty, constants, &mut words).expect("a value fits its own type");
+            (value.clone(), ty, words)
+        });
+        let (ty, words) = (ty.clone(), words.clone());
+        Val { known: Some(value.clone()), ..self.immediates(ty, &words) }
+    }
+
+    pub fn immediates(&mut self, ty: Type, words: &[u64]) -> Val {
+        let words = word_types(&ty).into_iter().zip(words).map(|(kind, word)| match kind {
+            F64 => self.ins().f64const(f64::from_bits(*word)),
+            _ => self.word(*word as i64),
+        });
+        let words: Vec<_> = words.collect();
+        Val::new(ty, words)
+    }
+
+    pub fn handle(&mut self, handle: Handle) -> Val {
+        self.handles.push(handle);
+        Val::new(Type::Handle(self.handles.len() as u32 - 1), [])
+    }
+
+    pub fn handle_of(&self, value: &Val) -> Option<Handle> {
+        if let Type::Handle(index) = value.ty { Some(self.handles[index as usize].clone()) } else { None }
+    }
+
+    /// Looks at a field, which the plan must then keep. Until it is typed again, the words are placeholders.
+    pub fn reveal(&mut self, value: &Val) -> Val {
+        match value.ty {
+            Type::Unread(_) => self.zeros(&self.reads.read(&value.ty)),
+            _ => value.clone(),
+        }
+    }
+
+    pub fn reveal_all(&mut self, value: &Val) -> Val {
+        let whole = self.reads.read_all(&value.ty);
+        if whole == value.ty { value.clone() } else { self.zeros(&whole) }
+    }
+
+    pub fn load(&mut self, ty: &Type, address: Word, first: usize) -> Val {
+        let words = word_types(ty).into_iter().enumerate();
+        let words =
+            words.map(|(at, kind)| self.ins().load(kind, MemFlagsData::trusted(), address, 8 * (first + at) as i32));
+        Val::new(ty.clone(), words.collect::<Vec<_>>())
+    }
+
+    pub fn store(&mut self, words: &[Word], address: Word, first: usize) {
+        self.end_speculation();
+        for (at, word) in words.iter().enumerate() {
+            self.ins().store(MemFlagsData::trusted(), *word, address, 8 * (first + at) as i32);
+        }
+    }
+
+    /// A word of the invocation.
+    pub fn field(&mut self, index: usize) -> Word {
+        self.load(&Type::Int, self.invocation, index).words[0]
+    }
+
+    pub fn set_field(&mut self, index: usize, word: Word) {
+        self.store(&[word], self.invocation, index);
+    }
+
+    fn site(&mut self, error: Option<Error>) -> Word {
+        self.unit.sites.push(Site { span: self.span, error });
+        self.word(self.unit.sites.len() as i64)
+    }
+
+    /// Fails if control gets here.
+    pub fn trap<T>(&mut self, error: Error) -> Emit<T> {
+        self.end_speculation();
+        let site = self.site(Some(error));
+        self.jump(self.on_failure, &[site]);
+        Err(Stop::Diverged)
+    }
+
+    /// Fails if `condition` holds. It may be speculated, so what follows must be safe either way.
+    pub fn trap_if(&mut self, condition: Word, error: Error) {
+        let speculation = self.speculation;
+        let (failed, next) = (self.cold_block(), self.block());
+        self.ins().brif(condition, failed, &[], next, &[]);
+        self.builder.switch_to_block(failed);
+        let site = self.site(Some(error));
+        let on_failure = self.on_failure;
+        match speculation {
+            Some((taken, _)) => _ = self.ins().brif(taken, on_failure, &[site.into()], next, &[]),
+            None => self.jump(on_failure, &[site]),
+        }
+        self.builder.switch_to_block(next);
+        self.speculation = speculation;
+    }
+
+    /// Fails with an error that needs values from the running code, if `condition` holds.
+    pub fn trap_with(&mut self, condition: Word, values: &[Word], error: fn(&[u64]) -> Error) {
+        let (failed, next) = (self.cold_block(), self.block());
+        self.ins().brif(condition, failed, &[], next, &[]);
+        self.builder.switch_to_block(failed);
+        self.host(values, &Type::Null, move |_, io| Err(error(io)));
+        self.jump(next, &[]);
+        self.builder.switch_to_block(next);
+    }
+
+    pub fn stop_if_cancelled(&mut self) {
+        let address = self.field(kernel::CANCELLED);
+        let cancelled = self.ins().atomic_load(ir::types::I8, MemFlagsData::trusted(), address);
+        self.trap_if(cancelled, Error::cancelled());
+    }
+
+    pub fn stack(&mut self, words: usize) -> Word {
+        let slot = StackSlotData::new(StackSlotKind::ExplicitSlot, 8 * words.max(1) as u32, 3);
+        let slot = self.builder.create_sized_stack_slot(slot);
+        self.ins().stack_addr(I64, slot, 0)
+    }
+
+    pub fn call_address(&mut self, address: Word, arguments: &[Word]) -> Word {
+        let signature = self.builder.import_signature(signature(arguments.len()));
+        let call = self.ins().call_indirect(signature, address, arguments);
+        self.builder.inst_results(call)[0]
+    }
+
+    pub fn call_entry(&mut self, entry: usize, data: Word, arguments: &[Word], result: &Type) -> Val {
+        let io = self.stack(arguments.len().max(result.width()));
+        self.store(arguments, io, 0);
+        let address = self.word(entry as i64);
+        let status = self.call_address(address, &[self.cx, io, data]);
+        let (failed, next) = (self.cold_block(), self.block());
+        self.ins().brif(status, failed, &[], next, &[]);
+        self.builder.switch_to_block(failed);
+        let site = self.site(None);
+        self.jump(self.on_failure, &[site]);
+        self.builder.switch_to_block(next);
+        self.load(result, io, 0)
+    }
+
+    /// Calls `function` with the arguments' words, which it replaces with the result's.
+    pub fn host(
+        &mut self,
+        arguments: &[Word],
+        result: &Type,
+        function: impl Fn(&Context, &mut [u64]) -> Result<()> + Send + Sync + 'static,
+    ) -> Val {
+        unsafe extern "C" fn enter(cx: &Context, io: *mut u64, host: &(usize, HostFunction)) -> u64 {
+            // SAFETY: `call_entry` reserved this many words.
+            cx.guard(|| host.1(cx, unsafe { std::slice::from_raw_parts_mut(io, host.0) }))
+        }
+        let host = Box::new((arguments.len().max(result.width()), Box::new(function) as HostFunction));
+        let data = self.word(&raw const *host as i64);
+        self.unit.hosts.push(host);
+        self.call_entry(enter as *const () as usize, data, arguments, result)
+    }
+
+    /// Calls `function` on whole [`Value`]s: the slow way that serves for anything.
+    pub fn boxed(
+        &mut self,
+        arguments: &[Val],
+        result: &Type,
+        function: impl Fn(&Context, Vec<Value>) -> Result<Value> + Send + Sync + 'static,
+    ) -> Emit {
+        let all = self.reveal_all(&Val::record(None, arguments));
+        if all.ty.contains(&|ty| matches!(ty, Type::Handle(_))) {
+            return unsupported("a function or range as a value");
+        }
+        let (types, ty) = (all.ty, result.clone());
+        Ok(self.host(&all.words, result, move |cx, io| {
+            let value = function(cx, types.offsets().map(|(at, ty)| words::read(ty, &io[at..])).collect())?;
+            let mut words = Vec::new();
+            words::write(&value, &ty, &cx.arena, &mut words)?;
+            io[..words.len()].copy_from_slice(&words);
+            Ok(())
+        }))
+    }
+
+    /// Calls a library function, if there is one for these arguments.
+    pub fn native(&mut self, name: &str, arguments: &[Val]) -> Option<(Val, &'static Native)> {
+        let native = Native::find(name, &arguments.iter().map(|argument| &argument.ty).collect::<Vec<_>>())?;
+        let mut words = Vec::new();
+        for (argument, (_, ty)) in arguments.iter().zip(&native.params) {
+            match (&argument.ty, ty) {
+                (Type::Null, _) => return Some((Val::null(), native)),
+                (Type::Int, Type::Float) => words.push(self.float(argument)),
+                (Type::Char, Type::Str) => words.extend(self.helper("text$", &[argument]).words),
+                _ => words.extend(&argument.words),
+            }
+        }
+        let result = match self.inlined(native, &words) {
+            Some(word) => Val::new(native.result.clone(), [word]),
+            None => self.call_entry(native.entry as usize, self.cx, &words, &native.result),
+        };
+        Some((result, native))
+    }
+
+    /// The library functions that are one instruction.
+    fn inlined(&mut self, native: &Native, words: &[Word]) -> Option<Word> {
+        Some(match (native.name, &native.params.first()?.1, words) {
+            ("min", Type::Int, &[a, b]) => self.ins().smin(a, b),
+            ("max", Type::Int, &[a, b]) => self.ins().smax(a, b),
+            ("abs", Type::Float, &[x]) => self.ins().fabs(x),
+            ("sqrt", Type::Float, &[x]) => self.ins().sqrt(x),
+            ("to_float", Type::Float, &[x]) | ("to_int", Type::Int | Type::Char, &[x]) => x,
+            _ => return None,
+        })
+    }
+
+    /// A library function that the compiler knows to exist.
+    pub fn helper(&mut self, name: &str, arguments: &[&Val]) -> Val {
+        let arguments: Vec<_> = arguments.iter().map(|argument| Val::clone(argument)).collect();
+        self.native(name, &arguments).expect("a declared helper").0
+    }
+
+    pub fn float(&mut self, number: &Val) -> Word {
+        if number.ty == Type::Int { self.ins().fcvt_from_sint(F64, number.words[0]) } else { number.words[0] }
+    }
+
+    pub fn is_zero(&mut self, word: Word) -> Word {
+        self.ins().icmp_imm_s(IntCC::Equal, word, 0)
+    }
+
+    /// Rhai has no such function for null, and may have one for other types.
+    pub fn no_function<T>(&mut self, name: &str, arguments: &[Val]) -> Emit<T> {
+        let kinds: Vec<_> = arguments.iter().map(|argument| argument.ty.kind()).collect();
+        let error = failure::no_function(name, &kinds);
+        match arguments.first() {
+            Some(Val { ty: Type::Null, .. }) if !["tag", "take", "debug", "to_debug"].contains(&name) => {
+                self.trap(error)
+            }
+            _ if kinds.contains(&"null")
+                && crate::function::library::natives().iter().any(|known| known.name == name) =>
+            {
+                self.trap(error)
+            }
+            _ => unsupported(format!("`{name}` on ({})", kinds.join(", "))),
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! Expressions, statements and variables.
+
+use std::sync::Arc;
+
+use super::emitter::{Binding, Emitter, Frame, Handle, Slot, Val};
+use super::{Emit, Stop, unsupported};
+use crate::error::{Error, Span, excerpt};
+use crate::function::ir::{Expr, Kind};
+use crate::value::{Type, Value};
+
+/// Past this many instructions, inlining has multiplied the code beyond what compiles quickly.
+const MAX_INSTRUCTIONS: usize = 200_000;
+
+impl<'a> Emitter<'a, '_> {
+    pub fn frame(&mut self) -> &mut Frame<'a> {
+        self.frames.last_mut().expect("inside a function")
+    }
+
+    pub fn declare(&mut self, name: &'a str, value: Val, constant: bool) {
+        self.identities += 1;
+        let slot = self.slots.len();
+        self.slots.push(Slot { identity: self.identities, value, constant });
+        self.frame().names.push((name, slot));
+    }
+
+    pub fn slot_of(&mut self, name: &str) -> Option<usize> {
+        self.frame().names.iter().rev().find(|(known, _)| *known == name).map(|(_, slot)| *slot)
+    }
+
+    pub fn locate(&mut self, span: Span) {
+        if self.frame().is_users {
+            self.span = span.or(self.span);
+        }
+    }
+
+    pub fn expressions(&mut self, all: &'a [Expr]) -> Emit<Vec<Val>> {
+        all.iter().map(|expr| self.expression(expr)).collect()
+    }
+
+    pub fn expression(&mut self, expr: &'a Expr) -> Emit {
+        if self.builder.func.dfg.num_insts() > MAX_INSTRUCTIONS {
+            return unsupported("code that is too large once its calls are inlined");
+        }
+        self.locate(expr.span);
+        match &expr.kind {
+            Kind::Constant(Value::Null) => Ok(Val::null()),
+            Kind::Constant(value) => Ok(self.literal(value.clone())),
+            Kind::Variable(name) => self.variable(name),
+            Kind::Array(items) => self.record(None, items),
+            Kind::Row(names, fields) => self.record(Some(Type::Row(names.clone(), Arc::default())), fields),
+            Kind::Interpolation(parts) => {
+                let mut whole = self.literal("");
+                for part in parts {
+                    let part = self.expression(part)?;
+                    let text = self.cases(&part, &mut |emitter, part| emitter.text(&part))?;
+                    whole = self.concat(&whole, &text);
+                }
+                Ok(whole)
+            }
+            Kind::Closure { name, captures } => {
+                let slots = captures.iter().map(|name| self.slot_of(name)).collect::<Option<Vec<_>>>();
+                let Some(slots) = slots else { return unsupported("an unknown variable") };
+                let captured = slots.into_iter().map(|slot| Binding::Slot(slot, self.slots[slot].identity)).collect();
+                Ok(self.handle(Handle::Closure { name: name.clone(), captured }))
+            }
+            Kind::Call(name, arguments) => self.call(name, arguments, expr.span),
+            Kind::Chain(root, links) => self.chain(root, links),
+            Kind::And(operands) => self.logical(operands, false),
+            Kind::Or(operands) => self.logical(operands, true),
+            Kind::Coalesce(operands) => self.coalesce(operands),
+            Kind::Block(statements) => {
+                let (live, names) = (self.slots.len(), self.frame().names.len());
+                let last = statements.iter().try_fold(Val::null(), |_, statement| self.expression(statement));
+                self.slots.truncate(live);
+                self.frame().names.truncate(names);
+                last
+            }
+            Kind::Let { name, value, constant } => {
+                let value = self.expression(value)?;
+                self.declare(name, value, *constant);
+                Ok(Val::null())
+            }
+            Kind::Assign { root, path, operator, value } => {
+                let value = self.expression(value)?;
+                self.assign(root, path, operator.as_deref(), value, expr.span)
+            }
+            Kind::If(parts) => self.if_else(parts),
+            Kind::Loop(body) => self.endless_loop(body),
+            Kind::For { item, counter, iterable, body } => {
+                let iterable = self.expression(iterable)?;
+                self.cases(&iterable, &mut |emitter, iterable| {
+                    emitter.for_loop(item, counter.as_deref(), &iterable, body)
+                })
+            }
+            Kind::Break(value) => {
+                let value = self.expression(value)?;
+                self.leave_round(Some(value))
+            }
+            Kind::Continue => self.leave_round(None),
+            Kind::Return(value) => {
+                let value = self.expression(value)?;
+                let edge = self.edge(value);
+                self.frame().returns.push(edge);
+                Err(Stop::Diverged)
+            }
+            Kind::Throw(value) => {
+                let (value, thrown) =
+                    (self.expression(value)?, |value: &Value| Error::new(excerpt(&value.to_string())));
+                self.locate(expr.span);
+                if let Some(known) = &value.known {
+                    return self.trap(thrown(known));
+                }
+                self.boxed(&[value], &Type::Null, move |_, values| Err(thrown(&values[0])))?;
+                self.trap("internal error: `throw` returned".into())
+            }
+            Kind::Environment(what) | Kind::Unsupported(what, _) => unsupported(what),
+        }
+    }
+
+    fn variable(&mut self, name: &str) -> Emit {
+        if let Some(slot) = self.slot_of(name) {
+            let value = self.slots[slot].value.clone();
+            self.share(&value);
+            return Ok(value);
+        }
+        if self.program.is_some_and(|program| program.definitions.iter().any(|function| function.name == name)) {
+            return Ok(self.handle(Handle::Closure { name: name.into(), captured: Vec::new() }));
+        }
+        if name == "this" {
+            return unsupported("`this` in a closure");
+        }
+        Err(Stop::Invalid(Error::new(format!("there is no variable `{name}`")).at(self.span)))
+    }
+
+    fn record(&mut self, shape: Option<Type>, fields: &'a [Expr]) -> Emit {
+        let fields = self.expressions(fields)?;
+        let known = fields.iter().map(|field| field.known.as_deref().cloned()).collect::<Option<Vec<_>>>();
+        Ok(match (known, shape) {
+            (Some(known), Some(Type::Row(names, _))) => self.literal(Value::Row(names, known)),
+            (Some(known), _) => self.literal(Value::Array(known)),
+            (None, shape) => Val::record(shape.as_ref(), &fields),
+        })
+    }
+
+    /// `||` stops at true, and `&&` at false.
+    fn logical(&mut self, operands: &'a [Expr], stop_at: bool) -> Emit {
+        let first = self.condition(&operands[0])?;
+        if operands.len() == 1 {
+            return Ok(first);
+        }
+        self.choose(&first, &mut |emitter, holds| match holds == stop_at {
+            true => Ok(emitter.literal(Value::Bool(holds))),
+            false => emitter.logical(&operands[1..], stop_at),
+        })
+    }
+
+    fn coalesce(&mut self, operands: &'a [Expr]) -> Emit {
+        let first = self.expression(&operands[0])?;
+        if operands.len() == 1 {
+            return Ok(first);
+        }
+        self.cases(&first, &mut |emitter, value| match value.ty {
+            Type::Null => emitter.coalesce(&operands[1..]),
+            _ => Ok(value),
+        })
+    }
+}

@@ -1,0 +1,197 @@
+//! The functions that are not the user's: the library, the prelude, and those that the emitter writes itself.
+
+use cranelift_codegen::ir::InstBuilder;
+use cranelift_codegen::ir::condcodes::IntCC;
+
+use super::access::{Outcome, with_named_field};
+use super::calls::{PRELUDE, bound};
+use super::emitter::{Emitter, Handle, Val};
+use super::{Emit, Stop, unsupported};
+use crate::function::{dialect, failure};
+use crate::value::{Type, Value, words};
+
+impl Emitter<'_, '_> {
+    pub fn builtin(&mut self, name: &str, arguments: &[Val]) -> Emit<Outcome> {
+        if let Some(result) = self.on_any_type(name, arguments)? {
+            return Ok((result, None));
+        }
+        if arguments.is_empty() {
+            return self.on_plain_types(name, arguments);
+        }
+        // What is stored or passed on keeps its type, so that it need not be read.
+        let opened = if ["push", "pad", "set", "reduce"].contains(&name) { 1 } else { arguments.len() };
+        self.changing_cases(&arguments[..opened], &mut |emitter, cases| {
+            emitter.on_plain_types(name, &[cases, &arguments[opened..]].concat())
+        })
+    }
+
+    /// The functions that do not ask for their arguments' types, or do so themselves.
+    fn on_any_type(&mut self, name: &str, arguments: &[Val]) -> Emit<Option<Val>> {
+        let in_prelude = self.frame().is_prelude;
+        Ok(Some(match (name, arguments) {
+            ("call", [closure, rest @ ..]) => self.call_closure(closure, rest)?,
+            ("Fn", [function]) if let Some(name) = function.known_text() => {
+                self.handle(Handle::Closure { name: name.into(), captured: Vec::new() })
+            }
+            ("visit", [closure, rest @ ..]) if in_prelude => match self.arity(closure, rest.len()) {
+                Some(count) if count + 1 >= rest.len() => self.call_closure(closure, &rest[..count])?,
+                _ => return unsupported("a closure that takes its element as `this`"),
+            },
+            ("present", [value, Val { ty: Type::Map(held), .. }]) if in_prelude => self.coerce(value, held)?,
+            ("field_at" | "with_field_at", [record, Val { known: Some(field), .. }, new @ ..]) => {
+                self.share(record);
+                self.cases(record, &mut |emitter, record| emitter.field_at(&record, field, new.first()))?
+            }
+            ("collect", [context, record]) if self.is_context(context) => {
+                self.collect(record)?;
+                Val::null()
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    fn on_plain_types(&mut self, name: &str, arguments: &[Val]) -> Emit<Outcome> {
+        if let Some(changed) = self.mutator(name, arguments)? {
+            return Ok((Val::null(), Some(changed)));
+        }
+        if let Some(result) = self.intrinsic(name, arguments)? {
+            return Ok((result, None));
+        }
+        if let Some((result, native)) = self.native(name, arguments) {
+            return Ok((result.clone(), native.updates_receiver().then_some(result)));
+        }
+        let Some((receiver, rest)) = arguments.split_first() else { return self.no_function(name, arguments) };
+        if receiver.ty.is_array() && rest.is_empty() && ["sort", "sort_desc", "dedup"].contains(&name) {
+            let (list, name) = (self.as_list(receiver)?, name.to_owned());
+            let result =
+                self.boxed(std::slice::from_ref(&list), &self.reads.read_all(&list.ty), move |_, mut values| {
+                    match (values.remove(0), name.as_str()) {
+                        (Value::Array(items), "sort") => dialect::sort_values(items, false).map(Value::Array),
+                        (array, name) => dialect::call_standard(name, &[array]).map(|(result, _)| result),
+                    }
+                })?;
+            return Ok((result.clone(), Some(result)));
+        }
+        let full_name = format!("{}_{name}", receiver.ty.kind());
+        match PRELUDE.iter().find(|function| function.name == full_name && function.params.len() == rest.len()) {
+            Some(definition) => self.inline(definition, Some(receiver), bound(rest), true),
+            None => self.no_function(name, arguments),
+        }
+    }
+
+    /// The methods that only change their receiver. Returns its new value.
+    fn mutator(&mut self, name: &str, arguments: &[Val]) -> Emit<Option<Val>> {
+        Ok(Some(match (name, arguments) {
+            ("push", [array, item]) if array.ty.is_array() => self.push(array, item)?,
+            ("shorten", [array, len]) if self.frame().is_prelude => self.shorten(array, len.words[0])?,
+            ("set", [row @ Val { ty: Type::Row(..), .. }, key, value]) if let Some(name) = key.known_text() => {
+                with_named_field(row, name, value.clone())
+            }
+            ("mixin", [a @ Val { ty: Type::Row(..), .. }, b]) => self.binary("+", a, b)?,
+            _ => return Ok(None),
+        }))
+    }
+
+    fn intrinsic(&mut self, name: &str, arguments: &[Val]) -> Emit<Option<Val>> {
+        let Some((first, rest)) = arguments.split_first() else { return Ok(None) };
+        if let Some(handle) = self.handle_of(first) {
+            return self.on_handle(name, handle, rest);
+        }
+        let in_prelude = self.frame().is_prelude;
+        Ok(Some(match (name, &first.ty, rest) {
+            ("len", Type::Tuple(fields) | Type::Row(_, fields), []) => self.literal(Value::Int(fields.len() as i64)),
+            ("len", Type::List(_) | Type::Map(_), []) | ("bytes", Type::Str, []) => Val::int(first.words[1]),
+            ("to_string", _, []) => self.text(first)?,
+            ("type_of", ty, []) => self.literal(match ty {
+                Type::Null => "()",
+                Type::Bool => "bool",
+                Type::Int => "i64",
+                Type::Float => "f64",
+                other => other.kind(),
+            }),
+            ("print" | "eprint", _, []) => {
+                let (text, to_stderr) = (self.text(first)?, name == "eprint");
+                self.host(&text.words, &Type::Null, move |cx, io| cx.host().print(words::text(io), to_stderr))
+            }
+            ("holds", Type::Bool, []) if in_prelude => first.clone(),
+            ("holds", _, []) if in_prelude => self.literal(Value::Bool(false)),
+            ("slice", _, [start, len]) if in_prelude => {
+                self.share(first);
+                self.slice(first, start.words[0], len.words[0])?
+            }
+            ("range", Type::Int, [end, step @ ..]) if step.len() < 2 && rest.iter().all(|v| v.ty == Type::Int) => {
+                if step.first().is_some_and(|step| step.known_int().is_none_or(|step| step == 0)) {
+                    return unsupported("a range with a computed step");
+                }
+                let step = step.first().map_or_else(|| self.word(1), |step| step.words[0]);
+                self.handle(Handle::Range { start: first.words[0], end: end.words[0], step, inclusive: false })
+            }
+            ("keys", Type::Map(_), []) => self.keys(first),
+            ("keys", Type::Row(names, _), []) => {
+                self.literal(Value::Array(names.iter().cloned().map(Value::Str).collect()))
+            }
+            ("values", Type::Row(..), []) => {
+                self.share(first);
+                Val::record(None, &first.parts())
+            }
+            ("get", Type::Row(..), [key @ Val { ty: Type::Str, .. }]) => {
+                self.share(first);
+                self.computed_field(first, key)?
+            }
+            ("contains", Type::Row(names, _), [key @ Val { ty: Type::Str, .. }]) => {
+                let names = self.literal(Value::Map(names.iter().map(|name| (name.clone(), Value::Null)).collect()));
+                self.has_key(&names, key)
+            }
+            ("contains", Type::Map(_), [key @ Val { ty: Type::Str, .. }]) => self.has_key(first, key),
+            ("is_case$", ty, [case]) if ty.same_kind(&case.ty) => self.binary("==", first, case)?,
+            ("in_case$", Type::Int | Type::Float, [start, end, inclusive]) => {
+                let below = if inclusive.known.as_deref() == Some(&Value::Bool(true)) { "<=" } else { "<" };
+                let (above, below) = (self.binary(">=", first, start)?, self.binary(below, first, end)?);
+                self.binary("&", &above, &below)?
+            }
+            ("is_case$" | "in_case$", ..) => self.literal(Value::Bool(false)),
+            _ => return Ok(None),
+        }))
+    }
+
+    fn has_key(&mut self, map: &Val, key: &Val) -> Val {
+        let position = self.find_key(map, key);
+        let found = self.ins().icmp_imm_s(IntCC::SignedGreaterThanOrEqual, position, 0);
+        self.flag(found)
+    }
+
+    fn on_handle(&mut self, name: &str, handle: Handle, arguments: &[Val]) -> Emit<Option<Val>> {
+        Ok(Some(match (name, handle, arguments) {
+            ("type_of", Handle::Closure { .. }, []) => self.literal("Fn"),
+            ("contains", Handle::Range { start, end, inclusive, .. }, [number @ Val { ty: Type::Int, .. }]) => {
+                let above = self.binary(">=", number, &Val::int(start))?;
+                let below = self.binary(if inclusive { "<=" } else { "<" }, number, &Val::int(end))?;
+                self.binary("&", &above, &below)?
+            }
+            ("subtask", Handle::Context, []) => self.host(&[], &Type::Int, |cx, io| {
+                io[0] = cx.host().subtask() as u64;
+                Ok(())
+            }),
+            ("counter", Handle::Context, [name @ Val { ty: Type::Str, .. }]) => {
+                self.handle(Handle::Counter(name.clone()))
+            }
+            ("add", Handle::Counter(name), [amount @ Val { ty: Type::Int, .. }]) => {
+                let arguments = [&name.words[..], &amount.words].concat();
+                self.host(&arguments, &Type::Null, |cx, io| cx.host().count(words::text(io), io[2] as i64))
+            }
+            ("broadcast_variable" | "broadcastVariable" | "getBroadcastVariable", Handle::Context, [set])
+                if let Some(name) = set.known_text() =>
+            {
+                let Some((name, record)) = self.broadcast_sets.iter().find(|(known, _)| known == name).cloned() else {
+                    return Err(Stop::Invalid(failure::no_broadcast_set(name).at(self.span)));
+                };
+                self.host(&[], &Type::list(record), move |cx, io| {
+                    let set = cx.broadcast_sets.iter().find(|(known, ..)| *known == name);
+                    io.copy_from_slice(&set.ok_or_else(|| failure::no_broadcast_set(&name))?.2);
+                    Ok(())
+                })
+            }
+            _ => return Ok(None),
+        }))
+    }
+}

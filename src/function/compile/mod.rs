@@ -1,0 +1,49 @@
+//! Closures to native code.
+//!
+//! One pass over the IR both infers types and emits Cranelift instructions, so the two cannot disagree: to type a
+//! closure is to emit it and throw the code away. Script functions and closures are inlined, tuples and rows are
+//! bundles of registers, and a union is handled by emitting each of its cases. Where a loop or recursion turns out
+//! to need wider types, the pass notes them and starts again.
+//!
+//! What the pass does not know is [`Stop::Unsupported`], and goes to the interpreter.
+
+mod access;
+mod calls;
+mod coerce;
+mod collections;
+mod control;
+mod emitter;
+mod expression;
+mod intrinsics;
+mod kernel;
+mod operators;
+mod stage;
+
+pub use kernel::{Kernel, NEW_GROUP};
+pub use stage::{Call, Role, Stage, Typing};
+
+use crate::error::Error;
+
+/// Why emitting an expression gave no value.
+enum Stop {
+    /// Control never gets past it. The current block is closed.
+    Diverged,
+    Unsupported(String),
+    /// A mistake that is known before the job runs.
+    Invalid(Error),
+}
+
+type Emit<T = emitter::Val> = Result<T, Stop>;
+
+fn unsupported<T>(what: impl Into<String>) -> Emit<T> {
+    Err(Stop::Unsupported(what.into()))
+}
+
+/// Turns divergence into `None`.
+fn reached<T>(outcome: Emit<T>) -> Emit<Option<T>> {
+    match outcome {
+        Ok(value) => Ok(Some(value)),
+        Err(Stop::Diverged) => Ok(None),
+        Err(other) => Err(other),
+    }
+}

@@ -1,0 +1,251 @@
+//! Arithmetic, comparison and text, as [`crate::value::ops`] defines them. Operands here are never unions.
+
+use cranelift_codegen::ir::InstBuilder;
+use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
+
+use super::Emit;
+use super::access::with_named_field;
+use super::emitter::{Emitter, Handle, Val, Word};
+use crate::function::dialect;
+use crate::value::ops::{self, Arithmetic, Comparison};
+use crate::value::{Type, Value};
+
+const INT_TESTS: [IntCC; 6] = {
+    use IntCC::*;
+    [Equal, NotEqual, SignedLessThan, SignedLessThanOrEqual, SignedGreaterThan, SignedGreaterThanOrEqual]
+};
+const FLOAT_TESTS: [FloatCC; 6] = {
+    use FloatCC::*;
+    [Equal, NotEqual, LessThan, LessThanOrEqual, GreaterThan, GreaterThanOrEqual]
+};
+
+fn find<T: Copy>(table: &[(&str, T)], symbol: &str) -> Option<T> {
+    table.iter().find(|(known, _)| *known == symbol).map(|(_, operator)| *operator)
+}
+
+fn is_numeric(value: &Val) -> bool {
+    value.ty.is_number() || value.ty == Type::Null
+}
+
+impl Emitter<'_, '_> {
+    pub fn operator(&mut self, symbol: &str, operands: &[Val]) -> Emit {
+        // Whether something is null does not depend on what else it may be.
+        if let ([value, Val { ty: Type::Null, .. }] | [Val { ty: Type::Null, .. }, value], "==" | "!=") =
+            (operands, symbol)
+            && let Type::Union(members) = &value.ty
+            && members.last() == Some(&Type::Null)
+        {
+            let test = if symbol == "==" { IntCC::Equal } else { IntCC::NotEqual };
+            let outcome = self.ins().icmp_imm_s(test, value.words[0], members.len() as i64 - 1);
+            return Ok(self.flag(outcome));
+        }
+        self.all_cases(operands, &mut |emitter, operands| match operands {
+            [operand] => emitter.unary(symbol, operand),
+            [a, b] => emitter.binary(symbol, a, b),
+            _ => emitter.no_function(symbol, operands),
+        })
+    }
+
+    /// `target operator= value`.
+    pub fn update(&mut self, symbol: &str, target: &Val, value: &Val) -> Emit {
+        self.all_cases(&[target.clone(), value.clone()], &mut |emitter, operands| match operands {
+            [array, item] if symbol == "+" && array.ty.is_array() && !item.ty.is_array() => {
+                super::unsupported("`+=` of an element to an array")
+            }
+            _ => emitter.binary(symbol, &operands[0], &operands[1]),
+        })
+    }
+
+    fn unary(&mut self, symbol: &str, operand: &Val) -> Emit {
+        match (symbol, &operand.ty, operand.known.as_deref()) {
+            ("!", _, Some(Value::Bool(flag))) => Ok(self.literal(Value::Bool(!flag))),
+            ("!", Type::Bool, _) => {
+                let opposite = self.is_zero(operand.words[0]);
+                Ok(self.flag(opposite))
+            }
+            ("-", Type::Float, _) => Ok(Val::new(Type::Float, [self.ins().fneg(operand.words[0])])),
+            ("-", Type::Int | Type::Null, _) => {
+                let zero = self.literal(Value::Int(0));
+                Ok(self.arithmetic(Arithmetic::Subtract, &zero, operand))
+            }
+            ("+", Type::Int | Type::Float, _) => Ok(operand.clone()),
+            _ => self.no_function(symbol, std::slice::from_ref(operand)),
+        }
+    }
+
+    pub fn binary(&mut self, symbol: &str, a: &Val, b: &Val) -> Emit {
+        if let Some(comparison) = find(&Comparison::ALL, symbol) {
+            return self.compare(comparison, a, b);
+        }
+        if let Some(operator) = find(&Arithmetic::ALL, symbol).filter(|_| is_numeric(a) && is_numeric(b)) {
+            return Ok(self.arithmetic(operator, a, b));
+        }
+        match (symbol, &a.ty, &b.ty) {
+            ("+", Type::Str, _) | ("+", _, Type::Str) | ("+", Type::Char, Type::Char) => {
+                let (a, b) = (self.text(a)?, self.text(b)?);
+                Ok(self.concat(&a, &b))
+            }
+            ("+", Type::Tuple(_), Type::Tuple(_)) => Ok(Val::record(None, &[a.parts(), b.parts()].concat())),
+            ("+", Type::Tuple(_) | Type::List(_), Type::Tuple(_) | Type::List(_)) => {
+                Ok(self.method("append", a, std::slice::from_ref(b))?.1.unwrap_or_else(|| a.clone()))
+            }
+            ("+", Type::Row(..), Type::Row(names, _)) => Ok(names
+                .iter()
+                .zip(b.parts())
+                .fold(a.clone(), |row, (name, field)| with_named_field(&row, name, field))),
+            ("&" | "|" | "^", Type::Int, Type::Int) | ("&" | "|" | "^", Type::Bool, Type::Bool) => {
+                let (ty, a, b) = (a.ty.clone(), a.words[0], b.words[0]);
+                let bits = match symbol {
+                    "&" => self.ins().band(a, b),
+                    "|" => self.ins().bor(a, b),
+                    _ => self.ins().bxor(a, b),
+                };
+                Ok(Val::new(ty, [bits]))
+            }
+            (">>" | "<<", Type::Int, Type::Int) if let Some(0..64) = b.known_int() => {
+                let (a, b) = (a.words[0], b.words[0]);
+                Ok(Val::int(if symbol == ">>" { self.ins().sshr(a, b) } else { self.ins().ishl(a, b) }))
+            }
+            (".." | "..=", Type::Int, Type::Int) => {
+                let step = self.word(1);
+                Ok(self.handle(Handle::Range { start: a.words[0], end: b.words[0], step, inclusive: symbol == "..=" }))
+            }
+            _ => match self.native(symbol, &[a.clone(), b.clone()]) {
+                Some((result, _)) => Ok(result),
+                None => self.no_function(symbol, &[a.clone(), b.clone()]),
+            },
+        }
+    }
+
+    fn arithmetic(&mut self, operator: Arithmetic, a: &Val, b: &Val) -> Val {
+        if let Some(Ok(known)) = a.known.as_ref().zip(b.known.as_ref()).map(|(a, b)| operator.apply(a, b)) {
+            return self.literal(known);
+        }
+        match (operator, &a.ty, &b.ty) {
+            (_, Type::Null, _) | (_, _, Type::Null) => Val::null(),
+            (Arithmetic::Power, ..) => self.helper("power$", &[a, b]),
+            (_, Type::Int, Type::Int) => Val::int(self.on_ints(operator, a.words[0], b)),
+            (Arithmetic::Remainder, ..) => self.helper("remainder$", &[a, b]),
+            _ => {
+                let (a, b) = (self.float(a), self.float(b));
+                let result = match operator {
+                    Arithmetic::Add => self.ins().fadd(a, b),
+                    Arithmetic::Subtract => self.ins().fsub(a, b),
+                    Arithmetic::Multiply => self.ins().fmul(a, b),
+                    _ => self.ins().fdiv(a, b),
+                };
+                Val::new(Type::Float, [result])
+            }
+        }
+    }
+
+    fn on_ints(&mut self, operator: Arithmetic, a: Word, right: &Val) -> Word {
+        let b = right.words[0];
+        let (result, overflowed) = match operator {
+            Arithmetic::Add => self.ins().sadd_overflow(a, b),
+            Arithmetic::Subtract => self.ins().ssub_overflow(a, b),
+            Arithmetic::Multiply => self.ins().smul_overflow(a, b),
+            _ => {
+                if matches!(right.known_int(), None | Some(0 | -1)) {
+                    let by_zero = self.is_zero(b);
+                    self.trap_with(by_zero, &[], |_| Arithmetic::division_by_zero());
+                    let lowest = self.ins().icmp_imm_s(IntCC::Equal, a, i64::MIN);
+                    let negates = self.ins().icmp_imm_s(IntCC::Equal, b, -1);
+                    let overflows = self.ins().band(lowest, negates);
+                    self.trap_if(overflows, operator.overflow());
+                }
+                return if operator == Arithmetic::Divide { self.ins().sdiv(a, b) } else { self.ins().srem(a, b) };
+            }
+        };
+        self.trap_if(overflowed, operator.overflow());
+        result
+    }
+
+    fn compare(&mut self, comparison: Comparison, a: &Val, b: &Val) -> Emit {
+        if let Some(Ok(known)) = a.known.as_ref().zip(b.known.as_ref()).map(|(a, b)| comparison.apply(a, b)) {
+            return Ok(self.literal(Value::Bool(known)));
+        }
+        let test = INT_TESTS[comparison as usize];
+        let outcome = match (&a.ty, &b.ty) {
+            (Type::Null, _) | (_, Type::Null) => {
+                return Ok(self.literal(Value::Bool(comparison.with_null(a.ty == b.ty))));
+            }
+            (Type::Int, Type::Int) if comparison.is_equality() && b.known_int() == Some(0) => {
+                let word = self.zero_test_operand(a.words[0]);
+                self.ins().icmp_imm_s(test, word, 0)
+            }
+            (Type::Int, Type::Int) | (Type::Bool, Type::Bool) | (Type::Char, Type::Char) => {
+                self.ins().icmp(test, a.words[0], b.words[0])
+            }
+            (Type::Int | Type::Float, Type::Int | Type::Float) => {
+                let (a, b) = (self.float(a), self.float(b));
+                self.ins().fcmp(FLOAT_TESTS[comparison as usize], a, b)
+            }
+            (Type::Str, Type::Str) if comparison.is_equality() => {
+                let lengths_decide = self.ins().icmp(test, a.words[1], b.words[1]);
+                let by_length = self.flag(lengths_decide);
+                if a.known_text() == Some("") || b.known_text() == Some("") {
+                    return Ok(by_length);
+                }
+                let same_length = self.ins().icmp(IntCC::Equal, a.words[1], b.words[1]);
+                return self.branch(same_length, &mut |emitter, same_length| {
+                    Ok(if same_length { emitter.compare_texts(test, a, b) } else { by_length.clone() })
+                });
+            }
+            (Type::Str | Type::Char, Type::Str | Type::Char) => {
+                let (a, b) = (self.text(a)?, self.text(b)?);
+                return Ok(self.compare_texts(test, &a, &b));
+            }
+            (Type::Str, Type::Int | Type::Float) | (Type::Int | Type::Float, Type::Str) => {
+                return self.trap(ops::incomparable(a.ty.kind(), b.ty.kind()));
+            }
+            _ => {
+                let apply = move |_: &_, values: Vec<Value>| comparison.apply(&values[0], &values[1]).map(Value::Bool);
+                return self.boxed(&[a.clone(), b.clone()], &Type::Bool, apply);
+            }
+        };
+        Ok(self.flag(outcome))
+    }
+
+    /// A word that is zero exactly when `word` is. For `x % 8`, the low bits of `x` tell sooner.
+    fn zero_test_operand(&mut self, word: Word) -> Word {
+        use cranelift_codegen::ir::{InstructionData, Opcode};
+        let graph = &self.builder.func.dfg;
+        let source = |word| graph.value_def(word).inst().map(|instruction| graph.insts[instruction]);
+        if let Some(InstructionData::Binary { opcode: Opcode::Srem, args: [dividend, divisor] }) = source(word)
+            && let Some(InstructionData::UnaryImm { imm, .. }) = source(divisor)
+            && imm.bits() > 0
+            && imm.bits().count_ones() == 1
+        {
+            return self.ins().band_imm_s(dividend, imm.bits() - 1);
+        }
+        word
+    }
+
+    fn compare_texts(&mut self, test: IntCC, a: &Val, b: &Val) -> Val {
+        let order = self.helper("compare$", &[a, b]).words[0];
+        let outcome = self.ins().icmp_imm_s(test, order, 0);
+        self.flag(outcome)
+    }
+
+    /// As Rhai's `to_string`.
+    pub fn text(&mut self, value: &Val) -> Emit {
+        match value.ty {
+            Type::Str => Ok(value.clone()),
+            Type::Null => Ok(self.literal("")),
+            Type::Bool | Type::Int | Type::Float | Type::Char => Ok(self.helper("text$", &[value])),
+            _ => self.boxed(std::slice::from_ref(value), &Type::Str, |_, values| {
+                dialect::call_standard("to_string", &values).map(|(text, _)| text)
+            }),
+        }
+    }
+
+    pub fn concat(&mut self, a: &Val, b: &Val) -> Val {
+        match (a.known_text(), b.known_text()) {
+            (Some(a), Some(b)) => self.literal(Value::Str([a, b].concat())),
+            (Some(""), _) => b.clone(),
+            (_, Some("")) => a.clone(),
+            _ => self.helper("concat$", &[a, b]),
+        }
+    }
+}

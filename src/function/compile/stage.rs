@@ -1,0 +1,310 @@
+//! The per-record steps that fuse into one loop, and their typing.
+
+use cranelift_codegen::ir::InstBuilder;
+use serde::{Deserialize, Serialize};
+
+use super::emitter::{Emitter, Handle, Val};
+use super::{Emit, Stop, kernel, reached, unsupported};
+use crate::error::{Error, Result};
+use crate::function::ir::Kind;
+use crate::function::{Function, failure, interpreter};
+use crate::value::{Reads, Type, Value};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Role {
+    /// Returns one record.
+    Map,
+    /// Returns whether to keep the record.
+    Filter,
+    /// Collects records, and returns an array of more.
+    FlatMap,
+    /// Returns one record or, if it takes the collector, collects.
+    Pair,
+    /// Runs for its effects.
+    Consume,
+}
+
+/// A function, and how it is to be run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Call {
+    pub function: Function,
+    /// Whether the record is a tuple of the arguments.
+    pub spread: bool,
+    /// The broadcast sets that it can read, with their record types.
+    pub broadcast_sets: Vec<(String, Type)>,
+    /// Why the interpreter runs it, if it does.
+    pub interpreted: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Stage {
+    Call {
+        role: Role,
+        call: Call,
+        output: Type,
+    },
+    /// Gives `(record, (key fields…))`.
+    Key {
+        keys: Vec<Call>,
+        output: Type,
+    },
+    /// Widens the record, checks it against a declared type, or drops unread fields.
+    Cast(Type),
+}
+
+/// Where the records of the stage at hand go.
+#[derive(Clone, Copy)]
+pub enum Output<'a> {
+    /// Only their types are wanted.
+    Typing,
+    /// They take this type, and pass through the remaining stages.
+    Stages(&'a Type, &'a [Stage]),
+}
+
+pub struct Typing {
+    pub output: Type,
+    /// Whether several places emit records. Later stages would be inlined at each, so they get a kernel of their own.
+    pub emits_widely: bool,
+}
+
+impl Call {
+    pub fn new(function: Function, spread: bool) -> Call {
+        Call { function, spread, broadcast_sets: Vec::new(), interpreted: None }
+    }
+
+    fn arity(&self, input: &Type) -> usize {
+        if self.spread { input.parts().len() } else { 1 }
+    }
+
+    /// Finds the output type, and turns to the interpreter if the compiler cannot.
+    pub fn type_as(&mut self, role: Role, input: &Type, reads: &Reads) -> Result<Typing> {
+        let (function, arity) = (&self.function, self.arity(input));
+        if !function.takes(arity) && !function.takes(arity + 1) {
+            let error = format!("this function must take {arity} parameter(s), or one more for the context");
+            return Err(Error::new(error).at(function.span));
+        }
+        if role == Role::Map || (role == Role::Pair && function.takes(arity)) {
+            function.check_returns_record(if function.takes(arity) { arity } else { arity + 1 })?;
+        }
+        let mut emitted = Vec::new();
+        let attempt = kernel::attempt(reads, &mut |emitter| {
+            let record = emitter.placeholder(input);
+            emitter.output = Some(Output::Typing);
+            let outcome = reached(emitter.call_stage(role, self, &record))?;
+            emitted = std::mem::take(&mut emitter.emitted);
+            if outcome.is_none() && self.function.builtin.is_some() && *input != Type::Never {
+                let first = emitter.unit.sites.iter().find_map(|site| site.error.clone());
+                return Err(first.map_or(Stop::Diverged, Stop::Invalid));
+            }
+            emitter.unify(&emitted)?;
+            outcome.ok_or(Stop::Diverged)
+        });
+        match attempt {
+            Ok(_) => Ok(Typing { output: Type::unify_all(&emitted, reads), emits_widely: emitted.len() > 1 }),
+            Err(Stop::Unsupported(reason)) if self.interpreted.is_none() => {
+                self.interpreted = Some(reason);
+                self.type_as(role, input, reads)
+            }
+            Err(stop) => Err(Error::from(stop).at(self.function.span)),
+        }
+    }
+}
+
+impl From<Stop> for Error {
+    fn from(stop: Stop) -> Error {
+        match stop {
+            Stop::Invalid(error) => error,
+            Stop::Unsupported(what) => Error::new(format!("cannot run this job: {what}")),
+            Stop::Diverged => Error::new("internal error: the compiler lost its way"),
+        }
+    }
+}
+
+impl<'a> Emitter<'a, '_> {
+    fn placeholder(&mut self, ty: &Type) -> Val {
+        let rows = self.field(kernel::ROWS);
+        self.load(ty, rows, 0)
+    }
+
+    /// Sends `record` through `stages`, and then to the kernel's output.
+    pub fn run_stages(&mut self, stages: &'a [Stage], record: &Val) -> Emit<()> {
+        let record = Val::new(record.ty.clone(), &record.words[..]);
+        let Some((stage, rest)) = stages.split_first() else { return self.write_output(&record) };
+        let (Stage::Call { output, .. } | Stage::Key { output, .. } | Stage::Cast(output)) = stage;
+        let outer = (self.output, self.program, self.is_users, self.broadcast_sets, self.span, self.on_failure);
+        let (frames, slots) = (std::mem::take(&mut self.frames), std::mem::take(&mut self.slots));
+        self.output = Some(Output::Stages(output, rest));
+        self.blame(record.clone());
+        let outcome = match stage {
+            Stage::Call { role, call, .. } => self.call_stage(*role, call, &record),
+            Stage::Key { keys, .. } => {
+                let keys = keys.iter().map(|key| self.result_of(key, &record)).collect::<Emit<Vec<_>>>();
+                keys.and_then(|keys| self.collect(&Val::record(None, &[record, Val::record(None, &keys)])))
+            }
+            Stage::Cast(_) => self.collect(&record),
+        };
+        (self.output, self.program, self.is_users, self.broadcast_sets, self.span, self.on_failure) = outer;
+        (self.frames, self.slots) = (frames, slots);
+        outcome
+    }
+
+    pub fn collect(&mut self, record: &Val) -> Emit<()> {
+        match self.output {
+            None => self.trap(failure::no_collector()),
+            Some(Output::Typing) => {
+                self.emitted.push(record.ty.clone());
+                Ok(())
+            }
+            Some(Output::Stages(ty, stages)) => {
+                let record = self.coerce(record, ty)?;
+                self.share(&record);
+                self.run_stages(stages, &record)
+            }
+        }
+    }
+
+    fn call_stage(&mut self, role: Role, call: &'a Call, record: &Val) -> Emit<()> {
+        let takes_context = !call.function.takes(call.arity(&record.ty));
+        match role {
+            Role::FlatMap => {
+                let returned = self.invoke(call, record, Some(true))?;
+                self.cases(&returned, &mut |emitter, returned| emitter.collect_all(call, &returned)).map(drop)
+            }
+            Role::Pair if takes_context => {
+                let collected = self.invoke(call, record, Some(false))?;
+                if call.interpreted.is_some() { self.collect_all(call, &collected).map(drop) } else { Ok(()) }
+            }
+            Role::Map | Role::Pair => {
+                let result = self.result_of(call, record)?;
+                self.collect(&result)
+            }
+            Role::Consume => self.result_of(call, record).map(drop),
+            Role::Filter => {
+                let mut verdict = self.result_of(call, record)?;
+                if verdict.ty == Type::Any {
+                    verdict = self.boxed(&[verdict], &Type::Bool, |_, values| match &values[0] {
+                        Value::Bool(_) | Value::Null => Ok(Value::Bool(values[0] == Value::Bool(true))),
+                        other => Err(failure::expected("boolean", other.kind())),
+                    })?;
+                }
+                let keep = self.cases(&verdict, &mut |emitter, verdict| match verdict.ty {
+                    Type::Bool => Ok(verdict),
+                    Type::Null => Ok(emitter.zeros(&Type::Bool)),
+                    other => emitter.trap(failure::expected("boolean", other.kind())),
+                })?;
+                let arm = |emitter: &mut Self, keep| if keep { emitter.collect(record) } else { Ok(()) };
+                self.branch(keep.words[0], &mut |emitter, keep| arm(emitter, keep).map(|()| Val::null())).map(drop)
+            }
+        }
+    }
+
+    /// Calls a function that may not collect.
+    pub fn result_of(&mut self, call: &'a Call, record: &Val) -> Emit {
+        let output = self.output.take();
+        let result = self.invoke(call, record, None);
+        self.output = output;
+        result
+    }
+
+    /// `collects` says that the function may collect, and whether the array that it returns counts too.
+    /// The interpreter gives all of those records as one list.
+    fn invoke(&mut self, call: &'a Call, record: &Val, collects: Option<bool>) -> Emit {
+        let function = &call.function;
+        self.span = function.span;
+        if record.ty == Type::Never {
+            return self.trap("internal error: a record of no type".into());
+        }
+        self.share(record);
+        let mut arguments = if call.spread { record.parts() } else { vec![record.clone()] };
+        if call.interpreted.is_some() {
+            call.broadcast_sets.iter().for_each(|(_, ty)| drop(self.reads.read_all(ty)));
+            let (function, ty) = (function.clone(), if collects.is_some() { Type::list(Type::Any) } else { Type::Any });
+            let literal_length = returned_literal_length(&function, arguments.len());
+            return self.boxed(&arguments, &ty, move |cx, arguments| {
+                let (mut collected, result) = interpreter::call(cx, &function, &arguments, collects.is_some())?;
+                match (collects, result) {
+                    (None, result) => return Ok(result),
+                    (Some(false), _) | (_, Value::Null) => {}
+                    (_, Value::Array(items)) if is_mixed(literal_length, items.iter().map(Value::kind)) => {
+                        return Err(failure::mixed_literal());
+                    }
+                    (_, Value::Array(items)) => collected.extend(items),
+                    (_, other) => return Err(failure::not_records(other.kind())),
+                }
+                Ok(Value::Array(collected))
+            });
+        }
+        (self.program, self.is_users) = (Some(&*function.program), function.builtin.is_none());
+        self.broadcast_sets = &call.broadcast_sets;
+        if !function.takes(arguments.len()) {
+            arguments.push(self.handle(Handle::Context));
+        }
+        let closure = self.captured_closure(&function.closure);
+        self.call_closure(&closure, &arguments)
+    }
+
+    fn collect_all(&mut self, call: &Call, records: &Val) -> Emit {
+        match &records.ty {
+            Type::Null => {}
+            Type::Tuple(fields) if fields.len() == 1 => self.collect(&records.parts()[0])?,
+            Type::Tuple(_) | Type::List(_) => {
+                let kinds: Vec<_> = records
+                    .ty
+                    .parts()
+                    .iter()
+                    .map(|field| self.reads.read(field).members().first().map_or("null", Type::kind))
+                    .collect();
+                let arity = (1..=3).find(|arity| call.function.takes(*arity)).unwrap_or(1);
+                if is_mixed(returned_literal_length(&call.function, arity), kinds.into_iter()) {
+                    return Err(Stop::Invalid(failure::mixed_literal()));
+                }
+                let list = self.as_list(records)?;
+                if list.ty != Type::list(Type::Never) {
+                    self.count_to(list.words[1], &mut |emitter, index| {
+                        let record = emitter.element(&list, index);
+                        emitter.collect(&record)
+                    })?;
+                }
+            }
+            Type::Handle(_) => return unsupported("a function or range as a result"),
+            other => return self.trap(failure::not_records(other.kind())),
+        }
+        Ok(Val::null())
+    }
+
+    fn write_output(&mut self, record: &Val) -> Emit<()> {
+        let (cursor, left) = (self.field(kernel::CURSOR), self.field(kernel::ROOM));
+        self.store(&record.words, cursor, 0);
+        let (cursor, left) =
+            (self.ins().iadd_imm_s(cursor, 8 * record.words.len() as i64), self.ins().iadd_imm_s(left, -1));
+        self.set_field(kernel::CURSOR, cursor);
+        self.set_field(kernel::ROOM, left);
+        let (full, next) = (self.cold_block(), self.block());
+        self.ins().brif(left, next, &[], full, &[]);
+        self.builder.switch_to_block(full);
+        self.call_entry(kernel::flush as *const () as usize, self.invocation, &[], &Type::Null);
+        self.jump(next, &[]);
+        self.builder.switch_to_block(next);
+        Ok(())
+    }
+}
+
+/// The length of the array literal that a function returns, where it has several elements.
+fn returned_literal_length(function: &Function, arity: usize) -> Option<usize> {
+    let definition = function.definition(arity).or(function.definition(arity + 1))?;
+    definition.body.results().into_iter().find_map(|result| match &result.kind {
+        Kind::Array(items) if items.len() > 1 => Some(items.len()),
+        _ => None,
+    })
+}
+
+/// Whether a returned array is a literal such as `[user, 1]`, which was surely meant as one record.
+fn is_mixed(literal_length: Option<usize>, kinds: impl ExactSizeIterator<Item = &'static str>) -> bool {
+    if literal_length != Some(kinds.len()) {
+        return false;
+    }
+    let mut kinds: Vec<_> =
+        kinds.filter(|kind| *kind != "null").map(|kind| if kind == "double" { "long" } else { kind }).collect();
+    kinds.dedup();
+    kinds.len() > 1 && kinds.iter().all(|kind| !["array", "row", "map", "any"].contains(kind))
+}

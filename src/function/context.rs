@@ -1,0 +1,71 @@
+//! What a running closure can reach besides its arguments.
+
+use std::cell::{Cell, RefCell};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use super::interpreter::Interpreters;
+use super::library::Patterns;
+use crate::error::{Error, Result};
+use crate::value::{Arena, Type};
+
+/// The subtask that a closure runs in.
+pub trait Host: Send + Sync {
+    fn cancelled(&self) -> &AtomicBool;
+    fn subtask(&self) -> usize;
+    fn print(&self, line: &str, to_stderr: bool) -> Result<()>;
+    fn count(&self, counter: &str, amount: i64) -> Result<()>;
+    /// The most that the strings and lists of one call may take.
+    fn call_memory(&self) -> usize;
+}
+
+/// One operator's, in one subtask.
+pub struct Context {
+    pub arena: Arena,
+    /// The lists of records that `broadcast_variable` gives. Whoever adds one keeps its records alive.
+    pub broadcast_sets: Vec<(String, Type, [u64; 3])>,
+    pub(super) host: Option<Arc<dyn Host>>,
+    pub(super) patterns: Patterns,
+    pub(super) interpreters: Interpreters,
+    pub(super) scratch: RefCell<Vec<u64>>,
+    error: Cell<Option<Error>>,
+}
+
+impl Context {
+    pub fn new(host: Arc<dyn Host>) -> Context {
+        Context { arena: Arena::with_limit(host.call_memory()), host: Some(host), ..Context::detached() }
+    }
+
+    /// For library functions that are called outside a job.
+    pub(super) fn detached() -> Context {
+        Context {
+            arena: Arena::with_limit(1 << 32),
+            broadcast_sets: Vec::new(),
+            host: None,
+            patterns: Patterns::default(),
+            interpreters: Interpreters::default(),
+            scratch: RefCell::default(),
+            error: Cell::new(None),
+        }
+    }
+
+    pub(super) fn host(&self) -> &Arc<dyn Host> {
+        self.host.as_ref().expect("kernels run in jobs")
+    }
+
+    /// Runs Rust on behalf of generated code, which cannot unwind. Returns 1 after a failure.
+    #[inline(always)]
+    pub(super) fn guard(&self, body: impl FnOnce() -> Result<()>) -> u64 {
+        match catch_unwind(AssertUnwindSafe(body)) {
+            Ok(Ok(())) => return 0,
+            Ok(Err(error)) => self.error.set(Some(error)),
+            Err(payload) => self.error.set(Some(Error::internal(payload))),
+        }
+        1
+    }
+
+    pub(super) fn take_error(&self) -> Error {
+        self.error.take().unwrap_or_else(|| Error::new("internal error: a failure without a cause"))
+    }
+}

@@ -1,0 +1,125 @@
+//! Rhai as Millrace speaks it, at the prompt and in closures alike.
+
+mod collections;
+mod convert;
+mod operators;
+mod row;
+
+use std::any::TypeId;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
+
+use rhai::packages::{Package, StandardPackage};
+use rhai::{
+    AST, Dynamic, Engine, EvalAltResult, FuncRegistration, Module, NativeCallContext, OptimizationLevel, RhaiFunc,
+    Token,
+};
+
+pub use collections::{field_position, sort_values};
+pub use convert::{kind, raise, span, to_dynamic, to_error, to_value};
+pub(super) use row::{ROW_LITERAL, note_literal_keys, row_names};
+
+use super::{MAX_CALL_DEPTH, library, lower};
+use crate::error::Result;
+use crate::value::Value;
+
+pub type Outcome<T = Dynamic> = Result<T, Box<EvalAltResult>>;
+
+/// The name under which a method `print` is registered. Rhai reserves `print` itself.
+pub const PRINT_METHOD: &str = "print$";
+
+static MODULES: LazyLock<[Arc<Module>; 2]> = LazyLock::new(|| {
+    let mut own = Module::new();
+    operators::register(&mut own);
+    collections::register(&mut own);
+    row::register(&mut own);
+    library::register(&mut own);
+    [StandardPackage::new().as_shared_module(), own.into()]
+});
+
+pub fn engine() -> Engine {
+    let mut engine = Engine::new_raw();
+    for module in MODULES.iter() {
+        engine.register_global_module(module.clone());
+    }
+    // Fast operators and the optimizer would bypass our comparisons.
+    engine.set_fast_operators(false).set_optimization_level(OptimizationLevel::None);
+    engine.set_max_expr_depths(20_000, 20_000).set_max_call_levels(MAX_CALL_DEPTH);
+    row::register_literal(&mut engine);
+    let after_dot = AtomicBool::new(false);
+    #[expect(deprecated, reason = "marked so because it is volatile")]
+    engine.on_parse_token(move |token, _, _| {
+        let is_member = after_dot.swap(matches!(token, Token::Period | Token::Elvis), Ordering::Relaxed);
+        match token {
+            Token::MapStart => Token::Identifier(Box::new(ROW_LITERAL.into())),
+            Token::Reserved(name) if is_member && *name == "print" => Token::Identifier(Box::new(PRINT_METHOD.into())),
+            Token::Reserved(name) if is_member && !["call", "curry", "type_of"].contains(&name.as_str()) => {
+                Token::Identifier(name)
+            }
+            other => other,
+        }
+    });
+    engine
+}
+
+thread_local! {
+    static ENGINE: Arc<Engine> = Arc::new(engine());
+}
+
+/// An engine with nothing of a session or job in it.
+pub(super) fn shared_engine() -> Arc<Engine> {
+    ENGINE.with(Arc::clone)
+}
+
+/// Calls one of Rhai's own functions. Returns its result and its first argument, which it may have changed.
+pub(super) fn call_standard(name: &str, arguments: &[Value]) -> Result<(Value, Value)> {
+    let engine = shared_engine();
+    let global = engine.new_global_runtime_state();
+    let context = NativeCallContext::new_with_all_fields(&engine, name, None, &global, rhai::Position::NONE);
+    let mut arguments: Vec<_> = arguments.iter().map(to_dynamic).collect();
+    let result = context.call_native_fn_raw(name, true, &mut arguments.iter_mut().collect::<Vec<_>>());
+    Ok((to_value(&result.map_err(|error| to_error(*error))?)?, to_value(&arguments[0])?))
+}
+
+/// Makes the field names that `script` spells out strict: see [`row`].
+pub fn note_script(script: &AST) {
+    note_literal_keys(&lower::block(script.statements()));
+    let module: &Module = script.as_ref();
+    for function in script.iter_functions() {
+        if let Some(source) = module.get_script_fn(function.name, function.params.len()) {
+            note_literal_keys(&lower::definition(source).body);
+        }
+    }
+}
+
+/// Registers `eprint`, and sends `debug` the same way.
+pub fn register_eprint(engine: &mut Engine, print: impl Fn(&str) + Clone + Send + Sync + 'static) {
+    let debug = print.clone();
+    engine.on_debug(move |line, _, _| debug(line));
+    engine.register_fn("eprint", move |context: NativeCallContext, value: Dynamic| -> Outcome<()> {
+        print(&context.call_native_fn::<String>("to_string", (value,))?);
+        Ok(())
+    });
+}
+
+/// Registers a function on raw arguments. It may be called on a constant, and must then leave it alone.
+pub fn register_raw(
+    module: &mut Module,
+    name: &str,
+    params: &[TypeId],
+    body: impl Fn(NativeCallContext, &mut [&mut Dynamic]) -> Outcome + Send + Sync + 'static,
+) {
+    let func = Arc::new(move |context: Option<NativeCallContext>, arguments: &mut [&mut Dynamic]| {
+        body(context.expect("registered with a context"), arguments)
+    });
+    let function = RhaiFunc::Method { func, has_context: true, is_pure: true, is_volatile: true };
+    FuncRegistration::new(name).in_global_namespace().set_into_module_raw(module, params, function);
+}
+
+/// Stores what `trim`, `sort` and the like return in their receiver too.
+pub(super) fn update(receiver: &mut Dynamic, result: Dynamic) -> Dynamic {
+    if !receiver.is_read_only() {
+        *receiver = result.clone();
+    }
+    result
+}

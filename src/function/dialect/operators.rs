@@ -1,0 +1,51 @@
+//! Arithmetic and comparison by [`ops`](crate::value::ops), in place of Rhai's own.
+
+use std::any::TypeId;
+
+use rhai::{Array, Dynamic, Map, Module};
+
+use super::{kind, raise, register_raw, to_dynamic, to_value};
+use crate::error::{Error, Result};
+use crate::value::Value;
+use crate::value::ops::{self, Arithmetic, Comparison};
+
+pub fn register(module: &mut Module) {
+    let (int, float, null) = (TypeId::of::<i64>(), TypeId::of::<f64>(), TypeId::of::<()>());
+    let (any, array, map) = (TypeId::of::<Dynamic>(), TypeId::of::<Array>(), TypeId::of::<Map>());
+    for (symbol, operator) in Arithmetic::ALL {
+        let apply = move |operands: &[&mut Dynamic]| {
+            let result = || operator.apply(&to_value(operands[0])?, &to_value(operands[1])?);
+            result().map(|value| to_dynamic(&value)).map_err(raise)
+        };
+        for pair in [int, float, null].into_iter().flat_map(|a| [int, float, null].map(|b| [a, b])) {
+            register_raw(module, symbol, &pair, move |_, operands| apply(operands));
+            register_raw(module, &format!("{symbol}="), &pair, move |_, operands| {
+                *operands[0] = apply(operands)?;
+                Ok(Dynamic::UNIT)
+            });
+        }
+    }
+    register_raw(module, "-", &[null], |_, _| Ok(Dynamic::UNIT));
+    module.set_native_fn("-", |number: i64| Arithmetic::Subtract.on_ints(0, number).map_err(raise));
+    for (symbol, operator) in Comparison::ALL {
+        // An exact match in Rhai's own library would win over `any`.
+        for pair in [[any, any], [int, float], [float, int], [float, float], [array, array], [map, map]] {
+            register_raw(module, symbol, &pair, move |_, operands| {
+                compare(operator, operands[0], operands[1]).map(Dynamic::from).map_err(raise)
+            });
+        }
+    }
+    module.set_native_fn("to_string", |error: &mut Error| Ok(error.message.clone()));
+    module.set_native_fn("print", |error: &mut Error| Ok(error.message.clone()));
+    module.set_native_fn("to_debug", |error: &mut Error| Ok(error.message.clone()));
+    module.set_native_fn("contains", |error: &mut Error, text: &str| Ok(error.message.contains(text)));
+    module.set_getter_fn("message", |error: &mut Error| Ok(error.message.clone()));
+}
+
+fn compare(operator: Comparison, a: &Dynamic, b: &Dynamic) -> Result<bool> {
+    if a.is_unit() || b.is_unit() {
+        return Ok(operator.with_null(a.is_unit() && b.is_unit()));
+    }
+    let value = |operand| -> Result<Value> { to_value(operand).map_err(|_| ops::incomparable(kind(a), kind(b))) };
+    operator.apply(&value(a)?, &value(b)?)
+}

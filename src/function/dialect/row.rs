@@ -1,0 +1,176 @@
+//! Rows: maps that keep their order and refuse a misspelt field.
+//!
+//! Rhai sends `r.x`, `r["x"]` and `r[key]` to one indexer. Only the last may miss, so the names that the source
+//! spells out are noted beforehand, each with its line.
+
+use std::any::TypeId;
+use std::cell::RefCell;
+use std::collections::HashSet;
+
+use rhai::{Array, Dynamic, Engine, ImmutableString, LexError, Map, Module, NativeCallContext, Position};
+
+use super::{Outcome, raise, register_raw, span};
+use crate::function::failure;
+use crate::function::ir::Expr;
+use crate::value::Names;
+
+/// The token that stands in for `#{`.
+pub const ROW_LITERAL: &str = "row$";
+
+thread_local! {
+    static LITERAL_KEYS: RefCell<HashSet<(String, u16)>> = RefCell::default();
+}
+
+pub fn note_literal_keys(code: &Expr) {
+    LITERAL_KEYS.with_borrow_mut(|keys| {
+        code.walk(&mut |expr| {
+            keys.extend(expr.links().iter().filter_map(|link| Some((link.literal_key()?.to_owned(), link.span.line))));
+        });
+    });
+}
+
+#[derive(Clone)]
+pub struct Row {
+    pub names: Names,
+    pub fields: Vec<Dynamic>,
+}
+
+impl Row {
+    fn position(&self, name: &str) -> Option<usize> {
+        self.names.iter().position(|known| known == name)
+    }
+
+    fn get(&self, name: &str) -> Option<Dynamic> {
+        self.position(name).map(|position| self.fields[position].clone())
+    }
+
+    fn set(&mut self, name: &str, value: Dynamic) {
+        if let Some(position) = self.position(name) {
+            self.fields[position] = value;
+        } else {
+            self.names = self.names.iter().cloned().chain([name.to_owned()]).collect();
+            self.fields.push(value);
+        }
+    }
+
+    fn remove(&mut self, name: &str) -> Dynamic {
+        let Some(position) = self.position(name) else { return Dynamic::UNIT };
+        self.names = self.names.iter().filter(|known| *known != name).cloned().collect();
+        self.fields.remove(position)
+    }
+
+    fn mix_in(&mut self, other: Row) {
+        other.names.iter().zip(other.fields).for_each(|(name, value)| self.set(name, value));
+    }
+
+    fn text(&self, context: &NativeCallContext) -> Outcome<String> {
+        let fields = self.names.iter().zip(&self.fields).map(|(name, value)| {
+            Ok(format!("{name:?}: {}", context.call_native_fn::<ImmutableString>("to_debug", (value.clone(),))?))
+        });
+        Ok(format!("#{{{}}}", fields.collect::<Outcome<Vec<_>>>()?.join(", ")))
+    }
+}
+
+impl From<Map> for Row {
+    fn from(map: Map) -> Row {
+        Row { names: map.keys().map(|key| key.to_string()).collect(), fields: map.into_values().collect() }
+    }
+}
+
+pub fn register(module: &mut Module) {
+    module.set_custom_type::<Row>("row");
+    register_raw(
+        module,
+        "index$get$",
+        &[TypeId::of::<Row>(), TypeId::of::<ImmutableString>()],
+        |context, arguments| {
+            let name = arguments[1].clone_cast::<ImmutableString>();
+            let row = arguments[0].read_lock::<Row>().expect("registered for rows");
+            let key = || (name.to_string(), span(context.call_position()).line);
+            match row.get(&name) {
+                None if LITERAL_KEYS.with_borrow(|keys| keys.contains(&key())) => {
+                    Err(raise(failure::no_field(&name, &row.names)))
+                }
+                found => Ok(found.unwrap_or_default()),
+            }
+        },
+    );
+    module.set_indexer_set_fn(|row: &mut Row, name: &str, value: Dynamic| Ok(row.set(name, value)));
+    // Rhai gives every value a `tag` of its own, which would hide the column.
+    module.set_getter_fn("tag", |row: &mut Row| {
+        row.get("tag").ok_or_else(|| raise(failure::no_field("tag", &row.names)))
+    });
+    module.set_setter_fn("tag", |row: &mut Row, value: Dynamic| Ok(row.set("tag", value)));
+    module.set_setter_fn("tag", |row: &mut Row, value: i64| Ok(row.set("tag", value.into())));
+    module.set_native_fn("get", |row: &mut Row, name: &str| Ok(row.get(name).unwrap_or_default()));
+    module.set_native_fn("set", |row: &mut Row, name: &str, value: Dynamic| Ok(row.set(name, value)));
+    module.set_native_fn("remove", |row: &mut Row, name: &str| Ok(row.remove(name)));
+    module.set_native_fn("contains", |row: &mut Row, name: &str| Ok(row.position(name).is_some()));
+    module.set_native_fn("len", |row: &mut Row| Ok(row.fields.len() as i64));
+    module.set_native_fn("is_empty", |row: &mut Row| Ok(row.fields.is_empty()));
+    module.set_native_fn("keys", |row: &mut Row| Ok(row.names.iter().map(|name| name.into()).collect::<Array>()));
+    module.set_native_fn("values", |row: &mut Row| Ok(row.fields.clone()));
+    module.set_native_fn("+", |mut row: Row, other: Row| Ok((row.mix_in(other), row).1));
+    module.set_native_fn("+", |mut row: Row, other: Map| Ok((row.mix_in(other.into()), row).1));
+    module.set_native_fn("+", |map: Map, other: Row| {
+        let mut row = Row::from(map);
+        row.mix_in(other);
+        Ok(row)
+    });
+    for name in ["mixin", "+="] {
+        module.set_native_fn(name, |row: &mut Row, other: Row| Ok(row.mix_in(other)));
+        module.set_native_fn(name, |row: &mut Row, other: Map| Ok(row.mix_in(other.into())));
+    }
+    for name in ["to_string", "to_debug", "print", "debug"] {
+        module.set_native_fn(name, |context: NativeCallContext, row: &mut Row| row.text(&context));
+    }
+}
+
+/// The names in a row literal, as its parser left them. `#{}` has none, and is a map.
+pub fn row_names(state: &Dynamic) -> Option<Names> {
+    state.read_lock::<Array>().map(|names| names.iter().map(Dynamic::to_string).collect())
+}
+
+pub fn register_literal(engine: &mut Engine) {
+    engine.register_custom_syntax_with_state_raw(
+        ROW_LITERAL,
+        |segments, next, state| {
+            // After the opening token, each field is four segments: name, colon, value and comma.
+            Ok(Some(
+                match (segments.len() - 1) % 4 {
+                    0 if segments.len() > 1 && segments[segments.len() - 1] == "}" => return Ok(None),
+                    1 if segments[segments.len() - 1] == "}" => return Ok(None),
+                    0 | 3 if next == "}" => "}",
+                    0 if next.starts_with('"') => "$string$",
+                    0 if next.starts_with(|first: char| first.is_alphabetic() || first == '_') => "$token$",
+                    0 => {
+                        return Err(LexError::ImproperSymbol(next.into(), "expected a field name".into())
+                            .into_err(Position::NONE));
+                    }
+                    1 => {
+                        let (names, name) =
+                            (row_names(state).unwrap_or_default(), segments[segments.len() - 1].to_string());
+                        if names.contains(&name) {
+                            return Err(rhai::ParseError(
+                                rhai::ParseErrorType::DuplicatedProperty(name).into(),
+                                Position::NONE,
+                            ));
+                        }
+                        *state = Dynamic::from_array(names.iter().chain([&name]).map(|name| name.into()).collect());
+                        ":"
+                    }
+                    2 => "$expr$",
+                    _ => ",",
+                }
+                .into(),
+            ))
+        },
+        false,
+        |context, inputs, state| {
+            let Some(names) = row_names(state) else { return Ok(Dynamic::from_map(Map::new())) };
+            let fields =
+                inputs.iter().skip(1).step_by(2).map(|value| Ok(context.eval_expression_tree(value)?.flatten()));
+            Ok(Dynamic::from(Row { names, fields: fields.collect::<Outcome<_>>()? }))
+        },
+    );
+}

@@ -1,0 +1,56 @@
+//! The ways in which a closure fails, worded once for compiled and interpreted code.
+
+use super::MAX_CALL_DEPTH;
+use crate::error::{Error, excerpt, nearest};
+
+pub fn no_function(name: &str, kinds: &[&str]) -> Error {
+    Error::new(format!("there is no `{}` for ({})", name.trim_end_matches('$'), kinds.join(", ")))
+}
+
+pub fn no_field(name: &str, names: &[String]) -> Error {
+    let error = Error::new(format!("the row has no field `{}`", excerpt(name)));
+    match nearest(name, names.iter().map(String::as_str)) {
+        Some(nearest) => error.note(format!("did you mean `{nearest}`?")),
+        None => error.note(format!("its fields are {}", excerpt(&names.join(", ")))),
+    }
+}
+
+pub fn no_position(position: &dyn std::fmt::Display, kind: &str, len: usize) -> Error {
+    Error::new(format!("there is no field {position} in a record of type {kind} with {len} field(s)"))
+}
+
+pub fn no_property(name: &str, kind: &str) -> Error {
+    Error::new(format!("{kind} has no property `{name}`"))
+}
+
+pub fn not_indexable(kind: &str) -> Error {
+    Error::new(format!("{kind} cannot be indexed"))
+}
+
+pub fn out_of_bounds(index: i64, len: usize) -> Error {
+    Error::new(format!("index {index} is out of bounds for a length of {len}"))
+}
+
+pub fn expected(wanted: &str, kind: &str) -> Error {
+    Error::new(format!("expected {wanted}, but got {kind}"))
+}
+
+pub fn not_records(kind: &str) -> Error {
+    expected("an array of records", kind).note("return `[record]` for one record and `[]` for none")
+}
+
+pub fn mixed_literal() -> Error {
+    Error::new("this returns each field as a record of its own").note("for one record, write `[[a, b]]`, not `[a, b]`")
+}
+
+pub fn too_deep() -> Error {
+    Error::new(format!("functions call each other more than {MAX_CALL_DEPTH} deep"))
+}
+
+pub fn no_collector() -> Error {
+    Error::new("this operator returns its one result, so `collect` is not available").note("use `flat_map`")
+}
+
+pub fn no_broadcast_set(name: &str) -> Error {
+    Error::new(format!("there is no broadcast set `{name}`")).note("add it with `.with_broadcast_set(data, name)`")
+}

@@ -1,0 +1,126 @@
+//! The fallback: Rhai itself runs a closure's bytecode.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
+
+use rhai::grain::Program;
+use rhai::{Dynamic, Engine, FnPtr, GlobalRuntimeState, Module, NativeCallContext, Position, Scope};
+
+use super::capture::{Captured, Closure};
+use super::dialect::{self, Outcome, raise};
+use super::{Context, Function, Host, failure};
+use crate::error::{Error, Result, Span};
+use crate::value::{Value, words};
+
+/// A context's interpreters, by the address of their function's program.
+#[derive(Default)]
+pub struct Interpreters(RefCell<HashMap<usize, Interpreter>>);
+
+struct Interpreter {
+    engine: Engine,
+    global: GlobalRuntimeState,
+    pointer: FnPtr,
+    broadcast_sets: Arc<Mutex<HashMap<String, Dynamic>>>,
+}
+
+/// The last parameter of a closure.
+#[derive(Clone)]
+struct Collector {
+    host: Arc<dyn Host>,
+    collected: Option<Arc<Mutex<Vec<Value>>>>,
+    broadcast_sets: Arc<Mutex<HashMap<String, Dynamic>>>,
+}
+
+#[derive(Clone)]
+struct Counter(Arc<dyn Host>, String);
+
+/// Calls `function`. Returns what it collected, where it `may_collect`, and its result.
+pub fn call(cx: &Context, function: &Function, arguments: &[Value], may_collect: bool) -> Result<(Vec<Value>, Value)> {
+    let mut interpreters = cx.interpreters.0.borrow_mut();
+    let key = Arc::as_ptr(&function.program) as usize;
+    if !interpreters.contains_key(&key) {
+        interpreters.insert(key, Interpreter::new(cx.host(), function)?);
+    }
+    let Interpreter { engine, global, pointer, broadcast_sets } = &interpreters[&key];
+    let mut dynamic: Vec<_> = arguments.iter().map(dialect::to_dynamic).collect();
+    let collected = Arc::<Mutex<Vec<Value>>>::default();
+    if !function.takes(arguments.len()) {
+        for (name, ty, list) in &cx.broadcast_sets {
+            let convert = || dialect::to_dynamic(&words::read(ty, list)).into_read_only().into_shared();
+            broadcast_sets.lock().expect("not poisoned").entry(name.clone()).or_insert_with(convert);
+        }
+        let (host, collected) = (cx.host().clone(), may_collect.then(|| collected.clone()));
+        dynamic.push(Dynamic::from(Collector { host, collected, broadcast_sets: broadcast_sets.clone() }));
+    }
+    let context = NativeCallContext::new_with_all_fields(engine, "", None, global, Position::NONE);
+    let result = pointer.call_raw(&context, None, dynamic).map_err(|error| {
+        let mut error = dialect::to_error(*error);
+        if function.builtin.is_some() {
+            error.span = Span::NONE;
+        }
+        error
+    })?;
+    let collected = std::mem::take(&mut *collected.lock().expect("not poisoned"));
+    Ok((collected, dialect::to_value(&result)?))
+}
+
+impl Interpreter {
+    fn new(host: &Arc<dyn Host>, function: &Function) -> Result<Interpreter> {
+        let mut engine = dialect::engine();
+        register_collector(&mut engine);
+        let (watcher, printer, complainer) = (host.clone(), host.clone(), host.clone());
+        engine.on_progress(move |_| {
+            watcher.cancelled().load(Ordering::Relaxed).then(|| Dynamic::from(Error::cancelled()))
+        });
+        // A failed print has already failed the job.
+        engine.on_print(move |line| drop(printer.print(line, false)));
+        dialect::register_eprint(&mut engine, move |line| drop(complainer.print(line, true)));
+        if function.builtin.is_none() {
+            function.program.definitions.iter().for_each(|definition| dialect::note_literal_keys(&definition.body));
+        }
+        let program = Program::read(&function.program.bytecode).map_err(|error| error.to_string())?.into_owned();
+        let module = Module::eval_grain_as_new(Scope::new(), program.into_shared(), &engine);
+        let module = module.map_err(|error| dialect::to_error(*error))?;
+        let pointer = pointer(&function.closure, function, &module)?;
+        let mut global = engine.new_global_runtime_state();
+        global.lib.push(module.into());
+        Ok(Interpreter { engine, global, pointer, broadcast_sets: Arc::default() })
+    }
+}
+
+fn pointer(closure: &Closure, function: &Function, module: &Module) -> Result<FnPtr> {
+    let definition = function.program.definitions.iter().find(|definition| definition.name == closure.name);
+    let code = definition.and_then(|definition| module.get_script_fn(&closure.name, definition.params.len()));
+    let mut pointer = FnPtr::from(code.ok_or("internal error: a closure is missing from its bytecode")?.clone());
+    for captured in &closure.captured {
+        let value = match captured {
+            Captured::Value(value) => dialect::to_dynamic(value),
+            Captured::Closure(closure) => self::pointer(closure, function, module)?.into(),
+            Captured::Range { start, end, inclusive: false } => (*start..*end).into(),
+            Captured::Range { start, end, inclusive: true } => (*start..=*end).into(),
+        };
+        // Shared, so that a call does not copy it.
+        pointer.add_curry(value.into_read_only().into_shared().into_read_only());
+    }
+    Ok(pointer)
+}
+
+fn register_collector(engine: &mut Engine) {
+    engine.register_type_with_name::<Collector>("context").register_type_with_name::<Counter>("counter");
+    engine.register_get("subtask", |cx: &mut Collector| cx.host.subtask() as i64);
+    engine.register_fn("counter", |cx: Collector, name: &str| Counter(cx.host, name.into()));
+    engine.register_fn("add", |counter: Counter, amount: i64| counter.0.count(&counter.1, amount).map_err(raise));
+    engine.register_fn("collect", |cx: Collector, record: Dynamic| -> Outcome<()> {
+        let collected = cx.collected.ok_or_else(|| raise(failure::no_collector()))?;
+        collected.lock().expect("not poisoned").push(dialect::to_value(&record).map_err(raise)?);
+        Ok(())
+    });
+    for spelling in ["broadcast_variable", "broadcastVariable", "getBroadcastVariable"] {
+        engine.register_fn(spelling, |cx: Collector, name: &str| -> Outcome<Dynamic> {
+            let sets = cx.broadcast_sets.lock().expect("not poisoned");
+            sets.get(name).map(Dynamic::flatten_clone).ok_or_else(|| raise(failure::no_broadcast_set(name)))
+        });
+    }
+}

@@ -1,0 +1,101 @@
+//! Maths. An integer is accepted for a double, and null gives null.
+
+use super::declare_natives;
+use crate::fail;
+use crate::value::ops::Arithmetic;
+
+declare_natives! {
+    /// The number without its sign.
+    fn abs(_cx, x: i64) -> i64 { if x < 0 { Arithmetic::Subtract.on_ints(0, x)? } else { x } }
+    /// The number without its sign.
+    fn abs(_cx, x: f64) -> f64 { x.abs() }
+    /// -1, 0 or 1.
+    fn sign(_cx, x: f64) -> i64 { x.partial_cmp(&0.0).ok_or("NaN has no sign")? as i64 }
+    /// The smaller number.
+    fn min(_cx, a: i64, b: i64) -> i64 { a.min(b) }
+    /// The smaller number.
+    fn min(_cx, a: f64, b: f64) -> f64 { if a <= b || b.is_nan() { a } else { b } }
+    /// The greater number.
+    fn max(_cx, a: i64, b: i64) -> i64 { a.max(b) }
+    /// The greater number.
+    fn max(_cx, a: f64, b: f64) -> f64 { if a >= b || a.is_nan() { a } else { b } }
+    /// The number itself.
+    fn to_int(_cx, x: i64) -> i64 { x }
+    /// The whole part, as an integer.
+    fn to_int(_cx, x: f64) -> i64 {
+        if !(i64::MIN as f64..i64::MAX as f64).contains(&x) {
+            fail!("{x} does not fit an integer");
+        }
+        x as i64
+    }
+    /// The character's code point.
+    fn to_int(_cx, letter: char) -> i64 { letter as i64 }
+    /// The number as a double.
+    fn to_float(_cx, x: f64) -> f64 { x }
+    /// Rounds down.
+    fn floor(_cx, x: f64) -> f64 { x.floor() }
+    /// Rounds up.
+    fn ceiling(_cx, x: f64) -> f64 { x.ceil() }
+    /// Rounds to the nearest whole number, halves away from zero.
+    fn round(_cx, x: f64) -> f64 { x.round() }
+    /// Rounds to `decimals` digits after the point.
+    fn round(_cx, x: f64, decimals: i64) -> f64 {
+        let scale = 10f64.powi(decimals.clamp(-308, 308) as i32);
+        if (x * scale).is_finite() { (x * scale).round() / scale } else { x }
+    }
+    /// The square root.
+    fn sqrt(_cx, x: f64) -> f64 { x.sqrt() }
+    /// e to the power of `x`.
+    fn exp(_cx, x: f64) -> f64 { x.exp() }
+    /// The natural logarithm.
+    fn ln(_cx, x: f64) -> f64 { x.ln() }
+    /// The logarithm to base 10.
+    fn log(_cx, x: f64) -> f64 { x.log10() }
+    /// The logarithm to `base`.
+    fn log(_cx, x: f64, base: f64) -> f64 { x.log(base) }
+    /// The sine, of radians.
+    fn sin(_cx, x: f64) -> f64 { x.sin() }
+    /// The cosine, of radians.
+    fn cos(_cx, x: f64) -> f64 { x.cos() }
+    /// The tangent, of radians.
+    fn tan(_cx, x: f64) -> f64 { x.tan() }
+    /// The inverse sine.
+    fn asin(_cx, x: f64) -> f64 { x.asin() }
+    /// The inverse cosine.
+    fn acos(_cx, x: f64) -> f64 { x.acos() }
+    /// The inverse tangent.
+    fn atan(_cx, x: f64) -> f64 { x.atan() }
+    /// The angle of the point `(x, y)`.
+    fn atan(_cx, y: f64, x: f64) -> f64 { y.atan2(x) }
+    /// The length of the vector `(x, y)`.
+    fn hypot(_cx, x: f64, y: f64) -> f64 { x.hypot(y) }
+    /// Degrees as radians.
+    fn to_radians(_cx, x: f64) -> f64 { x.to_radians() }
+    /// Radians as degrees.
+    fn to_degrees(_cx, x: f64) -> f64 { x.to_degrees() }
+    /// Whether it is NaN.
+    fn is_nan(_cx, x: f64) -> bool { x.is_nan() }
+    /// Whether it is neither infinite nor NaN.
+    fn is_finite(_cx, x: f64) -> bool { x.is_finite() }
+    /// 3.14159…
+    fn PI(_cx) -> f64 { std::f64::consts::PI }
+    /// A random double from 0 to below 1.
+    fn random(_cx) -> f64 { fastrand::f64() }
+    /// A random integer from `low` to below `high`.
+    fn random(_cx, low: i64, high: i64) -> i64 {
+        if low >= high {
+            fail!("there is no integer from {low} to below {high}");
+        }
+        fastrand::i64(low..high)
+    }
+
+    fn "<<"(_cx, x: i64, bits: i64) -> i64 { x << shift(bits)? }
+    fn ">>"(_cx, x: i64, bits: i64) -> i64 { x >> shift(bits)? }
+    fn "power$"(_cx, a: i64, b: i64) -> i64 { Arithmetic::Power.on_ints(a, b)? }
+    fn "power$"(_cx, a: f64, b: f64) -> f64 { Arithmetic::Power.on_floats(a, b) }
+    fn "remainder$"(_cx, a: f64, b: f64) -> f64 { Arithmetic::Remainder.on_floats(a, b) }
+}
+
+fn shift(bits: i64) -> Result<i64, &'static str> {
+    if (0..64).contains(&bits) { Ok(bits) } else { Err("a shift must be from 0 to 63 bits") }
+}

@@ -1,0 +1,175 @@
+//! The library's native functions. Each is declared once, on words, and called from generated code and from Rhai.
+
+mod maths;
+mod pattern;
+mod text;
+mod word;
+
+use std::any::TypeId;
+use std::cell::RefCell;
+use std::sync::LazyLock;
+
+use heck::ToLowerCamelCase;
+use rhai::{Array, Dynamic, ImmutableString, Module};
+
+pub use pattern::Patterns;
+
+use super::Context;
+use super::dialect::{self, raise, register_raw, update};
+use crate::error::Result;
+use crate::value::{Type, Value, words};
+
+/// How generated code calls Rust: arguments go in `io` and results come back in it. Returns 1 after a failure.
+pub type Entry = unsafe extern "C" fn(cx: &Context, io: *mut u64, data: *const ()) -> u64;
+
+pub struct Native {
+    pub name: &'static str,
+    pub params: Vec<(&'static str, Type)>,
+    pub result: Type,
+    pub help: &'static str,
+    pub(super) entry: Entry,
+    /// Whether a null argument gives null.
+    pub(super) passes_null: bool,
+}
+
+static NATIVES: LazyLock<Vec<Native>> = LazyLock::new(|| {
+    let maths = maths::natives().into_iter().map(|native| Native { passes_null: true, ..native });
+    text::natives().into_iter().chain(pattern::natives()).chain(maths).collect()
+});
+
+pub fn natives() -> &'static [Native] {
+    &NATIVES
+}
+
+/// Declares `natives()`. A function takes the context first, and may use `?`.
+macro_rules! declare_natives {
+    ($($(#[doc = $help:literal])* fn $name:tt($cx:ident $(, $param:ident: $ty:ty)*) -> $result:ty $body:block)*) => {
+        #[allow(clippy::extra_unused_lifetimes, reason = "not every function borrows")]
+        pub fn natives<'a>() -> Vec<super::Native> {
+            use super::word::{FromWords, ToWords, Typed};
+            vec![$({
+                #[inline(always)]
+                #[allow(clippy::needless_lifetimes, clippy::needless_question_mark, reason = "generated")]
+                fn body<'a>($cx: &'a crate::function::Context $(, $param: $ty)*) -> crate::error::Result<$result> {
+                    Ok($body)
+                }
+                #[allow(unused_mut, unused_variables, reason = "not every function has parameters")]
+                unsafe extern "C" fn entry(cx: &crate::function::Context, io: *mut u64, _: *const ()) -> u64 {
+                    // SAFETY: callers pass the declared arguments, in room enough for the result.
+                    cx.guard(|| unsafe {
+                        let mut next = io.cast_const();
+                        body(cx $(, { let $param = FromWords::take(&mut next); $param })*)?.put(io);
+                        Ok(())
+                    })
+                }
+                super::Native {
+                    name: stringify!($name).trim_matches('"'),
+                    params: vec![$((stringify!($param), <$ty>::ty())),*],
+                    result: <$result>::ty(),
+                    help: concat!($($help),*).trim(),
+                    entry,
+                    passes_null: false,
+                }
+            }),*]
+        }
+    };
+}
+use declare_natives;
+
+impl Native {
+    /// The function that these arguments call. One that needs no conversion is preferred.
+    pub(super) fn find(name: &str, arguments: &[&Type]) -> Option<&'static Native> {
+        let named = natives().iter().filter(|native| native.params.len() == arguments.len() && native.is_called(name));
+        let mut accepting =
+            named.filter(|native| (0..arguments.len()).all(|at| native.accepted(at).contains(arguments[at])));
+        let exact = accepting.clone().find(|native| native.params.iter().map(|p| &p.1).eq(arguments.iter().copied()));
+        exact.or_else(|| accepting.next())
+    }
+
+    fn is_called(&self, name: &str) -> bool {
+        self.name == name || (name.contains(char::is_uppercase) && self.name.to_lower_camel_case() == name)
+    }
+
+    /// Whether the result is also stored in the variable that it was called on.
+    pub(super) fn updates_receiver(&self) -> bool {
+        ["trim", "replace"].contains(&self.name)
+    }
+
+    fn accepted(&self, position: usize) -> Vec<Type> {
+        let mut types = vec![self.params[position].1.clone()];
+        match types[0] {
+            Type::Float => types.push(Type::Int),
+            Type::Str if position > 0 => types.push(Type::Char),
+            _ => {}
+        }
+        types.extend(self.passes_null.then_some(Type::Null));
+        types
+    }
+
+    fn call(&self, cx: &Context, arguments: &[&mut Dynamic]) -> Result<Value> {
+        let mut io = Vec::new();
+        for (argument, (_, ty)) in arguments.iter().zip(&self.params) {
+            let value = match (dialect::to_value(argument)?, ty) {
+                (Value::Null, _) => return Ok(Value::Null),
+                (Value::Int(number), Type::Float) => Value::Float(number as f64),
+                (Value::Char(letter), Type::Str) => Value::Str(letter.into()),
+                (value, _) => value,
+            };
+            words::write(&value, ty, &cx.arena, &mut io)?;
+        }
+        io.resize(io.len().max(self.result.width()), 0);
+        // SAFETY: `io` holds the declared arguments, and has room for the result.
+        match unsafe { (self.entry)(cx, io.as_mut_ptr(), std::ptr::null()) } {
+            0 => Ok(words::read(&self.result, &io)),
+            _ => Err(cx.take_error()),
+        }
+    }
+}
+
+pub(super) fn register(module: &mut Module) {
+    thread_local! {
+        static CONTEXT: RefCell<Context> = RefCell::new(Context::detached());
+    }
+    for native in natives() {
+        let signatures = (0..native.params.len()).fold(vec![Vec::new()], |signatures, position| {
+            let longer = |start: &Vec<Type>| {
+                native.accepted(position).into_iter().map(|ty| [&start[..], &[ty]].concat()).collect::<Vec<_>>()
+            };
+            signatures.iter().flat_map(longer).collect()
+        });
+        let camel = native.name.contains('_').then(|| native.name.to_lower_camel_case());
+        for signature in signatures {
+            let chosen = Native::find(native.name, &signature.iter().collect::<Vec<_>>());
+            if !chosen.is_some_and(|chosen| std::ptr::eq(chosen, native)) {
+                continue;
+            }
+            let params: Vec<_> = signature.iter().map(type_id).collect();
+            for name in std::iter::once(native.name).chain(camel.as_deref()) {
+                register_raw(module, name, &params, move |_, arguments| {
+                    let result = CONTEXT.with_borrow_mut(|cx| {
+                        cx.arena.reset();
+                        native.call(cx, arguments)
+                    });
+                    let result = dialect::to_dynamic(&result.map_err(raise)?);
+                    Ok(if native.updates_receiver() { update(arguments[0], result) } else { result })
+                });
+            }
+        }
+    }
+    module.set_native_fn("join", |context: rhai::NativeCallContext, items: Array, separator: &str| {
+        let texts = items.into_iter().map(|item| context.call_native_fn::<String>("to_string", (item,)));
+        Ok(texts.collect::<dialect::Outcome<Vec<_>>>()?.join(separator))
+    });
+}
+
+fn type_id(ty: &Type) -> TypeId {
+    match ty {
+        Type::Bool => TypeId::of::<bool>(),
+        Type::Int => TypeId::of::<i64>(),
+        Type::Float => TypeId::of::<f64>(),
+        Type::Char => TypeId::of::<char>(),
+        Type::Str => TypeId::of::<ImmutableString>(),
+        Type::Null => TypeId::of::<()>(),
+        _ => TypeId::of::<Array>(),
+    }
+}

@@ -1,0 +1,145 @@
+//! Regular expressions. Each context compiles a pattern once.
+
+use std::cell::RefCell;
+
+use hashbrown::HashMap;
+use regex::{CaptureLocations, Regex};
+use regex_syntax::hir::{Class, HirKind, Repetition};
+
+use super::declare_natives;
+use super::word::ListOf;
+use crate::error::{Error, Result};
+use crate::function::Context;
+
+/// More patterns than this are being computed from the data, and are not worth keeping.
+const MAX_PATTERNS: usize = 256;
+
+declare_natives! {
+    /// The pieces between matches of `pattern`. Empty pieces at the end are dropped, as in Java.
+    fn split_regex(cx, text: &'a str, pattern: &'a str) -> ListOf<&'a str> {
+        cx.patterns.with(pattern, |pattern| pattern.split(cx, text))?
+    }
+    /// Whether `pattern` matches anywhere in the text.
+    fn matches(cx, text: &'a str, pattern: &'a str) -> bool {
+        cx.patterns.with(pattern, |pattern| pattern.regex.is_match(text))?
+    }
+    /// The first match and then its groups, or null without a match. A group that took no part is empty.
+    fn captures(cx, text: &'a str, pattern: &'a str) -> Option<ListOf<&'a str>> {
+        cx.patterns.with(pattern, |Pattern { regex, groups, .. }| {
+            regex.captures_read(groups, text)?;
+            let texts = (0..groups.len()).map(|group| groups.get(group).map_or("", |(start, end)| &text[start..end]));
+            Some(ListOf::new(cx, texts))
+        })?
+    }
+    /// The text with every match of `pattern` replaced. `$1` and `${name}` stand for groups.
+    fn replace_regex(cx, text: &'a str, pattern: &'a str, replacement: &'a str) -> &'a str {
+        cx.patterns.with(pattern, |pattern| &*cx.arena.text(&pattern.regex.replace_all(text, replacement)))?
+    }
+}
+
+#[derive(Default)]
+pub struct Patterns(RefCell<HashMap<String, Pattern>>);
+
+struct Pattern {
+    regex: Regex,
+    groups: CaptureLocations,
+    /// Where the pattern is one class of characters, repeated, as in `\W+`: which ASCII characters are in it.
+    separators: Option<Box<[bool; 256]>>,
+}
+
+impl Patterns {
+    #[inline]
+    fn with<T>(&self, source: &str, action: impl FnOnce(&mut Pattern) -> T) -> Result<T> {
+        let mut patterns = self.0.borrow_mut();
+        if let Some(pattern) = patterns.get_mut(source) {
+            return Ok(action(pattern));
+        }
+        if patterns.len() >= MAX_PATTERNS {
+            patterns.clear();
+        }
+        Ok(action(patterns.entry(source.into()).or_insert(Pattern::new(source)?)))
+    }
+}
+
+impl Pattern {
+    fn new(source: &str) -> Result<Pattern> {
+        let regex = Regex::new(source).map_err(|error| {
+            let cause = error.to_string();
+            let cause = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            Error::new(format!("`{source}` is not a valid regular expression: {cause}"))
+        })?;
+        Ok(Pattern { groups: regex.capture_locations(), regex, separators: separators(source) })
+    }
+
+    #[inline]
+    fn split<'a>(&self, cx: &'a Context, text: &'a str) -> ListOf<&'a str> {
+        if text.is_empty() {
+            return ListOf::new(cx, [text]);
+        }
+        let pieces = match &self.separators {
+            Some(separators) if text.is_ascii() => ListOf::new(cx, Pieces::new(text, separators)),
+            _ => {
+                // Java makes no leading piece of an empty match at the start.
+                let skipped = usize::from(self.regex.find(text).is_some_and(|first| first.end() == 0));
+                ListOf::new(cx, self.regex.split(text).skip(skipped))
+            }
+        };
+        pieces.without_trailing_empties()
+    }
+}
+
+fn separators(source: &str) -> Option<Box<[bool; 256]>> {
+    let parsed = regex_syntax::parse(source).ok()?;
+    let HirKind::Repetition(Repetition { min: 1, max: None, greedy: true, sub }) = parsed.kind() else { return None };
+    let HirKind::Class(Class::Unicode(class)) = sub.kind() else { return None };
+    let is_member = |letter| class.ranges().iter().any(|range| (range.start()..=range.end()).contains(&letter));
+    Some(Box::new(std::array::from_fn(|byte| byte < 128 && is_member(char::from(byte as u8)))))
+}
+
+/// The pieces of ASCII text between runs of separators, found 64 bytes at a time, without a branch per byte.
+struct Pieces<'a, 's> {
+    text: &'a str,
+    separators: &'s [bool; 256],
+    /// Where the next block starts.
+    scanned: usize,
+    /// The places in the last block where a run of separators starts or ends.
+    edges: u64,
+    /// Where the next piece starts.
+    start: Option<usize>,
+}
+
+impl<'a, 's> Pieces<'a, 's> {
+    fn new(text: &'a str, separators: &'s [bool; 256]) -> Self {
+        Pieces { text, separators, scanned: 0, edges: 0, start: Some(0) }
+    }
+
+    #[inline]
+    fn next_edge(&mut self) -> Option<usize> {
+        let bytes = self.text.as_bytes();
+        let flag = |byte: &u8| u64::from(self.separators[usize::from(*byte)]);
+        while self.edges == 0 {
+            let block = bytes.get(self.scanned..).filter(|rest| !rest.is_empty())?;
+            let block = &block[..block.len().min(64)];
+            let flags = block.iter().rev().fold(0, |flags, byte| flags * 2 + flag(byte));
+            let before = bytes[..self.scanned].last().map_or(0, flag);
+            self.edges = (flags ^ (flags << 1 | before)) & (u64::MAX >> (64 - block.len()));
+            self.scanned += 64;
+        }
+        let edge = self.scanned - 64 + self.edges.trailing_zeros() as usize;
+        self.edges &= self.edges - 1;
+        Some(edge)
+    }
+}
+
+impl<'a> Iterator for Pieces<'a, '_> {
+    type Item = &'a str;
+
+    #[inline]
+    fn next(&mut self) -> Option<&'a str> {
+        let start = self.start?;
+        let end = self.next_edge().unwrap_or(self.text.len());
+        self.start = self.next_edge();
+        // SAFETY: edges ascend within the text, which is ASCII.
+        Some(unsafe { self.text.get_unchecked(start..end) })
+    }
+}

@@ -1,0 +1,222 @@
+//! From Rhai's syntax tree to the [IR](super::ir).
+
+use rhai::{ASTFlags, FnCallExpr, FnPtr, Position, RangeCase, ScriptFuncDef, ScriptFuncPayload, Stmt};
+
+use super::dialect::{self, ROW_LITERAL};
+use super::ir::{Access, Definition, Expr, Kind, Link};
+use crate::error::Span;
+use crate::value::Value;
+
+pub fn definition(source: &ScriptFuncDef) -> Definition {
+    let body = match &source.body {
+        ScriptFuncPayload::Statements(body) if source.this_type.is_none() => block(body.statements()),
+        ScriptFuncPayload::Statements(body) => unsupported("a typed method", vec![block(body.statements())]),
+        ScriptFuncPayload::GrainVM { .. } => unsupported("bytecode", Vec::new()),
+    };
+    Definition { name: source.name.to_string(), params: source.params.iter().map(|p| p.to_string()).collect(), body }
+}
+
+pub fn block(statements: &[Stmt]) -> Expr {
+    let kept = statements.iter().filter(|statement| !matches!(statement, Stmt::Share(_)));
+    Kind::Block(kept.map(statement).collect()).into()
+}
+
+impl From<Kind> for Expr {
+    fn from(kind: Kind) -> Expr {
+        Expr { kind, span: Span::NONE }
+    }
+}
+
+fn at(position: Position, kind: Kind) -> Expr {
+    Expr { kind, span: dialect::span(position) }
+}
+
+fn constant(value: Value) -> Expr {
+    Kind::Constant(value).into()
+}
+
+fn variable(name: &str) -> Expr {
+    Kind::Variable(name.into()).into()
+}
+
+fn unsupported(what: &str, inside: Vec<Expr>) -> Expr {
+    Kind::Unsupported(what.into(), inside).into()
+}
+
+fn choice(condition: Expr, then: Expr, otherwise: Expr) -> Expr {
+    Kind::If(Box::new([condition, then, otherwise])).into()
+}
+
+fn declare(name: &str, value: Expr) -> Expr {
+    Kind::Let { name: name.into(), value: value.into(), constant: false }.into()
+}
+
+fn statement(source: &Stmt) -> Expr {
+    let null = || constant(Value::Null);
+    let optional = |value: &Option<Box<rhai::Expr>>| Box::new(value.as_deref().map_or_else(null, expression));
+    let leave = || Expr::from(Kind::Break(null().into()));
+    let kind = match source {
+        Stmt::Noop(_) | Stmt::Share(_) => Kind::Constant(Value::Null),
+        Stmt::Expr(value) => return expression(value),
+        Stmt::FnCall(function, _) => call(function),
+        Stmt::Block(body) => block(body.statements()).kind,
+        Stmt::If(flow, _) => {
+            choice(expression(&flow.expr), block(flow.body.statements()), block(flow.branch.statements())).kind
+        }
+        Stmt::Switch(parts, _) => switch(&parts.0, &parts.1),
+        Stmt::While(flow, _) if matches!(flow.expr, rhai::Expr::Unit(_)) => {
+            Kind::Loop(block(flow.body.statements()).into())
+        }
+        Stmt::While(flow, _) => {
+            let check = choice(expression(&flow.expr), null(), leave());
+            Kind::Loop(Box::new(Kind::Block(vec![check, block(flow.body.statements())]).into()))
+        }
+        Stmt::Do(flow, flags, _) => {
+            let (yes, no) = if flags.contains(ASTFlags::NEGATED) { (leave(), null()) } else { (null(), leave()) };
+            let value = constant(Value::Bool(true)).into();
+            let start = Kind::Assign { root: "started$".into(), path: Vec::new(), operator: None, value };
+            let check = choice(variable("started$"), choice(expression(&flow.expr), yes, no), start.into());
+            let round = Kind::Block(vec![check, block(flow.body.statements())]);
+            Kind::Block(vec![
+                declare("started$", constant(Value::Bool(false))),
+                Kind::Loop(Box::new(round.into())).into(),
+            ])
+        }
+        Stmt::For(parts, _) => Kind::For {
+            item: parts.0.name.to_string(),
+            counter: parts.1.as_ref().map(|counter| counter.name.to_string()),
+            iterable: expression(&parts.2.expr).into(),
+            body: block(parts.2.body.statements()).into(),
+        },
+        Stmt::Var(parts, flags, _) => Kind::Let {
+            name: parts.0.name.to_string(),
+            value: expression(&parts.1).into(),
+            constant: flags.contains(ASTFlags::CONSTANT),
+        },
+        Stmt::Assignment(parts) => {
+            let operator = parts.0.get_op_assignment_info().map(|info| info.5.to_owned());
+            return at(parts.0.position(), assignment(expression(&parts.1.lhs), operator, expression(&parts.1.rhs)));
+        }
+        Stmt::BreakLoop(value, flags, _) if flags.contains(ASTFlags::BREAK) => Kind::Break(optional(value)),
+        Stmt::BreakLoop(..) => Kind::Continue,
+        Stmt::Return(value, flags, _) if flags.contains(ASTFlags::BREAK) => Kind::Throw(optional(value)),
+        Stmt::Return(value, ..) => Kind::Return(optional(value)),
+        Stmt::TryCatch(flow, _) => {
+            unsupported("`try`", vec![block(flow.body.statements()), block(flow.branch.statements())]).kind
+        }
+        _ => unsupported("a module", Vec::new()).kind,
+    };
+    at(source.position(), kind)
+}
+
+fn assignment(target: Expr, operator: Option<String>, value: Expr) -> Kind {
+    let (root, path) = match target.kind {
+        Kind::Chain(root, path) => (*root, path),
+        _ => (target, Vec::new()),
+    };
+    match root.kind {
+        Kind::Variable(root) => Kind::Assign { root, path, operator, value: value.into() },
+        _ => unsupported("this assignment", vec![Kind::Chain(root.into(), path).into(), value]).kind,
+    }
+}
+
+/// Rhai tries the cases with a value first, and ranges only where no case has the value.
+fn switch(subject: &rhai::Expr, cases: &rhai::SwitchCasesCollection) -> Kind {
+    let test = |name: &str, operands: Vec<Value>| -> Expr {
+        let operands = operands.into_iter().map(constant);
+        Kind::Call(name.into(), std::iter::once(variable("subject$")).chain(operands).collect()).into()
+    };
+    let mut arms = Vec::new();
+    for case in cases.cases.values() {
+        let value = dialect::to_value(&case.value).unwrap_or_default();
+        arms.extend(case.blocks.iter().map(|block| (*block, test("is_case$", vec![value.clone()]))));
+    }
+    arms.sort_by_key(|(block, _)| *block);
+    arms.extend(cases.ranges.iter().map(|range| {
+        let (start, end, inclusive, block) = match range {
+            RangeCase::ExclusiveInt(range, block) => (range.start, range.end, false, *block),
+            RangeCase::InclusiveInt(range, block) => (*range.start(), *range.end(), true, *block),
+        };
+        (block, test("in_case$", vec![Value::Int(start), Value::Int(end), Value::Bool(inclusive)]))
+    }));
+    let default = cases.def_case.map_or(constant(Value::Null), |block| expression(&cases.expressions[block].rhs));
+    let chosen = arms.into_iter().rev().fold(default, |otherwise, (block, matches)| {
+        let arm = &cases.expressions[block];
+        choice(Kind::And(vec![matches, expression(&arm.lhs)]).into(), expression(&arm.rhs), otherwise)
+    });
+    Kind::Block(vec![declare("subject$", expression(subject)), chosen])
+}
+
+fn all<'a>(sources: impl IntoIterator<Item = &'a rhai::Expr>) -> Vec<Expr> {
+    sources.into_iter().map(expression).collect()
+}
+
+fn expression(source: &rhai::Expr) -> Expr {
+    use rhai::Expr as E;
+    let kind = match source {
+        E::DynamicConstant(value, _) if let Some(pointer) = value.read_lock::<FnPtr>() => {
+            Kind::Closure { name: pointer.fn_name().into(), captures: Vec::new() }
+        }
+        E::Variable(parts, ..) if parts.2.is_empty() => Kind::Variable(parts.1.to_string()),
+        E::ThisPtr(_) => Kind::Variable("this".into()),
+        E::InterpolatedString(parts, _) => Kind::Interpolation(all(parts.iter())),
+        E::Array(items, _) => Kind::Array(all(items.iter())),
+        E::Stmt(body) => block(body.statements()).kind,
+        E::FnCall(function, _) => call(function),
+        E::And(operands, _) => Kind::And(all(operands.iter())),
+        E::Or(operands, _) => Kind::Or(all(operands.iter())),
+        E::Coalesce(operands, _) => Kind::Coalesce(all(operands.iter())),
+        E::Dot(pair, ..) | E::Index(pair, ..) => {
+            let mut path = Vec::new();
+            links(source, &mut path);
+            Kind::Chain(expression(&pair.lhs).into(), path)
+        }
+        E::Custom(custom, _) if custom.tokens[0] != ROW_LITERAL => Kind::Environment(custom.tokens[0].to_string()),
+        E::Custom(custom, _) => match dialect::row_names(&custom.state) {
+            None => Kind::Constant(Value::Map(Default::default())),
+            Some(names) => Kind::Row(names, all(custom.inputs.iter().skip(1).step_by(2))),
+        },
+        _ => match source.get_literal_value(None).map(|value| dialect::to_value(&value)) {
+            Some(Ok(value)) => Kind::Constant(value),
+            _ => unsupported("this expression", Vec::new()).kind,
+        },
+    };
+    at(source.position(), kind)
+}
+
+fn call(function: &FnCallExpr) -> Kind {
+    let arguments = all(function.args.iter());
+    if function.capture_parent_scope || !function.namespace.is_empty() {
+        return unsupported("this kind of call", vec![Kind::Call(function.name.to_string(), arguments).into()]).kind;
+    }
+    // A closure with captures is parsed as `curry(closure, variables…)`.
+    if let [Expr { kind: Kind::Closure { name, .. }, .. }, rest @ ..] = &arguments[..]
+        && function.name == "curry"
+    {
+        let names = rest.iter().map(|e| if let Kind::Variable(name) = &e.kind { Some(name.clone()) } else { None });
+        if let Some(captures) = names.collect() {
+            return Kind::Closure { name: name.clone(), captures };
+        }
+    }
+    Kind::Call(function.name.to_string(), arguments)
+}
+
+/// Rhai nests a chain to the right: each link's operand is the left side of the next node.
+fn links(node: &rhai::Expr, path: &mut Vec<Link>) {
+    use rhai::Expr as E;
+    let (E::Dot(pair, flags, _) | E::Index(pair, flags, _)) = node else { return };
+    let (operand, rest) = match &pair.rhs {
+        E::Dot(next, ..) | E::Index(next, ..) if !flags.contains(ASTFlags::BREAK) => (&next.lhs, Some(&pair.rhs)),
+        last => (last, None),
+    };
+    let (access, arguments) = match (node, operand) {
+        (E::Dot(..), E::Property(property, _)) => (Access::Property(property.2.to_string()), Vec::new()),
+        (E::Dot(..), E::MethodCall(method, _)) => (Access::Method(method.name.to_string()), all(method.args.iter())),
+        _ => (Access::Index, vec![expression(operand)]),
+    };
+    let (optional, span) = (flags.contains(ASTFlags::NEGATED), dialect::span(operand.start_position()));
+    path.push(Link { access, arguments, optional, span });
+    if let Some(rest) = rest {
+        links(rest, path);
+    }
+}

@@ -1,0 +1,25 @@
+//! Users' closures: the Rhai dialect they are written in, their capture, and the two ways to run them.
+//!
+//! Rhai, as [`dialect`] configures it, is the reference. [`compile`] gives the same results and errors.
+
+mod builtin;
+mod capture;
+pub mod compile;
+mod context;
+pub mod dialect;
+mod failure;
+mod interpreter;
+mod ir;
+pub mod library;
+mod lower;
+
+pub use builtin::{Aggregate, Field};
+pub use capture::Function;
+pub use context::{Context, Host};
+
+/// How deep script functions may call each other.
+pub const MAX_CALL_DEPTH: usize = 1000;
+/// How deep arrays, rows and maps may nest in a record.
+pub const MAX_NESTING: usize = 64;
+/// Threads that run scripts get this much stack, so that [`MAX_CALL_DEPTH`] is reached before its end.
+pub const STACK_BYTES: usize = 1 << 30;

@@ -1,0 +1,106 @@
+//! Bump allocation for the strings and lists that rows point to.
+
+use std::alloc::Layout;
+use std::cell::Cell;
+
+use bumpalo::Bump;
+
+use crate::error::Error;
+
+/// Shorter results of a concatenation get no spare room.
+const GROWING_TEXT: usize = 48;
+
+#[derive(Default)]
+pub struct Arena {
+    bump: Bump,
+    /// The ends of recently built strings, each with the end of the spare room behind it.
+    tails: [Cell<(usize, usize)>; 4],
+    oldest_tail: Cell<usize>,
+}
+
+impl Arena {
+    pub fn with_limit(bytes: usize) -> Arena {
+        let arena = Arena::default();
+        arena.bump.set_allocation_limit(Some(bytes));
+        arena
+    }
+
+    /// Uninitialised memory. Past the limit it unwinds with an [`Error`], which the edge of generated code catches.
+    #[inline]
+    fn allocate(&self, bytes: usize, align: usize) -> *mut u8 {
+        match Layout::from_size_align(bytes, align).ok().and_then(|layout| self.bump.try_alloc_layout(layout).ok()) {
+            Some(memory) => memory.as_ptr(),
+            None => self.exhausted(),
+        }
+    }
+
+    #[cold]
+    fn exhausted(&self) -> ! {
+        let megabytes = self.bump.allocation_limit().unwrap_or(self.reserved()) >> 20;
+        std::panic::resume_unwind(Box::new(Error::new(format!("one call needs more than {megabytes} MB of memory"))))
+    }
+
+    #[inline]
+    pub fn words(&self, count: usize) -> *mut u64 {
+        self.allocate(count.saturating_mul(8), 8).cast()
+    }
+
+    #[inline]
+    #[expect(clippy::mut_from_ref, reason = "each call returns fresh memory")]
+    pub fn copy<T: Copy>(&self, items: &[T]) -> &mut [T] {
+        let target = self.allocate(size_of_val(items), align_of::<T>()).cast::<T>();
+        // SAFETY: `target` is fresh, aligned and large enough.
+        unsafe {
+            target.copy_from_nonoverlapping(items.as_ptr(), items.len());
+            std::slice::from_raw_parts_mut(target, items.len())
+        }
+    }
+
+    #[inline]
+    #[expect(clippy::mut_from_ref, reason = "each call returns fresh memory")]
+    pub fn text(&self, text: &str) -> &mut str {
+        // SAFETY: a copy of valid UTF-8.
+        unsafe { std::str::from_utf8_unchecked_mut(self.copy(text.as_bytes())) }
+    }
+
+    /// Joins two strings. A string that grows in a loop is extended where it lies, so the loop stays linear.
+    pub fn concat<'a>(&'a self, left: &'a str, right: &'a str) -> &'a str {
+        if left.is_empty() || right.is_empty() {
+            return if left.is_empty() { right } else { left };
+        }
+        let length = left.len() + right.len();
+        let end = left.as_ptr() as usize + left.len();
+        let room = self.tails.iter().find(|tail| tail.get().0 == end && tail.get().1 - end >= right.len());
+        // SAFETY: the spare room behind a tail belongs to no string yet, and fresh memory to nobody.
+        unsafe {
+            let start = if let Some(tail) = room {
+                tail.set((end + right.len(), tail.get().1));
+                (end - left.len()) as *mut u8
+            } else {
+                let capacity = if length < GROWING_TEXT { length } else { length * 2 };
+                let start = self.allocate(capacity, 1);
+                start.copy_from_nonoverlapping(left.as_ptr(), left.len());
+                if capacity > length {
+                    let slot = self.oldest_tail.replace((self.oldest_tail.get() + 1) % self.tails.len());
+                    self.tails[slot].set((start as usize + length, start as usize + capacity));
+                }
+                start
+            };
+            start.add(left.len()).copy_from_nonoverlapping(right.as_ptr(), right.len());
+            std::str::from_utf8_unchecked(std::slice::from_raw_parts(start, length))
+        }
+    }
+
+    pub fn used(&self) -> usize {
+        self.reserved() - self.bump.chunk_capacity()
+    }
+
+    pub fn reserved(&self) -> usize {
+        self.bump.allocated_bytes()
+    }
+
+    pub fn reset(&mut self) {
+        self.bump.reset();
+        self.tails = Default::default();
+    }
+}

@@ -1,0 +1,172 @@
+//! Records as Arrow columns, one for each leaf of their [`Layout`]. This is what crosses threads and goes to disk.
+//!
+//! A column of zeros, such as the null flags of a field without nulls, is a `NullArray` and takes no room.
+
+use std::io::{Read, Write};
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::UInt64Type;
+use arrow_array::{Array, ArrayRef, LargeBinaryArray, NullArray, RecordBatch, RecordBatchOptions, UInt64Array};
+use arrow_buffer::OffsetBuffer;
+use arrow_ipc::reader::StreamReader;
+use arrow_ipc::writer::StreamWriter;
+use arrow_schema::{ArrowError, Field, Schema};
+
+use super::list::List;
+use super::rows::Leaf;
+use super::{Arena, Layout, Rows, words};
+
+#[derive(Clone, Default)]
+pub struct Batch {
+    pub len: usize,
+    columns: Vec<ArrayRef>,
+}
+
+impl Batch {
+    pub fn bytes(&self) -> usize {
+        64 + self.columns.iter().map(|column| column.get_buffer_memory_size()).sum::<usize>()
+    }
+
+    /// Lays the records out as rows in `buffer`. Strings point into this batch, and lists into `arena`.
+    pub fn to_rows<'a>(&'a self, layout: &Layout, buffer: &'a mut Vec<u64>, arena: &'a Arena) -> Rows<'a> {
+        let width = layout.width;
+        buffer.resize(buffer.len().max(self.len * width), 0);
+        for ((at, leaf), column) in layout.leaves.iter().zip(&self.columns) {
+            let rows = buffer[..self.len * width].chunks_exact_mut(width).map(|row| &mut row[*at..]);
+            if let Some(values) = column.as_primitive_opt::<UInt64Type>() {
+                rows.zip(values.values()).for_each(|(row, value)| row[0] = *value);
+            } else if let Some(values) = column.as_binary_opt::<i64>() {
+                let data = values.value_data();
+                let values = values.value_offsets().windows(2).map(|ends| &data[ends[0] as usize..ends[1] as usize]);
+                rows.zip(values).for_each(|(row, mut bytes)| match leaf {
+                    Leaf::Bytes => row[..2].copy_from_slice(&words::of_bytes(bytes)),
+                    _ => unpack(leaf, &mut bytes, row, arena),
+                });
+            } else {
+                rows.for_each(|row| row[0] = 0);
+            }
+        }
+        Rows::new(buffer, width, self.len)
+    }
+
+    /// Writes one Arrow IPC stream.
+    pub fn write(&self, out: impl Write) -> Result<(), ArrowError> {
+        let fields = self.columns.iter().map(|column| Field::new("", column.data_type().clone(), true));
+        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        let options = RecordBatchOptions::new().with_row_count(Some(self.len));
+        let mut writer = StreamWriter::try_new(out, &schema)?;
+        writer.write(&RecordBatch::try_new_with_options(schema, self.columns.clone(), &options)?)?;
+        writer.finish()
+    }
+
+    pub fn read(input: impl Read) -> Result<Batch, ArrowError> {
+        let batches = StreamReader::try_new(input, None)?.collect::<Result<Vec<_>, _>>()?;
+        let batch = batches.first().ok_or_else(|| ArrowError::IpcError("no batch".into()))?;
+        Ok(Batch { len: batch.num_rows(), columns: batch.columns().to_vec() })
+    }
+}
+
+#[derive(Default)]
+struct Column {
+    /// The values, or where each one's bytes end.
+    words: Vec<u64>,
+    data: Vec<u8>,
+}
+
+pub struct BatchBuilder {
+    layout: Layout,
+    columns: Vec<Column>,
+    len: usize,
+}
+
+impl BatchBuilder {
+    pub fn new(layout: &Layout) -> BatchBuilder {
+        let columns = layout.leaves.iter().map(|_| Column::default()).collect();
+        BatchBuilder { layout: layout.clone(), columns, len: 0 }
+    }
+
+    pub fn extend<'a>(&mut self, rows: impl ExactSizeIterator<Item = &'a [u64]> + Clone) {
+        self.len += rows.len();
+        for ((at, leaf), Column { words, data }) in self.layout.leaves.iter().zip(&mut self.columns) {
+            let values = rows.clone().map(|row| &row[*at..]);
+            if let Leaf::Word = leaf {
+                words.extend(values.map(|value| value[0]));
+                continue;
+            }
+            words.resize(words.len().max(1), 0);
+            words.extend(values.map(|value| {
+                match leaf {
+                    Leaf::Bytes => data.extend_from_slice(words::bytes(value)),
+                    _ => pack(leaf, value, data),
+                }
+                data.len() as u64
+            }));
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// About how much memory the batch will take as rows.
+    pub fn bytes(&self) -> usize {
+        self.len * 8 * self.layout.width.max(1) + self.columns.iter().map(|column| column.data.len()).sum::<usize>()
+    }
+
+    pub fn finish(&mut self) -> Batch {
+        let len = std::mem::take(&mut self.len);
+        let columns = self.layout.leaves.iter().zip(&mut self.columns).map(|((_, leaf), column)| -> ArrayRef {
+            // Exact copies: the builder keeps its warm buffers, and a batch that waits holds no spare room.
+            let array: ArrayRef = match leaf {
+                Leaf::Word if column.words.iter().all(|word| *word == 0) => Arc::new(NullArray::new(len)),
+                Leaf::Word => Arc::new(UInt64Array::from(column.words.clone())),
+                _ if len == 0 => Arc::new(NullArray::new(0)),
+                _ => {
+                    let ends = OffsetBuffer::new(column.words.iter().map(|end| *end as i64).collect());
+                    Arc::new(LargeBinaryArray::new(ends, column.data.clone().into(), None))
+                }
+            };
+            column.words.clear();
+            column.data.clear();
+            array
+        });
+        Batch { len, columns: columns.collect() }
+    }
+}
+
+/// Appends a string or list without its addresses: the length, the elements' words, then what those point to.
+fn pack(leaf: &Leaf, value: &[u64], out: &mut Vec<u8>) {
+    out.extend(value[1].to_le_bytes());
+    let Leaf::List { element, .. } = leaf else { return out.extend_from_slice(words::bytes(value)) };
+    for item in List::from_words(value).iter(element.width) {
+        for (at, leaf) in &element.leaves {
+            match leaf {
+                Leaf::Word => out.extend(item[*at].to_le_bytes()),
+                _ => pack(leaf, &item[*at..], out),
+            }
+        }
+    }
+}
+
+fn unpack(leaf: &Leaf, input: &mut &[u8], value: &mut [u64], arena: &Arena) {
+    let (first, rest) = input.split_first_chunk().expect("written by `pack`");
+    let first = u64::from_le_bytes(*first);
+    let len = first as usize;
+    *input = rest;
+    match leaf {
+        Leaf::Word => value[0] = first,
+        Leaf::Bytes => {
+            value[..2].copy_from_slice(&words::of_bytes(&rest[..len]));
+            *input = &rest[len..];
+        }
+        Leaf::List { element, is_map } => {
+            let items = arena.copy(&vec![0; len * element.width]);
+            for item in items.chunks_exact_mut(element.width.max(1)) {
+                element.leaves.iter().for_each(|(at, leaf)| unpack(leaf, input, &mut item[*at..], arena));
+            }
+            let list = if *is_map { List::fixed_map(items, len, arena) } else { List::fixed(items, len) };
+            value[..3].copy_from_slice(&list.to_words());
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! Blocks of records, one after another as words.
+
+use std::sync::Arc;
+
+use super::list::List;
+use super::{Arena, Type, words};
+
+/// Borrowed records. A record may be followed by words that its reader ignores, such as its key.
+#[derive(Clone, Copy)]
+pub struct Rows<'a> {
+    pub words: &'a [u64],
+    pub stride: usize,
+    pub len: usize,
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(words: &'a [u64], stride: usize, len: usize) -> Rows<'a> {
+        Rows { words: &words[..stride * len], stride, len }
+    }
+
+    pub fn one(row: &'a [u64]) -> Rows<'a> {
+        Rows::new(row, row.len(), 1)
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> &'a [u64] {
+        &self.words[index * self.stride..][..self.stride]
+    }
+
+    #[inline]
+    pub fn iter(self) -> impl ExactSizeIterator<Item = &'a [u64]> + Clone {
+        (0..self.len).map(move |index| self.get(index))
+    }
+
+    /// At most `len` rows from `start` on.
+    pub fn slice(&self, start: usize, len: usize) -> Rows<'a> {
+        Rows::new(&self.words[start * self.stride..], self.stride, len.min(self.len - start))
+    }
+
+    pub fn chunks(self, len: usize) -> impl Iterator<Item = Rows<'a>> {
+        (0..self.len).step_by(len).map(move |start| self.slice(start, len))
+    }
+}
+
+/// What the words at some offset of a record are.
+#[derive(Clone)]
+pub enum Leaf {
+    Word,
+    Bytes,
+    List { element: Arc<Layout>, is_map: bool },
+}
+
+/// A type, flattened once so that loops over records need not walk it.
+#[derive(Clone)]
+pub struct Layout {
+    pub width: usize,
+    pub leaves: Vec<(usize, Leaf)>,
+    /// The leaves that point elsewhere.
+    pub pointers: Vec<(usize, Leaf)>,
+}
+
+impl Layout {
+    pub fn new(ty: &Type) -> Layout {
+        fn flatten(ty: &Type, at: usize, leaves: &mut Vec<(usize, Leaf)>) {
+            match (ty, ty.element()) {
+                (_, Some(element)) => {
+                    let (element, is_map) = (Arc::new(Layout::new(&element)), matches!(ty, Type::Map(_)));
+                    leaves.push((at, Leaf::List { element, is_map }));
+                }
+                (Type::Str | Type::Any, _) => leaves.push((at, Leaf::Bytes)),
+                (Type::Tuple(_) | Type::Row(..), _) => {}
+                _ if ty.width() > 0 => leaves.push((at, Leaf::Word)),
+                _ => {}
+            }
+            ty.offsets().for_each(|(offset, part)| flatten(part, at + offset, leaves));
+        }
+        let mut leaves = Vec::new();
+        flatten(ty, 0, &mut leaves);
+        let pointers = leaves.iter().filter(|(_, leaf)| !matches!(leaf, Leaf::Word)).cloned().collect();
+        Layout { width: ty.width(), leaves, pointers }
+    }
+
+    /// Copies all that `row` points to into `arena`, and points it there.
+    #[inline]
+    pub fn relocate(&self, row: &mut [u64], arena: &Arena) {
+        for (at, leaf) in &self.pointers {
+            match leaf {
+                Leaf::List { element, is_map } => element.relocate_list(&mut row[*at..], *is_map, arena),
+                _ => row[*at] = arena.copy(words::bytes(&row[*at..])).as_ptr() as u64,
+            }
+        }
+    }
+
+    fn relocate_list(&self, words: &mut [u64], is_map: bool, arena: &Arena) {
+        let list = List::from_words(words);
+        let elements = arena.copy(list.elements(self.width));
+        if !self.pointers.is_empty() {
+            elements.chunks_exact_mut(self.width).for_each(|element| self.relocate(element, arena));
+        }
+        let list = if is_map { List::fixed_map(elements, list.len, arena) } else { List::fixed(elements, list.len) };
+        words[..3].copy_from_slice(&list.to_words());
+    }
+
+    /// The lists directly in `row`.
+    pub fn lists(&self, row: &[u64]) -> impl Iterator<Item = List> {
+        let lists = self.pointers.iter().filter(|(_, leaf)| matches!(leaf, Leaf::List { .. }));
+        lists.map(|(at, _)| List::from_words(&row[*at..]))
+    }
+}
+
+/// Owned records.
+pub struct RowStore {
+    pub layout: Layout,
+    pub words: Vec<u64>,
+    pub len: usize,
+    pub arena: Arena,
+}
+
+impl RowStore {
+    pub fn new(ty: &Type) -> RowStore {
+        RowStore { layout: Layout::new(ty), words: Vec::new(), len: 0, arena: Arena::default() }
+    }
+
+    pub fn rows(&self) -> Rows<'_> {
+        Rows::new(&self.words, self.layout.width, self.len)
+    }
+
+    #[inline]
+    pub fn push(&mut self, row: &[u64]) {
+        self.extend(Rows::one(row));
+    }
+
+    #[inline]
+    pub fn extend(&mut self, rows: Rows) {
+        let (first, width) = (self.len, self.layout.width);
+        if rows.stride == width {
+            self.words.extend_from_slice(rows.words);
+        } else {
+            rows.iter().for_each(|row| self.words.extend_from_slice(&row[..width]));
+        }
+        self.len += rows.len;
+        self.adopt(first..self.len);
+    }
+
+    /// Takes ownership of what these rows point to.
+    #[inline]
+    pub fn adopt(&mut self, indices: impl IntoIterator<Item = usize>) {
+        if !self.layout.pointers.is_empty() {
+            for index in indices {
+                self.layout.relocate(&mut self.words[index * self.layout.width..], &self.arena);
+            }
+        }
+    }
+
+    /// Frees what no row points to any more.
+    pub fn compact(&mut self) {
+        let _old = std::mem::take(&mut self.arena);
+        self.adopt(0..self.len);
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.words.len() * 8 + self.arena.used()
+    }
+
+    pub fn clear(&mut self) {
+        (self.words, self.len, self.arena) = (Vec::new(), 0, Arena::default());
+    }
+}

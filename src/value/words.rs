@@ -1,0 +1,117 @@
+//! Between a [`Value`] and its words.
+//!
+//! Invariant: the words of a string or list point to memory that lives as long as the words are in use. Whoever
+//! hands out a block of rows keeps that memory alive for the call, and whoever keeps rows copies them.
+
+use super::list::List;
+use super::{Arena, Type, Value};
+use crate::error::Result;
+use crate::fail;
+
+/// The bytes that a string's two words point to.
+#[inline]
+pub fn bytes(words: &[u64]) -> &[u8] {
+    // SAFETY: the module's invariant. Zeroed words stand for the empty string.
+    unsafe { std::slice::from_raw_parts(words[0].max(1) as *const u8, words[1] as usize) }
+}
+
+#[inline]
+pub fn text(words: &[u64]) -> &str {
+    // SAFETY: sources validate text, and the library keeps it valid.
+    unsafe { std::str::from_utf8_unchecked(bytes(words)) }
+}
+
+#[inline]
+pub fn of_bytes(bytes: &[u8]) -> [u64; 2] {
+    [bytes.as_ptr() as u64, bytes.len() as u64]
+}
+
+/// The member that a union holds, and its words. Any other type is returned as it is.
+#[inline]
+pub fn member<'a>(ty: &'a Type, words: &'a [u64]) -> (&'a Type, &'a [u64]) {
+    match ty {
+        Type::Union(members) if words[0] == 0 => (&members[0], &words[1..]),
+        Type::Union(_) => ty.offsets().nth(words[0] as usize).map(|(at, ty)| (ty, &words[at..])).expect("a valid tag"),
+        _ => (ty, words),
+    }
+}
+
+/// Unread fields are left out of a row, and are null in a tuple.
+pub fn read(ty: &Type, words: &[u64]) -> Value {
+    let (ty, words) = member(ty, words);
+    let fields = || ty.offsets().map(|(at, field)| read(field, &words[at..]));
+    match ty {
+        Type::Bool => Value::Bool(words[0] != 0),
+        Type::Int => Value::Int(words[0] as i64),
+        Type::Float => Value::Float(f64::from_bits(words[0])),
+        Type::Char => Value::Char(char::from_u32(words[0] as u32).unwrap_or_default()),
+        Type::Str => Value::Str(text(words).to_owned()),
+        Type::Any => postcard::from_bytes(bytes(words)).expect("written by `write`"),
+        Type::Tuple(_) => Value::Array(fields().collect()),
+        Type::Row(names, types) if types.iter().any(|ty| matches!(ty, Type::Unread(_))) => {
+            let all = names.iter().cloned().zip(fields()).zip(types.iter());
+            let (names, fields): (Vec<_>, _) =
+                all.filter(|(_, ty)| !matches!(ty, Type::Unread(_))).map(|(field, _)| field).unzip();
+            Value::Row(names.into(), fields)
+        }
+        Type::Row(names, _) => Value::Row(names.clone(), fields().collect()),
+        Type::List(element) => {
+            Value::Array(List::from_words(words).iter(element.width()).map(|item| read(element, item)).collect())
+        }
+        Type::Map(value) => {
+            let entries = List::from_words(words).iter(2 + value.width());
+            Value::Map(entries.map(|entry| (text(entry).to_owned(), read(value, &entry[2..]))).collect())
+        }
+        Type::Null | Type::Never | Type::Unread(_) | Type::Handle(_) | Type::Union(_) => Value::Null,
+    }
+}
+
+/// Appends the words of `value`, which must fit `ty`.
+pub fn write(value: &Value, ty: &Type, arena: &Arena, out: &mut Vec<u64>) -> Result<()> {
+    match (ty, value) {
+        (Type::Unread(_), _) | (Type::Null, Value::Null) => {}
+        (Type::Bool, Value::Bool(flag)) => out.push(u64::from(*flag)),
+        (Type::Int, Value::Int(number)) => out.push(*number as u64),
+        (Type::Float, Value::Float(number)) => out.push(number.to_bits()),
+        (Type::Char, Value::Char(letter)) => out.push(u64::from(*letter)),
+        (Type::Str, Value::Str(text)) => out.extend(of_bytes(arena.copy(text.as_bytes()))),
+        (Type::Any, _) => out.extend(of_bytes(arena.copy(&postcard::to_stdvec(value).expect("values encode")))),
+        (Type::Tuple(types), Value::Array(fields)) | (Type::Row(_, types), Value::Row(_, fields))
+            if types.len() == fields.len() && is_kind(value, ty) =>
+        {
+            fields.iter().zip(types.iter()).try_for_each(|(field, ty)| write(field, ty, arena, out))?;
+        }
+        (Type::List(element), Value::Array(items)) => {
+            let mut elements = Vec::with_capacity(items.len() * element.width());
+            items.iter().try_for_each(|item| write(item, element, arena, &mut elements))?;
+            out.extend(List::fixed(arena.copy(&elements), items.len()).to_words());
+        }
+        (Type::Map(element), Value::Map(map)) => {
+            let mut entries = Vec::new();
+            for (key, item) in map {
+                entries.extend(of_bytes(arena.copy(key.as_bytes())));
+                write(item, element, arena, &mut entries)?;
+            }
+            out.extend(List::fixed_map(arena.copy(&entries), map.len(), arena).to_words());
+        }
+        (Type::Union(members), _) if let Some(tag) = members.iter().position(|member| is_kind(value, member)) => {
+            out.push(tag as u64);
+            for (index, member) in members.iter().enumerate() {
+                if index == tag {
+                    write(value, member, arena, out)?;
+                } else {
+                    out.resize(out.len() + member.width(), 0);
+                }
+            }
+        }
+        _ => fail!("expected {ty}, but got {}", Type::of(value)),
+    }
+    Ok(())
+}
+
+fn is_kind(value: &Value, ty: &Type) -> bool {
+    match (value, ty) {
+        (Value::Row(a, _), Type::Row(b, _)) => a == b,
+        _ => value.kind() == ty.kind(),
+    }
+}
