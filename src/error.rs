@@ -31,13 +31,13 @@ pub enum Cause {
     /// A closure failed on a record.
     Closure,
     /// A field does not fit the type that was guessed for its column.
-    Misfit { source: usize, column: usize, text: String, quoted: bool },
+    Misfit,
     /// Ctrl-C, or another worker's failure.
     Cancelled,
     /// The reader of stdout has gone.
     OutputClosed,
     /// The script called `exit`.
-    Exit(i32),
+    Exit(u8),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,3 +1,19 @@
-pub mod error;
+//! Millrace, an interactive shell for dataflow jobs. Each module uses only those listed after it.
+
+pub mod shell;
+
+pub mod script;
+
+pub mod cluster;
+
+pub mod runtime;
+
+pub mod plan;
+
+pub mod connector;
+
 pub mod function;
+
 pub mod value;
+
+pub mod error;

@@ -2,11 +2,12 @@
 
 use std::fmt;
 
-use rhai::{Dynamic, FnPtr};
+use rhai::{Dynamic, FnPtr, Module};
 use serde::{Deserialize, Serialize};
 
 use super::{Function, dialect};
 use crate::error::{Result, Span};
+use crate::value::Value;
 
 const HELPERS: &str = r#"
     fn sum_of(a, b) {
@@ -25,6 +26,15 @@ const HELPERS: &str = r#"
 pub enum Field {
     Position(i64),
     Name(String),
+}
+
+impl From<&Field> for Value {
+    fn from(field: &Field) -> Value {
+        match field {
+            Field::Position(position) => Value::Int(*position),
+            Field::Name(name) => Value::Str(name.clone()),
+        }
+    }
 }
 
 impl fmt::Display for Field {
@@ -63,11 +73,19 @@ impl Function {
         let source = format!("fn builtin({leading}{params}) {{ {body} }} {helpers}");
         let script = dialect::shared_engine().compile(source).map_err(|error| error.to_string())?;
         let mut pointer = FnPtr::new("builtin").map_err(|error| error.to_string())?;
-        pointer.set_curry(fields.iter().map(|field| match field {
-            Field::Position(position) => Dynamic::from(*position),
-            Field::Name(name) => name.into(),
-        }));
+        pointer.set_curry(fields.iter().map(|field| dialect::to_dynamic(&field.into())));
         Ok(Function { builtin: Some(label.into()), ..Function::capture(&pointer, &[script.as_ref()], span)? })
+    }
+
+    /// A function of the number of subtasks and a record. `key` is a closure or a field.
+    pub fn partitioner(choose: &FnPtr, key: &Dynamic, scripts: &[&Module], span: Span) -> Result<Function> {
+        let key_of = if key.is_fnptr() { "key.call(record)" } else { "field_at(record, key)" };
+        let source = format!("fn partitioner_(choose, key, count, record) {{ choose.call({key_of}, count) }}");
+        let padded = "\n".repeat(usize::from(span.line.saturating_sub(1))) + source.as_str();
+        let script = dialect::shared_engine().compile(padded).map_err(|error| error.to_string())?;
+        let mut pointer = FnPtr::new("partitioner_").map_err(|error| error.to_string())?;
+        pointer.set_curry([choose.clone().into(), key.clone()]);
+        Function::capture(&pointer, &[scripts, &[script.as_ref()]].concat(), span)
     }
 
     pub fn identity(span: Span) -> Result<Function> {

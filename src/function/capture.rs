@@ -54,6 +54,8 @@ impl Program {
 }
 
 impl Function {
+    pub const VISIBLE_EFFECTS: [&str; 4] = ["print", "debug", "eprint", "counter"];
+
     /// Captures `pointer` as it is now. Functions are looked up in `scripts`, where later ones win.
     pub fn capture(pointer: &FnPtr, scripts: &[&Module], span: Span) -> Result<Function> {
         let mut capture = Capture { scripts, reached: Module::new(), definitions: Vec::new() };
@@ -62,6 +64,13 @@ impl Function {
         let bytecode = bytecode.map_err(|error| format!("this closure cannot run in a job: {error}"))?;
         let program = Arc::new(Program { definitions: capture.definitions, bytecode });
         Ok(Function { closure, program, span, builtin: None })
+    }
+
+    /// The function with its next parameter fixed.
+    pub fn with_argument(&self, value: Value) -> Function {
+        let mut function = self.clone();
+        function.closure.captured.push(Captured::Value(Arc::new(value)));
+        function
     }
 
     /// Whether it can be called with this many arguments.
@@ -75,7 +84,7 @@ impl Function {
 
     /// Whether it may do more than return a value, so that it matters how often it runs.
     pub fn has_effects(&self) -> bool {
-        self.calls_any(&["print", "debug", "eprint", "counter", "random"])
+        self.calls_any(&Function::VISIBLE_EFFECTS) || self.calls_any(&["random"])
     }
 
     pub fn calls_any(&self, names: &[&str]) -> bool {

@@ -50,6 +50,12 @@ impl Context {
         }
     }
 
+    pub fn forget_broadcast_sets(&mut self) {
+        if !std::mem::take(&mut self.broadcast_sets).is_empty() {
+            self.interpreters = Interpreters::default();
+        }
+    }
+
     pub(super) fn host(&self) -> &Arc<dyn Host> {
         self.host.as_ref().expect("kernels run in jobs")
     }

@@ -114,7 +114,14 @@ impl KeyCodec {
     }
 
     pub fn has_null(&self, row: &[u64]) -> bool {
-        self.parts.iter().any(|(part, _)| part.is_null(row))
+        fn holds_null(value: &Value) -> bool {
+            *value == Value::Null
+                || matches!(value, Value::Array(items) | Value::Row(_, items) if items.iter().any(holds_null))
+        }
+        self.parts.iter().any(|(part, _)| match part {
+            KeyPart::Mixed(at, ty) => holds_null(&words::read(ty, &row[*at..])),
+            _ => part.is_null(row),
+        })
     }
 
     /// Deals rows out to `count` partitions by key. It is the same in every process; each `salt` deals differently.
@@ -138,6 +145,22 @@ impl KeyCodec {
             }
         }
         out.iter_mut().for_each(|hash| *hash = ((hash.wrapping_mul(ODD) >> 32) * count as u64) >> 32);
+    }
+
+    /// A number that orders as the start of the key does. Only where two are equal must their rows be compared.
+    #[inline]
+    pub fn prefix(&self, row: &[u64]) -> u64 {
+        let mut flags = self.parts.iter().take_while(|(part, _)| matches!(part, KeyPart::NullFlag(_)));
+        let (prefix, descending) = match self.parts.get(flags.clone().count()) {
+            _ if flags.any(|(flag, _)| flag.is_null(row)) => return u64::MAX,
+            Some((KeyPart::Text(at), descending)) => {
+                let text = words::bytes(&row[*at..]);
+                (u64::from_be_bytes(std::array::from_fn(|at| text.get(at).copied().unwrap_or(0))), descending)
+            }
+            Some((part, descending)) => (part.word(row).unwrap_or(0), descending),
+            None => return 0,
+        };
+        if *descending { !prefix } else { prefix }
     }
 
     #[inline]

@@ -6,6 +6,7 @@
 
 mod arena;
 mod batch;
+mod copy;
 mod key;
 pub mod list;
 pub mod ops;
@@ -21,6 +22,7 @@ use serde::{Deserialize, Serialize};
 
 pub use arena::Arena;
 pub use batch::{Batch, BatchBuilder};
+pub use copy::prefetch;
 pub use key::{KeyCodec, KeyPart, canonical_bytes};
 pub use rows::{Layout, RowStore, Rows};
 pub use types::{Reads, Type};

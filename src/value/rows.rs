@@ -136,10 +136,33 @@ impl RowStore {
         if rows.stride == width {
             self.words.extend_from_slice(rows.words);
         } else {
-            rows.iter().for_each(|row| self.words.extend_from_slice(&row[..width]));
+            self.words.resize((first + rows.len) * width, 0);
+            rows.copy_to(width, &mut self.words[first * width..], width);
         }
         self.len += rows.len;
         self.adopt(first..self.len);
+    }
+
+    /// Adds the rows that are chosen.
+    pub fn extend_with(&mut self, rows: Rows, chosen: impl Iterator<Item = bool>) {
+        let (first, width, mut positions) = (self.len, self.layout.width, vec![0u32; rows.len + 1]);
+        // Without a branch, which would often be mispredicted.
+        let count = chosen.enumerate().fold(0, |count, (position, is_chosen)| {
+            positions[count] = position as u32;
+            count + usize::from(is_chosen)
+        });
+        if count > 0 {
+            self.len += count;
+            self.words.resize(self.len * width, 0);
+            rows.gather_or(&positions[..count], &rows.get(0)[..width], &mut self.words[first * width..], width);
+            self.adopt(first..self.len);
+        }
+    }
+
+    pub fn replace(&mut self, index: usize, row: &[u64]) {
+        let width = self.layout.width;
+        self.words[index * width..][..width].copy_from_slice(&row[..width]);
+        self.adopt([index]);
     }
 
     /// Takes ownership of what these rows point to.

@@ -140,6 +140,11 @@ impl Type {
         1 + self.children().iter().map(Type::depth).max().unwrap_or(0)
     }
 
+    /// False for the records of an input that is known to be empty.
+    pub fn has_values(&self) -> bool {
+        *self != Type::Never && self.parts().iter().all(Type::has_values)
+    }
+
     pub fn is_number(&self) -> bool {
         matches!(self, Type::Int | Type::Float)
     }
@@ -274,6 +279,11 @@ impl Reads {
             record @ (Type::Tuple(_) | Type::Row(..)) => record.map_leaves(&mut |leaf| self.read_all(leaf)),
             scalar => scalar,
         }
+    }
+
+    /// The type behind `ty`, without a mark.
+    pub fn peek(&self, ty: &Type) -> Type {
+        if let Type::Unread(id) = ty { self.peek(&self.0.borrow()[*id as usize].0) } else { ty.clone() }
     }
 
     pub fn was_read(&self, hidden: &Type) -> bool {

@@ -26,6 +26,39 @@ pub fn of_bytes(bytes: &[u8]) -> [u64; 2] {
     [bytes.as_ptr() as u64, bytes.len() as u64]
 }
 
+/// Up to fifteen bytes and their count, as two words that are equal only for equal texts.
+#[inline(always)]
+pub fn short_text(text: &[u8]) -> Option<[u64; 2]> {
+    const MASKS: [u128; 16] = {
+        let (mut masks, mut len) = ([0; 16], 1);
+        while len < 16 {
+            masks[len] = masks[len - 1] << 8 | 0xFF;
+            len += 1;
+        }
+        masks
+    };
+    let bytes = *MASKS.get(text.len())? & sixteen_bytes(text);
+    Some([bytes as u64, (bytes >> 64) as u64 | (text.len() as u64) << 56])
+}
+
+/// A short text and whatever follows it. A copy of varying length would cost a mispredicted branch.
+#[inline(always)]
+fn sixteen_bytes(text: &[u8]) -> u128 {
+    #[cfg(target_arch = "x86_64")]
+    if !text.is_empty() && text.as_ptr() as usize % 4096 <= 4096 - 16 {
+        let (low, high): (u64, u64);
+        // SAFETY: the bytes lie in the page of the text's first, so they can be read. Rust may not look past the end
+        // of an allocation, but the processor may.
+        unsafe {
+            std::arch::asm!("mov {0}, [{2}]", "mov {1}, [{2} + 8]", out(reg) low, out(reg) high, in(reg) text.as_ptr(), options(pure, readonly, nostack, preserves_flags));
+        }
+        return u128::from(high) << 64 | u128::from(low);
+    }
+    let mut bytes = [0; 16];
+    bytes[..text.len()].copy_from_slice(text);
+    u128::from_le_bytes(bytes)
+}
+
 /// The member that a union holds, and its words. Any other type is returned as it is.
 #[inline]
 pub fn member<'a>(ty: &'a Type, words: &'a [u64]) -> (&'a Type, &'a [u64]) {

@@ -54,6 +54,15 @@ impl Emitter<'_, '_> {
         if let Some(changed) = self.mutator(name, arguments)? {
             return Ok((Val::null(), Some(changed)));
         }
+        if let ("remove", [row @ Val { ty: Type::Row(names, _), .. }, key]) = (name, arguments)
+            && let Some(key) = key.known_text()
+        {
+            let (removed, kept): (Vec<_>, _) =
+                names.iter().cloned().zip(row.parts()).partition(|(name, _)| name == key);
+            let (names, fields): (Vec<_>, Vec<_>) = kept.into_iter().unzip();
+            let rest = Val::record(Some(&Type::Row(names.into(), Default::default())), &fields);
+            return Ok((removed.into_iter().next().map_or_else(Val::null, |(_, field)| field), Some(rest)));
+        }
         if let Some(result) = self.intrinsic(name, arguments)? {
             return Ok((result, None));
         }

@@ -279,6 +279,7 @@ impl Kernel {
         if invocation.downstream_failed || error.cause != Cause::Other {
             return Err(unplaced(error));
         }
+        invocation.flush().map_err(unplaced)?;
         error.row = Some(invocation.row);
         let record = words::read(&self.code.blamed[invocation.failed_stage], &self.failed_record);
         Err(error.at(site.span).because(Cause::Closure).note(format!("on the record {}", excerpt(&record.to_string()))))

@@ -20,7 +20,7 @@ mod operators;
 mod stage;
 
 pub use kernel::{Kernel, NEW_GROUP};
-pub use stage::{Call, Role, Stage, Typing};
+pub use stage::{Call, Role, Stage};
 
 use crate::error::Error;
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::emitter::{Emitter, Handle, Val};
 use super::{Emit, Stop, kernel, reached, unsupported};
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 use crate::function::ir::Kind;
 use crate::function::{Function, failure, interpreter};
 use crate::value::{Reads, Type, Value};
@@ -34,6 +34,8 @@ pub struct Call {
     pub broadcast_sets: Vec<(String, Type)>,
     /// Why the interpreter runs it, if it does.
     pub interpreted: Option<String>,
+    /// Whether several places emit records. Later stages would be inlined at each, so they get a kernel of their own.
+    pub emits_widely: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -61,23 +63,17 @@ pub enum Output<'a> {
     Stages(&'a Type, &'a [Stage]),
 }
 
-pub struct Typing {
-    pub output: Type,
-    /// Whether several places emit records. Later stages would be inlined at each, so they get a kernel of their own.
-    pub emits_widely: bool,
-}
-
 impl Call {
     pub fn new(function: Function, spread: bool) -> Call {
-        Call { function, spread, broadcast_sets: Vec::new(), interpreted: None }
+        Call { function, spread, broadcast_sets: Vec::new(), interpreted: None, emits_widely: false }
     }
 
     fn arity(&self, input: &Type) -> usize {
-        if self.spread { input.parts().len() } else { 1 }
+        if self.spread { input.parts().len().max(2) } else { 1 }
     }
 
     /// Finds the output type, and turns to the interpreter if the compiler cannot.
-    pub fn type_as(&mut self, role: Role, input: &Type, reads: &Reads) -> Result<Typing> {
+    pub fn type_as(&mut self, role: Role, input: &Type, reads: &Reads) -> Result<Type> {
         let (function, arity) = (&self.function, self.arity(input));
         if !function.takes(arity) && !function.takes(arity + 1) {
             let error = format!("this function must take {arity} parameter(s), or one more for the context");
@@ -92,15 +88,18 @@ impl Call {
             emitter.output = Some(Output::Typing);
             let outcome = reached(emitter.call_stage(role, self, &record))?;
             emitted = std::mem::take(&mut emitter.emitted);
-            if outcome.is_none() && self.function.builtin.is_some() && *input != Type::Never {
+            if outcome.is_none() && self.function.builtin.is_some() && input.has_values() {
                 let first = emitter.unit.sites.iter().find_map(|site| site.error.clone());
-                return Err(first.map_or(Stop::Diverged, Stop::Invalid));
+                return Err(first.map_or(Stop::Diverged, |error| Stop::Invalid(error.because(Cause::Closure))));
             }
             emitter.unify(&emitted)?;
             outcome.ok_or(Stop::Diverged)
         });
         match attempt {
-            Ok(_) => Ok(Typing { output: Type::unify_all(&emitted, reads), emits_widely: emitted.len() > 1 }),
+            Ok(_) => {
+                self.emits_widely = emitted.len() > 1;
+                Ok(Type::unify_all(&emitted, reads))
+            }
             Err(Stop::Unsupported(reason)) if self.interpreted.is_none() => {
                 self.interpreted = Some(reason);
                 self.type_as(role, input, reads)
@@ -211,7 +210,7 @@ impl<'a> Emitter<'a, '_> {
     fn invoke(&mut self, call: &'a Call, record: &Val, collects: Option<bool>) -> Emit {
         let function = &call.function;
         self.span = function.span;
-        if record.ty == Type::Never {
+        if !record.ty.has_values() {
             return self.trap("internal error: a record of no type".into());
         }
         self.share(record);

@@ -1,0 +1,184 @@
+//! Plans a graph, submits it, and gathers what comes back. A job whose guessed types were wrong starts over.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use super::Config;
+use super::job_manager::JobManager;
+use super::output::HeldOutput;
+use crate::connector::{Sink, Source};
+use crate::error::{Cause, Error, Result};
+use crate::plan::{Graph, JobGraph, Operator, Settings};
+use crate::runtime::Event;
+use crate::value::{Arena, Batch, Layout, Type, Value, words};
+
+/// However small the budget, `collect` may take this much.
+const MIN_COLLECTED_BYTES: usize = 64 << 20;
+/// About what a field takes as a script's value.
+const BYTES_PER_FIELD: usize = 48;
+
+/// Where a job's text goes.
+pub trait Console: Send + Sync {
+    /// `text` is whole lines.
+    fn write(&self, text: &[u8], to_stderr: bool) -> Result<()>;
+
+    fn write_line(&self, line: &str, to_stderr: bool) -> Result<()> {
+        self.write(format!("{line}\n").as_bytes(), to_stderr)
+    }
+}
+
+/// What can be seen of a job while it runs.
+#[derive(Clone, Default)]
+pub struct Progress {
+    pub counters: BTreeMap<String, i64>,
+    /// What was skipped, replaced or dropped, and how often.
+    pub warnings: BTreeMap<String, u64>,
+}
+
+#[derive(Default)]
+pub struct Outcome {
+    pub count: u64,
+    pub runtime: Duration,
+    /// By subtask.
+    collected: BTreeMap<usize, Vec<Batch>>,
+    collected_type: Option<Type>,
+}
+
+impl Outcome {
+    /// The records that were collected, each as `convert` makes it.
+    pub fn records<T>(&mut self, convert: impl Fn(&Value) -> T) -> Vec<T> {
+        let (ty, mut records, mut buffer) = (self.collected_type.take().unwrap_or(Type::Never), Vec::new(), Vec::new());
+        for batch in std::mem::take(&mut self.collected).into_values().flatten() {
+            let arena = Arena::default();
+            records.extend(
+                batch.to_rows(&Layout::new(&ty), &mut buffer, &arena).iter().map(|row| convert(&words::read(&ty, row))),
+            );
+        }
+        records
+    }
+}
+
+pub struct Client {
+    pub config: Config,
+    pub console: Arc<dyn Console>,
+    job_manager: JobManager,
+}
+
+fn sources(graph: &mut Graph) -> impl Iterator<Item = (&mut Source, crate::error::Span)> {
+    graph.nodes.iter_mut().filter_map(|node| {
+        if let Operator::Source(source) = &mut node.operator { Some((source, node.span)) } else { None }
+    })
+}
+
+impl Client {
+    pub fn local(config: Config, console: Arc<dyn Console>) -> Client {
+        Client { job_manager: JobManager::new(config.clone()), config, console }
+    }
+
+    /// Looks at the graph's sources, and plans it.
+    pub fn plan(&self, graph: &mut Graph, settings: &Settings) -> Result<JobGraph> {
+        sources(graph).try_for_each(|(source, span)| source.prepare().map_err(|error| error.at(span)))?;
+        graph.clone().plan(settings)
+    }
+
+    pub fn check_slots(&self, plan: &JobGraph) -> Result<()> {
+        self.job_manager.check_slots(plan.slots)
+    }
+
+    pub fn run(
+        &self,
+        mut graph: Graph,
+        settings: &Settings,
+        progress: &Mutex<Progress>,
+        is_cancelled: &(dyn Fn() -> bool + Sync),
+    ) -> Result<Outcome> {
+        let (started, mut plan) = (Instant::now(), self.plan(&mut graph, settings));
+        let is_repeatable = !graph.is_stream && sources(&mut graph).all(|(source, _)| source.is_repeatable());
+        loop {
+            let may_rerun = is_repeatable && sources(&mut graph).any(|(source, _)| source.has_guesses());
+            let mut output = None;
+            let error = match plan.and_then(|plan| self.submit(plan, may_rerun, &mut output, progress, is_cancelled)) {
+                Ok(outcome) => return Ok(Outcome { runtime: started.elapsed(), ..outcome }),
+                Err(error) => error,
+            };
+            // A closure, too, may have failed only because of a wrong guess.
+            let suspects_guess = may_rerun && matches!(error.cause, Cause::Misfit | Cause::Closure);
+            let guessing = sources(&mut graph).filter(|(source, _)| source.has_guesses());
+            let settled = guessing.map(|(source, _)| source.settle_guesses(is_cancelled).unwrap_or(false));
+            if !suspects_guess
+                || output.as_ref().is_some_and(HeldOutput::has_released)
+                || settled.filter(|changed| *changed).count() == 0
+            {
+                output.as_mut().map(HeldOutput::release_said).transpose()?;
+                return Err(error);
+            }
+            *progress.lock().expect("not poisoned") = Progress::default();
+            plan = graph.clone().plan(settings);
+        }
+    }
+
+    /// Runs a planned job once.
+    pub fn run_plan(&self, plan: JobGraph) -> Result<Outcome> {
+        self.submit(plan, false, &mut None, &Mutex::default(), &|| false)
+    }
+
+    fn submit<'a>(
+        &'a self,
+        plan: JobGraph,
+        may_rerun: bool,
+        output: &mut Option<HeldOutput<'a>>,
+        progress: &Mutex<Progress>,
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Result<Outcome> {
+        let (mut outcome, mut printers) = (Outcome::default(), Vec::new());
+        for (id, node) in plan.graph.nodes.iter().enumerate() {
+            match node.operator {
+                Operator::Sink(Sink::Print { to_stderr, .. }) => printers.push((id, node.subtasks, to_stderr)),
+                Operator::Sink(Sink::Collect) => outcome.collected_type = Some(node.takes[0].clone()),
+                _ => {}
+            }
+        }
+        let output = output.insert(HeldOutput::new(
+            self.console.as_ref(),
+            self.config.spill_folder.clone(),
+            &printers,
+            may_rerun,
+        ));
+        let (is_stream, limit, mut collected) =
+            (plan.graph.is_stream, plan.settings.memory.max(MIN_COLLECTED_BYTES), 0);
+        let fields = 1 + outcome.collected_type.as_ref().map_or(0, |ty| ty.parts().len());
+        self.job_manager.run(plan, is_cancelled, &mut |event| {
+            let progress = || progress.lock().expect("not poisoned");
+            match event {
+                Event::Printed { sink, text, .. } if is_stream => {
+                    self.console.write(&text, printers.iter().any(|printer| printer.0 == sink && printer.2))?
+                }
+                Event::Printed { sink, subtask, text, is_last } => output.print((sink, subtask), &text, is_last)?,
+                Event::Said { line, to_stderr } => output.say(line, to_stderr)?,
+                Event::Collected { subtask, batch } => {
+                    collected += 2 * batch.bytes() + batch.len * fields * BYTES_PER_FIELD;
+                    if collected > limit {
+                        let error =
+                            Error::new(format!("the collected records do not fit in {} MB of memory", limit >> 20));
+                        return Err(error.note("take fewer with `first`, or write them to a file"));
+                    }
+                    outcome.collected.entry(subtask).or_default().push(batch);
+                }
+                Event::Counted(count) => outcome.count += count,
+                Event::Accumulated(counters) => {
+                    for (name, amount) in counters {
+                        let totals = &mut progress().counters;
+                        let total = totals.get(&name).unwrap_or(&0).checked_add(amount);
+                        totals.insert(name.clone(), total.ok_or_else(|| format!("the counter `{name}` overflows"))?);
+                    }
+                }
+                Event::Warned(warning, count) => *progress().warnings.entry(warning).or_default() += count,
+                Event::Failed(error) => return Err(error),
+            }
+            Ok(())
+        })?;
+        output.release()?;
+        Ok(outcome)
+    }
+}

@@ -1,0 +1,136 @@
+//! Settings, under Flink's keys where Flink has one.
+
+use std::path::{Path, PathBuf};
+
+use serde_norway::Value as Yaml;
+
+use crate::error::{Error, Result};
+use crate::fail;
+use crate::plan::{MAX_PARALLELISM, Settings};
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub parallelism: Option<usize>,
+    /// Unset, a TaskManager has as many slots as jobs need.
+    pub slots: Option<usize>,
+    pub task_managers: usize,
+    pub memory: Option<usize>,
+    pub spill_folder: PathBuf,
+    pub overwrites: bool,
+    pub compiles: bool,
+    pub optimizes: bool,
+    pub chains: bool,
+    pub batch_bytes: usize,
+}
+
+impl Default for Config {
+    fn default() -> Config {
+        Config {
+            parallelism: None,
+            slots: None,
+            task_managers: 1,
+            memory: None,
+            spill_folder: std::env::temp_dir(),
+            overwrites: false,
+            compiles: true,
+            optimizes: true,
+            chains: true,
+            batch_bytes: 64 << 10,
+        }
+    }
+}
+
+fn count(text: &str) -> Result<usize> {
+    let count = text.parse().ok().filter(|count| (1..=MAX_PARALLELISM).contains(count));
+    count.ok_or_else(|| format!("a number from 1 to {MAX_PARALLELISM}").into())
+}
+
+fn flag(text: &str) -> Result<bool> {
+    text.to_lowercase().parse().map_err(|_| "true or false".into())
+}
+
+/// As in Flink, `1m` and `1 MB` are both 2^20 bytes.
+fn size(text: &str) -> Result<usize> {
+    let bytes = parse_size::Config::new().with_binary().parse_size(text).ok().filter(|bytes| *bytes > 0);
+    bytes.map(|bytes| bytes as usize).ok_or_else(|| "a size such as 256m".into())
+}
+
+impl Config {
+    /// Returns whether the key is known.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<bool> {
+        let mut set = |value| {
+            match key {
+                "parallelism.default" => self.parallelism = Some(count(value)?),
+                "taskmanager.numberOfTaskSlots" => self.slots = Some(count(value)?),
+                "local.number-taskmanager" => self.task_managers = count(value)?,
+                "taskmanager.memory.managed.size" => self.memory = Some(size(value)?),
+                "io.tmp.dirs" => self.spill_folder = value.split([',', '|', ':']).next().unwrap_or(value).into(),
+                "fs.overwrite-files" => self.overwrites = flag(value)?,
+                "pipeline.operator-chaining" | "pipeline.operator-chaining.enabled" => self.chains = flag(value)?,
+                "execution.compile" => self.compiles = flag(value)?,
+                "execution.optimize" => self.optimizes = flag(value)?,
+                "execution.batch-size" => self.batch_bytes = size(value)?,
+                _ => return Ok(false),
+            }
+            Ok(true)
+        };
+        set(value.trim()).map_err(|wanted: Error| format!("`{key}` must be {wanted}, not `{value}`").into())
+    }
+
+    /// Reads `flink-conf.yaml` or else `config.yaml`. Keys that only Flink knows are ignored.
+    pub fn load(&mut self, folder: &Path) -> Result<()> {
+        let (flat, nested) = (folder.join("flink-conf.yaml"), folder.join("config.yaml"));
+        let read = |path: &Path| std::fs::read_to_string(path).map_err(|error| Error::io("read", path, error));
+        if flat.exists() {
+            // Despite its name this is not YAML, but one `key: value` on each line.
+            let text = read(&flat)?;
+            let mut pairs = text.lines().filter_map(|line| line.split('#').next()?.split_once(": "));
+            return pairs.try_for_each(|(key, value)| self.set(key.trim(), value).map(drop));
+        }
+        if !nested.exists() {
+            fail!("{} holds neither config.yaml nor flink-conf.yaml", folder.display());
+        }
+        self.set_nested(
+            "",
+            &serde_norway::from_str(&read(&nested)?).map_err(|error| Error::io("read", &nested, error))?,
+        )
+    }
+
+    fn set_nested(&mut self, key: &str, value: &Yaml) -> Result<()> {
+        match value {
+            Yaml::Mapping(entries) => entries.iter().try_for_each(|(name, value)| {
+                self.set_nested(format!("{key}.{}", name.as_str().unwrap_or_default()).trim_start_matches('.'), value)
+            }),
+            Yaml::Sequence(items) => items.iter().take(1).try_for_each(|first| self.set_nested(key, first)),
+            Yaml::String(text) => self.set(key, text).map(drop),
+            Yaml::Number(number) => self.set(key, &number.to_string()).map(drop),
+            Yaml::Bool(flag) => self.set(key, &flag.to_string()).map(drop),
+            Yaml::Null | Yaml::Tagged(_) => Ok(()),
+        }
+    }
+
+    pub fn total_slots(&self) -> Option<usize> {
+        self.slots.map(|slots| slots * self.task_managers)
+    }
+
+    pub fn settings(&self) -> Settings {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let parallelism = self.parallelism.unwrap_or(cores.min(self.total_slots().unwrap_or(cores)));
+        let Config { compiles, optimizes, chains, batch_bytes, .. } = *self;
+        Settings {
+            parallelism,
+            compiles,
+            optimizes,
+            chains,
+            batch_bytes,
+            memory: self.memory.unwrap_or_else(default_memory),
+        }
+    }
+}
+
+/// Half of what the machine or its container has.
+fn default_memory() -> usize {
+    let Ok(mut system) = sysinfo::System::new() else { return 1 << 30 };
+    system.refresh_memory();
+    (system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory) / 2) as usize
+}

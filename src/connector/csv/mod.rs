@@ -1,0 +1,125 @@
+//! CSV, with RFC 4180's quoting. A quote that does not start a field is an ordinary character.
+//!
+//! Invariant: a guessed type never changes a value. A field that does not fit is a [`Cause::Misfit`], after which
+//! [`Csv::settle`] finds the true types.
+//!
+//! [`Cause::Misfit`]: crate::error::Cause::Misfit
+
+mod boundary;
+mod column;
+mod parse;
+mod scan;
+mod sniff;
+mod write;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub use column::Kind;
+pub(super) use write::CsvEncoder;
+
+use self::column::Column;
+use self::scan::Dialect;
+use super::reader::Blocks;
+use super::{Progress, Subtask, TextSource};
+use crate::error::{Error, Result};
+use crate::value::Type;
+
+/// What the user said of a file.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Options {
+    pub field_delimiter: Option<String>,
+    pub line_delimiter: Option<String>,
+    pub comment: Option<String>,
+    pub quote: Option<u8>,
+    pub header: Option<bool>,
+    pub ignore_first_line: bool,
+    pub ignore_invalid_lines: bool,
+    pub include_fields: Option<Vec<bool>>,
+    /// Flink's `types`: the records are tuples.
+    pub types: Option<Vec<Kind>>,
+    /// Flink's `pojo_type`.
+    pub names: Option<Vec<String>>,
+    pub column_types: Vec<(String, Kind)>,
+    pub null_values: Vec<String>,
+}
+
+impl Options {
+    /// Whether fields are taken by position, as in Flink: there is no header, and further fields are ignored.
+    fn is_positional(&self) -> bool {
+        self.types.is_some() || self.names.is_some()
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Csv {
+    pub options: Options,
+    columns: Vec<Column>,
+    layouts: Arc<Vec<FileLayout>>,
+    /// Whether every record has been seen.
+    is_settled: bool,
+}
+
+/// How one file is written.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct FileLayout {
+    dialect: Dialect,
+    /// What comes before the first record.
+    header_bytes: usize,
+    /// How many fields a record has.
+    width: usize,
+    /// Each column's place among those fields, if this file has the column.
+    positions: Vec<Option<usize>>,
+}
+
+impl Csv {
+    pub(super) fn record_type(&self, can_rerun: bool) -> Type {
+        let fields = self.columns.iter().map(|column| column.ty(can_rerun || self.is_settled));
+        match self.options.types.is_some() && self.options.names.is_none() {
+            true => Type::tuple(fields),
+            false => Type::Row(self.columns.iter().map(|column| column.name.clone()).collect(), fields.collect()),
+        }
+    }
+
+    pub(super) fn has_guesses(&self) -> bool {
+        !self.is_settled
+    }
+
+    pub(super) fn header_bytes(&self, file: usize) -> usize {
+        self.layouts[file].header_bytes
+    }
+
+    pub(super) fn can_be_cut(&self) -> bool {
+        let is_plain =
+            |dialect: &Dialect| dialect.field.len() == 1 && dialect.line == "\n" && dialect.comment.is_none();
+        self.layouts.iter().all(|layout| is_plain(&layout.dialect))
+    }
+
+    pub(super) fn settle(&mut self, source: &TextSource, is_cancelled: &(dyn Fn() -> bool + Sync)) -> Result<bool> {
+        let count = std::thread::available_parallelism().map_or(1, usize::from);
+        let survey = |index| {
+            let mut columns = self.columns.clone();
+            for split in source.splits(Subtask { index, count }) {
+                let mut blocks = Blocks::open(source, &split, &(Arc::new(|| ()) as _))?;
+                let mut survey = self.survey(split.file, &mut columns);
+                while blocks.parse_next(&mut survey, &mut |_| Ok(()))? != Progress::Done {
+                    if is_cancelled() {
+                        return Err(Error::cancelled());
+                    }
+                }
+            }
+            Ok(columns)
+        };
+        let surveys = std::thread::scope(|scope| {
+            let threads: Vec<_> = (0..count).map(|index| scope.spawn(move || survey(index))).collect();
+            threads.into_iter().map(|thread| thread.join().map_err(Error::internal)?).collect::<Result<Vec<_>>>()
+        })?;
+        let guessed = self.record_type(true);
+        for columns in surveys {
+            self.columns.iter_mut().zip(columns).for_each(|(column, seen)| column.merge(&seen));
+        }
+        self.is_settled = true;
+        Ok(self.record_type(true) != guessed)
+    }
+}

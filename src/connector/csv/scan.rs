@@ -1,0 +1,186 @@
+//! Finds the delimiters that lie outside quotes, 64 bytes at a time.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use wide::u8x16;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Dialect {
+    pub field: String,
+    pub line: String,
+    pub quote: u8,
+    pub comment: Option<String>,
+}
+
+/// A record, by the positions of its fields in [`Index::ends`].
+pub type Record = Range<usize>;
+
+/// The fields of a text.
+#[derive(Default)]
+pub struct Index {
+    /// Where each field ends, after a first entry that stands for the line end before the text.
+    pub ends: Vec<u32>,
+    /// For each whole record, the position in `ends` of its last field.
+    last_fields: Vec<u32>,
+    /// Whether the text ends inside quotes.
+    pub is_open: bool,
+}
+
+#[inline(always)]
+fn positions(chunk: &[u8; 64], byte: u8) -> u64 {
+    let lanes = chunk.as_chunks::<16>().0.iter().enumerate();
+    lanes.fold(0, |all, (at, lane)| {
+        all | u64::from(u8x16::from_array(*lane).simd_eq(u8x16::splat(byte)).to_bitmask()) << (16 * at)
+    })
+}
+
+#[inline(always)]
+fn take_lowest(bits: &mut u64) -> u32 {
+    let lowest = bits.trailing_zeros();
+    *bits &= bits.wrapping_sub(1);
+    lowest
+}
+
+/// Appends `value` of each set bit. It works in fours, since a loop of varying length would be mispredicted.
+#[inline(always)]
+fn append(out: &mut Vec<u32>, mut bits: u64, value: impl Fn(u32) -> u32) {
+    let len = out.len() + bits.count_ones() as usize;
+    out.reserve(64);
+    for four in out.spare_capacity_mut()[..64].as_chunks_mut::<4>().0 {
+        *four = std::array::from_fn(|_| std::mem::MaybeUninit::new(value(take_lowest(&mut bits))));
+        if bits == 0 {
+            break;
+        }
+    }
+    // SAFETY: an entry was written for each bit.
+    unsafe { out.set_len(len) };
+}
+
+#[multiversion::multiversion(targets("x86_64+avx2+bmi1+bmi2+popcnt"))]
+fn scan(index: &mut Index, dialect: &Dialect, text: &[u8]) {
+    let (field, line) = (dialect.field.as_bytes(), dialect.line.as_bytes());
+    let (chunks, rest) = text.as_chunks::<64>();
+    let mut padded = [0xFF; 64];
+    padded[..rest.len()].copy_from_slice(rest);
+    let (mut is_open, mut closed_at, mut free_from) = (false, usize::MAX, 0);
+    for (number, chunk) in chunks.iter().chain([&padded]).enumerate() {
+        let base = 64 * number;
+        let (mut quoted, mut quotes) = (if is_open { u64::MAX } else { 0 }, positions(chunk, dialect.quote));
+        while quotes != 0 {
+            let bit = take_lowest(&mut quotes);
+            let at = base + bit as usize;
+            if is_open || at.wrapping_sub(1) == closed_at && at > 0 || dialect.starts_field(text, at) {
+                (quoted, is_open, closed_at) = (quoted ^ (u64::MAX << bit), !is_open, at);
+            }
+        }
+        let mut lines = positions(chunk, line[0]) & !quoted;
+        let mut ends = positions(chunk, field[0]) & !quoted | lines;
+        if field.len() + line.len() > 2 {
+            let mut candidates = std::mem::take(&mut ends);
+            lines = 0;
+            while candidates != 0 {
+                let bit = take_lowest(&mut candidates);
+                let at = base + bit as usize;
+                if let Some(found) =
+                    [line, field].into_iter().find(|end| at >= free_from && text[at..].starts_with(end))
+                {
+                    (ends, lines, free_from) =
+                        (ends | 1 << bit, lines | u64::from(found == line) << bit, at + found.len());
+                }
+            }
+        }
+        let first = index.ends.len() as u32;
+        append(&mut index.last_fields, lines, |bit| {
+            first + (ends & 1u64.wrapping_shl(bit).wrapping_sub(1)).count_ones()
+        });
+        append(&mut index.ends, ends, |bit| base as u32 + bit);
+    }
+    index.is_open = is_open;
+}
+
+impl Index {
+    /// `text` starts with a record. If it `is_last`, its last record needs no line end.
+    pub fn build(&mut self, dialect: &Dialect, text: &str, is_last: bool) {
+        self.ends.clear();
+        self.last_fields.clear();
+        self.ends.push((dialect.line.len() as u32).wrapping_neg());
+        scan(self, dialect, text.as_bytes());
+        if is_last && !self.is_open && self.parsed_bytes(dialect) < text.len() {
+            self.last_fields.push(self.ends.len() as u32);
+            self.ends.push(text.len() as u32);
+        }
+    }
+
+    /// How many bytes the whole records take, with the last one's line end.
+    pub fn parsed_bytes(&self, dialect: &Dialect) -> usize {
+        self.start(dialect, self.last_fields.last().map_or(1, |last| *last as usize + 1))
+    }
+
+    #[inline]
+    pub fn records(&self) -> impl Iterator<Item = Record> {
+        self.last_fields.iter().scan(1, |first, last| Some(std::mem::replace(first, *last as usize + 1)..*first))
+    }
+
+    /// Where the record that starts with field `first` starts.
+    #[inline]
+    pub fn start(&self, dialect: &Dialect, first: usize) -> usize {
+        self.ends[first - 1].wrapping_add(dialect.line.len() as u32) as usize
+    }
+
+    /// A record's fields as they are written.
+    pub fn fields<'a>(&'a self, dialect: &'a Dialect, text: &'a str, record: Record) -> impl Iterator<Item = &'a str> {
+        record.clone().map(move |at| self.field(dialect, text, record.start, at - record.start))
+    }
+
+    pub fn field<'a>(&self, dialect: &Dialect, text: &'a str, first: usize, position: usize) -> &'a str {
+        let end = self.ends[first + position] as usize;
+        let start = match position {
+            0 => self.start(dialect, first),
+            _ => self.ends[first + position - 1] as usize + dialect.field.len(),
+        };
+        let is_last = !text[end..].starts_with(&dialect.field);
+        text[start..end].strip_suffix('\r').filter(|_| is_last).unwrap_or(&text[start..end])
+    }
+
+    /// Whether a record is a comment, or has only empty fields.
+    pub fn is_blank(&self, dialect: &Dialect, text: &str, record: Record) -> bool {
+        dialect.is_comment(&text.as_bytes()[self.start(dialect, record.start)..])
+            || self.fields(dialect, text, record).all(|field| field.trim_ascii().is_empty())
+    }
+}
+
+impl Dialect {
+    fn is_comment(&self, line: &[u8]) -> bool {
+        self.comment.as_ref().is_some_and(|prefix| line.starts_with(prefix.as_bytes()))
+    }
+
+    #[inline]
+    fn starts_field(&self, text: &[u8], at: usize) -> bool {
+        let follows = |delimiter: &str| match delimiter.as_bytes() {
+            [byte] => text[at - 1] == *byte,
+            longer => text[..at].ends_with(longer),
+        };
+        let line = || memchr::memmem::rfind(&text[..at], self.line.as_bytes()).map_or(0, |end| end + self.line.len());
+        (at == 0 || follows(&self.field) || follows(&self.line))
+            && (self.comment.is_none() || !self.is_comment(&text[line()..]))
+    }
+
+    /// A field's text, or `None` if it is empty and has no quotes.
+    pub fn unquote<'a>(&self, field: &'a str) -> Option<Cow<'a, str>> {
+        let quote = char::from(self.quote);
+        let Some(mut rest) = field.strip_prefix(quote) else { return (!field.is_empty()).then_some(field.into()) };
+        if let Some(inner) = rest.strip_suffix(quote).filter(|inner| !inner.contains(quote)) {
+            return Some(inner.into());
+        }
+        let mut text = String::with_capacity(rest.len());
+        while let Some((before, after)) = rest.split_once(quote) {
+            text.push_str(before);
+            let Some(after) = after.strip_prefix(quote) else { return Some((text + after).into()) };
+            text.push(quote);
+            rest = after;
+        }
+        Some((text + rest).into())
+    }
+}

@@ -1,0 +1,207 @@
+//! Guesses each file's delimiter, title, header and column types from its start.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::column::{Column, Kind, is_gap};
+use super::scan::{Dialect, Index};
+use super::{Csv, FileLayout, Options};
+use crate::connector::MAX_RECORD_BYTES;
+use crate::connector::files::{InputFile, SAMPLE_BYTES, Sampled};
+use crate::connector::reader::{BYTE_ORDER_MARK, Parser};
+use crate::error::{Error, Result, nearest};
+use crate::fail;
+
+const DELIMITERS: [&str; 4] = [",", ";", "\t", "|"];
+/// How many records decide the delimiter and header.
+const RECORDS: usize = 100;
+/// How many files' samples decide the types.
+const TYPED_FILES: usize = 8;
+
+/// A record of the sample that is not blank.
+struct Line {
+    start: usize,
+    end: usize,
+    fields: Vec<String>,
+}
+
+impl Line {
+    fn filled(&self) -> usize {
+        self.fields.iter().filter(|field| !field.is_empty()).count()
+    }
+}
+
+fn first_lines(dialect: &Dialect, text: &str, is_whole: bool) -> Vec<Line> {
+    let mut index = Index::default();
+    index.build(dialect, text, is_whole);
+    let records = index.records().filter(|record| !index.is_blank(dialect, text, record.clone())).take(RECORDS);
+    let lines = records.map(|record| {
+        let (start, end) = (index.start(dialect, record.start), index.start(dialect, record.end).min(text.len()));
+        let fields = index.fields(dialect, text, record).map(|field| dialect.unquote(field).unwrap_or_default());
+        Line { start, end, fields: fields.map(|field| field.trim().to_owned()).collect() }
+    });
+    lines.collect()
+}
+
+/// The commonest number of fields, and how many lines have it.
+fn usual_width(lines: &[Line]) -> (usize, usize) {
+    let count = |width| lines.iter().filter(|line| line.fields.len() == width).count();
+    let widths = lines.iter().map(|line| (line.fields.len(), count(line.fields.len())));
+    widths.max_by_key(|(width, count)| (*count, *width)).unwrap_or_default()
+}
+
+/// The dialect under which most lines have the same number of fields, more than one if possible.
+fn find_dialect(options: &Options, text: &str, is_whole: bool) -> (Dialect, Vec<Line>) {
+    let ends_in_cr = text.contains('\r') && !text.contains('\n');
+    let line = options.line_delimiter.clone().filter(|line| line != "\r\n");
+    let line = line.unwrap_or_else(|| if ends_in_cr { "\r" } else { "\n" }.into());
+    let candidates = options.field_delimiter.as_deref().map_or(DELIMITERS.to_vec(), |given| vec![given]);
+    let candidates = candidates.into_iter().rev().map(|field| {
+        let (quote, comment) = (options.quote.unwrap_or(b'"'), options.comment.clone());
+        let dialect = Dialect { field: field.into(), line: line.clone(), quote, comment };
+        let lines = first_lines(&dialect, text, is_whole);
+        (dialect, lines)
+    });
+    let score = |(dialect, lines): &(Dialect, Vec<Line>)| match usual_width(lines) {
+        (width @ 2.., count) if 2 * count >= lines.len() => {
+            (count, dialect.field != "," && options.is_positional(), width)
+        }
+        _ => (0, false, 0),
+    };
+    candidates.max_by_key(score).expect("there are candidates")
+}
+
+/// The first line is a header unless, in every column of numbers or booleans, it holds one too.
+fn is_header(lines: &[Line]) -> bool {
+    let Some((first, rest)) = lines.split_first() else { return false };
+    let kind = |text: &str| if is_gap(text) { Kind::Empty } else { Kind::of(text) };
+    let is_typed = |position: &usize| {
+        let below = rest.iter().filter_map(|line| line.fields.get(*position)).map(|text| kind(text));
+        let kinds: Vec<_> = below.filter(|kind| *kind != Kind::Empty).collect();
+        if rest.is_empty() { true } else { !kinds.is_empty() && !kinds.contains(&Kind::Str) }
+    };
+    let above: Vec<_> = (0..first.fields.len()).filter(is_typed).map(|position| &first.fields[position]).collect();
+    let years: Vec<_> =
+        above.iter().map_while(|text| text.parse().ok().filter(|year| (1800..2200).contains(year))).collect();
+    let are_years = years.len() == above.len() && years.len() > 1 && years.is_sorted_by(|a: &i32, b| a < b);
+    let has_names = above.iter().any(|text| kind(text) == Kind::Str);
+    let has_values = above.iter().any(|text| !matches!(kind(text), Kind::Str | Kind::Empty));
+    !has_values || (has_names && !rest.is_empty()) || are_years
+}
+
+/// A repeated or empty name gets its position.
+fn distinct_names(header: &[String]) -> Vec<String> {
+    let mut names = indexmap::IndexSet::new();
+    for (position, name) in header.iter().enumerate() {
+        let mut name = if name.is_empty() { format!("f{position}") } else { name.clone() };
+        while names.contains(&name) {
+            name = format!("{name}_{position}");
+        }
+        names.insert(name);
+    }
+    names.into_iter().collect()
+}
+
+/// A file's layout without its positions, and the name and position of each field that is included.
+fn find_layout(options: &Options, text: &str, is_whole: bool) -> Result<(FileLayout, Vec<(String, usize)>)> {
+    let first_line = text.find(options.line_delimiter.as_deref().unwrap_or("\n"));
+    let line_bytes = options.line_delimiter.as_ref().map_or(1, String::len);
+    let skipped = if options.ignore_first_line { first_line.map_or(text.len(), |end| end + line_bytes) } else { 0 };
+    // The skipped line of a file with names in it is its header.
+    let skipped = if options.is_positional() || options.header.is_some() { skipped } else { 0 };
+    let (dialect, mut lines) = find_dialect(options, &text[skipped..], is_whole);
+    let is_included =
+        |position: &usize| options.include_fields.as_ref().is_none_or(|mask| mask.get(*position) == Some(&true));
+    if options.is_positional() {
+        let count = options.types.as_ref().map_or(0, Vec::len);
+        let names =
+            options.names.clone().unwrap_or_else(|| (0..count).map(|position| format!("f{position}")).collect());
+        let candidates = 0..options.include_fields.as_ref().map_or(names.len(), Vec::len);
+        let positions: Vec<_> = candidates.filter(is_included).collect();
+        if positions.len() != names.len() || options.types.as_ref().is_some_and(|types| types.len() != names.len()) {
+            fail!("`include_fields`, `types` and `pojo_type` must name the same number of fields");
+        }
+        let header = lines.first().filter(|_| options.header == Some(true)).map_or(0, |line| line.end);
+        let width = positions.last().map_or(0, |last| last + 1);
+        let layout = FileLayout { dialect, header_bytes: skipped + header, width, positions: Vec::new() };
+        return Ok((layout, names.into_iter().zip(positions).collect()));
+    }
+    let (width, _) = usual_width(&lines);
+    let is_title = |line: &Line| line.fields.len() < width || (line.filled() == 1 && width > 2);
+    let titles = lines.iter().take_while(|line| is_title(line)).count();
+    // Only a header tells a title from a record with missing fields.
+    if titles < lines.len()
+        && options.header != Some(false)
+        && is_header(&lines[titles..])
+        && lines[titles].filled() > 1
+    {
+        lines.drain(..titles);
+    }
+    let has_header = options.header.unwrap_or_else(|| options.ignore_first_line || is_header(&lines));
+    let (names, header_bytes) = match lines.first() {
+        Some(first) if has_header => (distinct_names(&first.fields), first.end),
+        first => (distinct_names(&vec![String::new(); width]), first.map_or(0, |first| first.start)),
+    };
+    let layout =
+        FileLayout { dialect, header_bytes: skipped + header_bytes, width: names.len(), positions: Vec::new() };
+    Ok((layout, names.into_iter().zip(0..).filter(|(_, position)| is_included(position)).collect()))
+}
+
+/// Text of the same length as `bytes`, so that offsets in one hold in the other.
+fn sample_text(bytes: &[u8]) -> String {
+    bytes.utf8_chunks().flat_map(|chunk| [chunk.valid(), &"???"[..chunk.invalid().len()]]).collect()
+}
+
+impl Csv {
+    pub(in crate::connector) fn sniff(&mut self, files: &[InputFile], sampled: &Sampled) -> Result<()> {
+        let (mut layouts, mut samples, mut indices) = (Vec::new(), Vec::new(), HashMap::new());
+        (self.columns, self.is_settled) = (Vec::new(), files.len() <= TYPED_FILES);
+        for file in files {
+            let sample = |bytes| file.sample(sampled, bytes).map_err(|error| file.failed(error));
+            let (mut bytes, mut is_whole) = sample(SAMPLE_BYTES)?;
+            if !is_whole && !file.is_pipe() && memchr::memchr_iter(b'\n', &bytes).count() < 10 {
+                (bytes, is_whole) = sample(MAX_RECORD_BYTES)?;
+            }
+            let mark = if bytes.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
+            let text = sample_text(&bytes[mark..]);
+            let (mut layout, fields) = find_layout(&self.options, &text, is_whole)?;
+            for (name, position) in fields {
+                let index = *indices.entry(name.clone()).or_insert_with(|| self.add_column(name));
+                layout.positions.resize(layout.positions.len().max(index + 1), None);
+                layout.positions[index] = Some(position);
+            }
+            samples.extend((samples.len() < TYPED_FILES).then(|| (text[layout.header_bytes..].to_owned(), is_whole)));
+            self.is_settled &= is_whole;
+            layout.header_bytes += mark;
+            layouts.push(layout);
+        }
+        layouts.iter_mut().for_each(|layout| layout.positions.resize(self.columns.len(), None));
+        self.layouts = Arc::new(layouts);
+        let mut columns = self.columns.clone();
+        for (file, (text, is_whole)) in samples.iter().enumerate() {
+            // The job reports a quote that is never closed, with its line.
+            _ = self.survey(file, &mut columns).parse(text, *is_whole, &mut |_| Ok(()));
+        }
+        self.is_settled |= self.options.types.is_some();
+        self.columns = columns;
+        match self.options.column_types.iter().find(|(name, _)| !indices.contains_key(name)) {
+            None => Ok(()),
+            Some((name, _)) => {
+                let error = Error::new(format!("`column_types` names `{name}`, but there is no such column"));
+                let hint = nearest(name, indices.keys().map(String::as_str));
+                Err(hint.into_iter().fold(error, |error, hint| error.note(format!("did you mean `{hint}`?"))))
+            }
+        }
+    }
+
+    fn add_column(&mut self, name: String) -> usize {
+        let by_position = self.options.types.as_ref().map(|types| types[self.columns.len()]);
+        let by_name = self.options.column_types.iter().find(|(known, _)| *known == name).map(|(_, kind)| *kind);
+        let mut column = Column::new(name, by_position.or(by_name));
+        column.is_required = by_position.is_some() && self.options.null_values.is_empty();
+        column.keeps_empty_text = self.options.is_positional() && self.options.null_values.is_empty();
+        column.has_nulls = by_position.is_some();
+        self.columns.push(column);
+        self.columns.len() - 1
+    }
+}

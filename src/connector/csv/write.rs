@@ -1,0 +1,98 @@
+//! Records as CSV that reads back equal: null is an empty field, and an empty string is `""`.
+
+use crate::error::Result;
+use crate::fail;
+use crate::value::text::{write_int, write_record};
+use crate::value::{Names, Rows, Type, words};
+
+pub struct CsvEncoder {
+    field: Vec<u8>,
+    line: Vec<u8>,
+    /// The bytes that make a field need quotes.
+    is_special: [bool; 256],
+    wants_header: bool,
+    names: Option<Names>,
+    /// Whether the delimiter could be part of a number.
+    checks_numbers: bool,
+}
+
+impl CsvEncoder {
+    pub fn new(field: &str, line: &str, wants_header: bool) -> CsvEncoder {
+        let special = [b'"', b'\n', b'\r', field.as_bytes()[0], line.as_bytes()[0]];
+        let is_special = std::array::from_fn(|byte| special.contains(&(byte as u8)));
+        let checks_numbers = special.iter().any(|byte| byte.is_ascii_digit() || *byte == b'-');
+        CsvEncoder { field: field.into(), line: line.into(), is_special, wants_header, names: None, checks_numbers }
+    }
+
+    /// Writes the header of rows before the first of them, and checks that later ones match it.
+    pub fn header(&mut self, record: &Type, out: &mut Vec<u8>) -> Result<()> {
+        let Type::Row(names, _) = record else { return Ok(()) };
+        match &self.names {
+            Some(known) if known == names => return Ok(()),
+            Some(known) => fail!("a CSV file has one header, but rows have the fields {known:?} and {names:?}"),
+            None => self.names = Some(names.clone()),
+        }
+        if self.wants_header {
+            for (position, name) in names.iter().enumerate() {
+                let start = out.len();
+                out.extend(name.as_bytes());
+                self.quote(start, out);
+                out.extend(if position + 1 < names.len() { &self.field } else { &self.line });
+            }
+        }
+        Ok(())
+    }
+
+    pub fn encode(&mut self, ty: &Type, rows: Rows, out: &mut Vec<u8>) -> Result<()> {
+        if let Type::Union(_) | Type::Any | Type::List(_) | Type::Map(_) = ty {
+            return rows.iter().try_for_each(|row| self.encode_by_value(ty, row, out));
+        }
+        self.header(ty, out)?;
+        let is_record = matches!(ty, Type::Tuple(_) | Type::Row(..));
+        let fields: Vec<_> = if is_record { ty.offsets().collect() } else { vec![(0, ty)] };
+        for row in rows.iter() {
+            for (position, (at, ty)) in fields.iter().enumerate() {
+                let start = out.len();
+                match words::member(ty, &row[*at..]) {
+                    (Type::Int, value) if !self.checks_numbers => write_int(value[0] as i64, out),
+                    (ty, value)
+                        if *ty == Type::Null || *ty == Type::Any && words::read(ty, value) == Default::default() => {}
+                    (ty, value) => {
+                        write_record(ty, value, out);
+                        self.quote(start, out);
+                    }
+                }
+                match &(if position + 1 < fields.len() { &self.field } else { &self.line })[..] {
+                    [byte] => out.push(*byte),
+                    longer => out.extend(longer),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// For records whose shape only their values tell.
+    fn encode_by_value(&mut self, ty: &Type, row: &[u64], out: &mut Vec<u8>) -> Result<()> {
+        use crate::value::{Arena, Value};
+        let (value, arena, mut row) = (words::read(ty, row), Arena::default(), Vec::new());
+        let value = match value {
+            Value::Map(entries) => Value::Row(entries.keys().cloned().collect(), entries.into_values().collect()),
+            other => other,
+        };
+        let ty =
+            if let Value::Array(items) = &value { Type::tuple(items.iter().map(Type::of)) } else { Type::of(&value) };
+        words::write(&value, &ty, &arena, &mut row)?;
+        self.encode(&ty, Rows::one(&row), out)
+    }
+
+    /// Quotes the field from `start` on, if it needs that.
+    fn quote(&self, start: usize, out: &mut Vec<u8>) {
+        let field = &out[start..];
+        if field.trim_ascii().is_empty() || field.iter().any(|byte| self.is_special[usize::from(*byte)]) {
+            let field = out.split_off(start);
+            out.push(b'"');
+            field.iter().for_each(|byte| out.extend(std::iter::repeat_n(byte, 1 + usize::from(*byte == b'"'))));
+            out.push(b'"');
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Text as one record per line.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use super::reader::{Parser, Placed};
+use super::{Emit, block_rows};
+use crate::value::{Rows, words};
+
+pub struct Lines {
+    /// 0 where nothing reads the text.
+    pub width: usize,
+    pub words: Vec<u64>,
+}
+
+impl Parser for Lines {
+    fn parse(&mut self, text: &str, _: bool, emit: Emit) -> Result<usize, Placed> {
+        let (bytes, mut start) = (text.as_bytes(), 0);
+        let unterminated = bytes.last().is_some_and(|last| *last != b'\n').then_some(bytes.len());
+        let mut ends = memchr::memchr_iter(b'\n', bytes).chain(unterminated);
+        while start < bytes.len() {
+            self.words.clear();
+            for end in ends.by_ref().take(block_rows(2)) {
+                let line = &bytes[std::mem::replace(&mut start, end + 1)..end];
+                self.words.extend(words::of_bytes(line.strip_suffix(b"\r").unwrap_or(line)));
+            }
+            emit(Rows::new(&self.words, self.width, self.words.len() / 2)).map_err(|error| {
+                let offset = error.row.map(|row| self.words[2 * row] as usize - bytes.as_ptr() as usize);
+                (error, offset)
+            })?;
+        }
+        Ok(bytes.len())
+    }
+}
+
+/// Where the first line at or after `offset` starts.
+pub fn line_start(file: &File, offset: u64) -> std::io::Result<u64> {
+    let (mut buffer, Some(mut at)) = ([0; 4096], offset.checked_sub(1)) else { return Ok(0) };
+    loop {
+        let count = file.read_at(&mut buffer, at)?;
+        match memchr::memchr(b'\n', &buffer[..count]) {
+            Some(end) => return Ok(at + end as u64 + 1),
+            None if count == 0 => return Ok(at),
+            None => at += count as u64,
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! Sources, sinks and their formats. A connector is plain data in a plan until a subtask opens it.
+
+pub mod csv;
+mod files;
+mod lines;
+mod live;
+mod reader;
+mod sink;
+mod source;
+mod staging;
+
+pub use live::Waker;
+pub use sink::{Encoder, Encoding, Sink, Target, Writer};
+pub use source::{Format, Origin, Source, Subtask, TextSource};
+pub use staging::Staging;
+
+use crate::error::Result;
+use crate::value::Rows;
+
+/// The longest line or CSV record.
+pub const MAX_RECORD_BYTES: usize = 16 << 20;
+/// Sources hand on about this many words at a time, which stay in the processor's cache.
+const BLOCK_WORDS: usize = 4096;
+
+pub type Emit<'a> = &'a mut dyn FnMut(Rows) -> Result<()>;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Progress {
+    More,
+    /// Nothing has arrived. The waker is called when something does.
+    Waiting,
+    Done,
+}
+
+/// One subtask's share of a source.
+pub trait Reader {
+    /// Emits the next few thousand records.
+    fn read(&mut self, emit: Emit) -> Result<Progress>;
+
+    /// Whether a file is still to come, whose event times may start over.
+    fn has_more_files(&self) -> bool {
+        false
+    }
+
+    /// What was skipped or replaced, and how often.
+    fn warnings(&mut self) -> Vec<(String, u64)> {
+        Vec::new()
+    }
+}
+
+fn block_rows(width: usize) -> usize {
+    (BLOCK_WORDS / width.max(4)).max(16)
+}

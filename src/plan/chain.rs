@@ -1,0 +1,131 @@
+//! Cuts a graph into chains, and places their subtasks in slots.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::{Chaining, Exchange, Graph, Input, Node, Operator, Parallelism, Reading, Settings};
+
+const DEFAULT_GROUP: &str = "default";
+
+/// All that a cluster needs to run a job.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JobGraph {
+    pub graph: Graph,
+    pub vertices: Vec<Vertex>,
+    pub slots: usize,
+    pub settings: Settings,
+}
+
+/// Operators that hand records to each other directly.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Vertex {
+    /// The head first.
+    pub nodes: Vec<usize>,
+    pub subtasks: usize,
+    pub slot_group: String,
+    /// Subtask `i` runs in slot `first_slot + i`.
+    pub first_slot: usize,
+}
+
+impl JobGraph {
+    pub(super) fn new(mut graph: Graph, settings: &Settings) -> JobGraph {
+        let groups = slot_groups(&graph);
+        let (mut vertices, mut vertex_of) = (Vec::<Vertex>::new(), Vec::new());
+        // Whether records take several ways at or before a node: anywhere, and within its chain.
+        let (mut forks, mut forks_in_chain) = (Vec::<bool>::new(), Vec::<bool>::new());
+        for id in 0..graph.nodes.len() {
+            let node = &graph.nodes[id];
+            let has_sides = node.inputs.iter().any(|input| node.operator.is_side_port(input.port));
+            // A chain waits for its side inputs, so it must not be what feeds them.
+            let chained = chainable_input(&graph, node, settings)
+                .filter(|position| groups[node.inputs[*position].from] == groups[id])
+                .filter(|position| !has_sides || !forks_in_chain[node.inputs[*position].from]);
+            let feeder = chained.map(|position| node.inputs[position].from);
+            let is_fork = graph.consumers(id).count() > 1;
+            forks.push(is_fork || node.inputs.iter().any(|input| node.closes_loop(input) || forks[input.from]));
+            forks_in_chain.push(is_fork || feeder.is_some_and(|feeder| forks_in_chain[feeder]));
+            vertex_of.push(feeder.map_or(vertices.len(), |feeder| vertex_of[feeder]));
+            match vertices.get_mut(vertex_of[id]) {
+                Some(vertex) => vertex.nodes.push(id),
+                None => vertices.push(Vertex {
+                    nodes: vec![id],
+                    subtasks: node.subtasks,
+                    slot_group: groups[id].clone(),
+                    first_slot: 0,
+                }),
+            }
+            if let Some(position) = chained {
+                graph.nodes[id].inputs[position].reading.is_chained = true;
+            }
+        }
+        for (id, position) in graph.all_inputs() {
+            let input = &graph.nodes[id].inputs[position];
+            if !input.reading.is_chained {
+                graph.nodes[id].inputs[position].reading =
+                    reading(&graph, &graph.nodes[id], position, forks[input.from]);
+            }
+        }
+        let slots = place(&mut vertices);
+        JobGraph { graph, vertices, slots, settings: settings.clone() }
+    }
+
+    pub fn vertex_of(&self, node: usize) -> usize {
+        self.vertices.iter().position(|vertex| vertex.nodes.contains(&node)).expect("every node is in a chain")
+    }
+}
+
+/// An operator takes its inputs' group if they agree. A step that is part of the next takes that one's.
+fn slot_groups(graph: &Graph) -> Vec<String> {
+    let mut groups: Vec<String> = Vec::new();
+    for (id, node) in graph.nodes.iter().enumerate() {
+        let consumer = graph.consumers(id).next().filter(|_| node.parallelism == Parallelism::OfConsumer);
+        let named = consumer.map_or(node, |(consumer, _)| &graph.nodes[consumer]).slot_group.as_deref();
+        let mut inherited = node.inputs.iter().filter_map(|input| groups.get(input.from));
+        let agreed = inherited.next().filter(|first| inherited.all(|other| other == *first));
+        groups.push(named.or(agreed.map(String::as_str)).unwrap_or(DEFAULT_GROUP).to_owned());
+    }
+    groups
+}
+
+/// The position of the node's one streaming input, if Flink's rules let the two share a chain.
+fn chainable_input(graph: &Graph, node: &Node, settings: &Settings) -> Option<usize> {
+    let mut streaming = node.inputs.iter().enumerate().filter(|(_, input)| !node.operator.is_side_port(input.port));
+    let (position, input) = streaming.next().filter(|_| streaming.next().is_none())?;
+    let feeder = &graph.nodes[input.from];
+    let is_one_operator = node.name.is_empty() && node.parallelism == Parallelism::OfInput
+        || feeder.parallelism == Parallelism::OfConsumer;
+    let is_allowed = settings.chains && node.chaining == Chaining::Allowed && feeder.chaining != Chaining::Disabled;
+    let stays_in_loop = node.in_loop == feeder.in_loop && graph.loop_of(input) == feeder.in_loop;
+    (input.exchange == Exchange::Forward && stays_in_loop && (is_one_operator || is_allowed)).then_some(position)
+}
+
+fn reading(graph: &Graph, node: &Node, position: usize, follows_fork: bool) -> Reading {
+    let input: &Input = &node.inputs[position];
+    let is_side = node.operator.is_side_port(input.port);
+    let turn = if is_side {
+        0
+    } else if graph.is_stream {
+        1
+    } else {
+        1 + position
+    };
+    // Records that come together keep the order of their subtasks.
+    let gathers = node.subtasks == 1 && input.exchange != Exchange::Hash
+        || input.exchange == Exchange::Broadcast && !matches!(node.operator, Operator::Join(_));
+    let in_order = gathers && !graph.is_stream && graph.nodes[input.from].subtasks > 1;
+    Reading { is_chained: false, turn, in_order, spools: in_order || follows_fork || node.in_loop.is_some() }
+}
+
+/// Each group gets as many slots as its highest parallelism. Returns how many that makes.
+fn place(vertices: &mut [Vertex]) -> usize {
+    let mut sizes = IndexMap::<String, usize>::new();
+    for vertex in vertices.iter() {
+        let size = sizes.entry(vertex.slot_group.clone()).or_default();
+        *size = vertex.subtasks.max(*size);
+    }
+    for vertex in vertices {
+        vertex.first_slot =
+            sizes.iter().take_while(|(group, _)| **group != vertex.slot_group).map(|(_, size)| size).sum();
+    }
+    sizes.values().sum()
+}

@@ -1,0 +1,226 @@
+//! Operators and the edges between them.
+
+use serde::{Deserialize, Serialize};
+
+use super::Operator;
+use crate::error::{Error, Result, Span};
+use crate::function::Function;
+use crate::value::Type;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Graph {
+    /// Each comes after its inputs, apart from those that close a loop.
+    pub nodes: Vec<Node>,
+    pub is_stream: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Node {
+    pub operator: Operator,
+    pub inputs: Vec<Input>,
+    /// Empty for a step that the planner added, or that is only part of the next.
+    pub name: String,
+    pub span: Span,
+    pub parallelism: Parallelism,
+    pub slot_group: Option<String>,
+    pub chaining: Chaining,
+    pub uid: Option<String>,
+
+    // What the planner finds out.
+    pub subtasks: usize,
+    pub in_loop: Option<usize>,
+    /// The record type of each port, and of each outlet.
+    pub takes: Vec<Type>,
+    pub gives: Vec<Type>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Parallelism {
+    Environment,
+    OfInput,
+    OfConsumer,
+    Set(usize),
+    /// One, which cannot be raised.
+    Single,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Chaining {
+    Allowed,
+    StartsChain,
+    Disabled,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Input {
+    pub from: usize,
+    pub outlet: usize,
+    pub port: usize,
+    /// With keys, records arrive as `(record, (keys…))`. The first key groups, and any others sort.
+    pub keys: Option<Vec<Function>>,
+    pub exchange: Exchange,
+    pub reading: Reading,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Exchange {
+    /// Forward between equal parallelisms, and otherwise whatever fits.
+    Any,
+    Forward,
+    Rebalance,
+    Rescale,
+    Shuffle,
+    Broadcast,
+    /// To the first subtask.
+    Global,
+    Hash,
+    /// By the keys, each ascending or descending.
+    Range(Vec<bool>),
+    /// Rows are `(record, (subtask))`, and only the record is sent.
+    Custom,
+}
+
+/// How a subtask takes an input. It is decided when the graph is cut into chains.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Reading {
+    pub is_chained: bool,
+    /// It is read once the vertex's inputs of lower turns have ended.
+    pub turn: usize,
+    /// Each sender is read to its end before the next.
+    pub in_order: bool,
+    /// While it waits, it is stored and not held back, since that could hold back what it waits for.
+    pub spools: bool,
+}
+
+impl Input {
+    pub fn new(from: usize) -> Input {
+        Input { from, outlet: 0, port: 0, keys: None, exchange: Exchange::Any, reading: Reading::default() }
+    }
+}
+
+impl Node {
+    pub fn new(operator: Operator, name: &str, parallelism: Parallelism, span: Span) -> Node {
+        Node {
+            operator,
+            inputs: Vec::new(),
+            name: name.into(),
+            span,
+            parallelism,
+            slot_group: None,
+            chaining: Chaining::Allowed,
+            uid: None,
+            subtasks: 1,
+            in_loop: None,
+            takes: Vec::new(),
+            gives: Vec::new(),
+        }
+    }
+
+    pub fn closes_loop(&self, input: &Input) -> bool {
+        matches!(self.operator, Operator::LoopVariable { .. }) && input.port > 0
+    }
+}
+
+impl Graph {
+    /// Each input that reads `node`, with the node that it belongs to.
+    pub fn consumers(&self, node: usize) -> impl Iterator<Item = (usize, &Input)> {
+        let inputs =
+            self.nodes.iter().enumerate().flat_map(|(id, node)| node.inputs.iter().map(move |input| (id, input)));
+        inputs.filter(move |(_, input)| input.from == node)
+    }
+
+    /// The loop whose rounds an input's records belong to.
+    pub fn loop_of(&self, input: &Input) -> Option<usize> {
+        let from = &self.nodes[input.from];
+        from.in_loop.filter(|_| !matches!(from.operator, Operator::LoopVariable { .. }) || input.outlet == 0)
+    }
+
+    /// Adds a step that runs where an input's records come from, and returns it.
+    pub(super) fn tap(&mut self, input: &Input, operator: Operator, span: Span) -> usize {
+        let (subtasks, in_loop) = (self.nodes[input.from].subtasks, self.loop_of(input));
+        let inputs = vec![Input { outlet: input.outlet, ..Input::new(input.from) }];
+        self.nodes.push(Node { inputs, subtasks, in_loop, ..Node::new(operator, "", Parallelism::OfInput, span) });
+        self.nodes.len() - 1
+    }
+
+    /// Puts a step into an input, before its exchange. Call [`Self::tidy`] afterwards.
+    pub(super) fn insert(&mut self, node: usize, position: usize, operator: Operator) -> usize {
+        let step = self.tap(&self.nodes[node].inputs[position].clone(), operator, self.nodes[node].span);
+        let input = &mut self.nodes[node].inputs[position];
+        (input.from, input.outlet) = (step, 0);
+        step
+    }
+
+    /// Every input, as its node and its position there.
+    pub(super) fn all_inputs(&self) -> Vec<(usize, usize)> {
+        let nodes = self.nodes.iter().enumerate();
+        nodes.flat_map(|(id, node)| (0..node.inputs.len()).map(move |position| (id, position))).collect()
+    }
+
+    /// Restores the order of the nodes.
+    pub fn tidy(&mut self) {
+        fn visit(nodes: &[Node], id: usize, order: &mut indexmap::IndexSet<usize>) {
+            if !order.contains(&id) {
+                let inputs = nodes[id].inputs.iter().filter(|input| !nodes[id].closes_loop(input));
+                inputs.for_each(|input| visit(nodes, input.from, order));
+                order.insert(id);
+            }
+        }
+        let mut order = indexmap::IndexSet::new();
+        (0..self.nodes.len()).for_each(|id| visit(&self.nodes, id, &mut order));
+        let mut old: Vec<_> = std::mem::take(&mut self.nodes).into_iter().map(Some).collect();
+        self.nodes = order.iter().filter_map(|id| old[*id].take()).collect();
+        for input in self.nodes.iter_mut().flat_map(|node| &mut node.inputs) {
+            input.from = order.get_index_of(&input.from).expect("every node was visited");
+        }
+    }
+
+    /// A node is in a loop if it depends on the loop's variables. All else runs once, outside.
+    pub(super) fn find_loops(&mut self) -> Result<()> {
+        for id in 0..self.nodes.len() {
+            let node = &self.nodes[id];
+            let entering = node.inputs.iter().filter(|input| !node.closes_loop(input));
+            let mut loops: Vec<_> = entering.filter_map(|input| self.loop_of(input)).collect();
+            loops.dedup();
+            self.nodes[id].in_loop = match (&node.operator, &loops[..]) {
+                (Operator::LoopVariable { id, .. }, []) if node.inputs.iter().any(|input| input.port > 0) => Some(*id),
+                (Operator::LoopVariable { .. }, []) | (Operator::Sink(_), [_, ..]) => {
+                    return Err(Error::new("a data set of a loop's step cannot be used outside the step").at(node.span));
+                }
+                (Operator::LoopVariable { .. }, _) | (_, [_, _, ..]) => {
+                    return Err(Error::new("loops cannot be nested").at(node.span));
+                }
+                (_, loops) => loops.first().copied(),
+            };
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_uids(&self) -> Result<()> {
+        let mut seen = std::collections::HashSet::new();
+        match self
+            .nodes
+            .iter()
+            .find_map(|node| node.uid.as_ref().filter(|uid| !seen.insert(*uid)).map(|uid| (uid, node.span)))
+        {
+            Some((uid, span)) => Err(Error::new(format!("two operators have the uid `{uid}`")).at(span)),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn resolve_parallelism(&mut self, environment: usize) {
+        for id in 0..self.nodes.len() {
+            let mut node = id;
+            while self.nodes[node].parallelism == Parallelism::OfConsumer {
+                node = self.consumers(node).next().expect("it is part of the next operator").0;
+            }
+            let main_inputs = self.nodes[id].inputs.iter().filter(|input| input.port == 0);
+            self.nodes[id].subtasks = match self.nodes[node].parallelism {
+                Parallelism::Set(subtasks) => subtasks,
+                Parallelism::Single => 1,
+                Parallelism::OfInput => main_inputs.map(|input| self.nodes[input.from].subtasks).max().unwrap_or(1),
+                _ => environment,
+            };
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! The passes that every plan needs, which spell out what its inputs only describe.
+
+use super::{Exchange, Graph, Input, Operator};
+use crate::connector::{Encoding, Sink};
+use crate::error::{Error, Result};
+use crate::function::compile::Call;
+use crate::value::{Type, Value};
+
+/// How many records, from all subtasks together, decide where ranges begin.
+const SAMPLES: usize = 8192;
+
+pub fn add_keys(graph: &mut Graph) {
+    for (id, position) in graph.all_inputs() {
+        let (subtasks, input) = (graph.nodes[id].subtasks, &mut graph.nodes[id].inputs[position]);
+        // A partitioner is told how many subtasks there are, and its answer is not delivered.
+        let partitioner = input.keys.take_if(|_| input.exchange == Exchange::Custom);
+        let partitioner = partitioner.map(|keys| vec![keys[0].with_argument(Value::Int(subtasks as i64))]);
+        if let Some(keys) = partitioner.or(input.keys.clone()) {
+            graph.insert(id, position, Operator::Key(keys.into_iter().map(|key| Call::new(key, false)).collect()));
+        }
+    }
+    graph.tidy();
+}
+
+/// Ranges are cut by each subtask's first records, so the rest need not wait. A poor cut costs time, never order.
+pub fn sample_ranges(graph: &mut Graph) {
+    for (id, position) in graph.all_inputs() {
+        let (input, count, span) =
+            (graph.nodes[id].inputs[position].clone(), graph.nodes[id].subtasks, graph.nodes[id].span);
+        let Exchange::Range(descending) = input.exchange.clone() else { continue };
+        graph.nodes[id].inputs[position].exchange = if count == 1 { Exchange::Global } else { Exchange::Custom };
+        if count > 1 {
+            let samples = graph.tap(&input, Operator::Limit(SAMPLES.div_ceil(graph.nodes[input.from].subtasks)), span);
+            let ranges = graph.insert(id, position, Operator::Ranges { descending, count });
+            graph.nodes[ranges].inputs.push(Input { port: 1, exchange: Exchange::Broadcast, ..Input::new(samples) });
+        }
+    }
+    graph.tidy();
+}
+
+/// The type in which an input's records reach its node.
+pub fn delivered<'a>(graph: &'a Graph, input: &Input) -> &'a Type {
+    let sent = &graph.nodes[input.from].gives[input.outlet];
+    if input.exchange == Exchange::Custom { &sent.parts()[0] } else { sent }
+}
+
+/// Widens records before their exchange, so that equal keys of different types go the same way.
+pub fn add_casts(graph: &mut Graph) {
+    for (id, position) in graph.all_inputs() {
+        let input = &graph.nodes[id].inputs[position];
+        let (wanted, sent) =
+            (graph.nodes[id].takes[input.port].clone(), graph.nodes[input.from].gives[input.outlet].clone());
+        let wanted =
+            if input.exchange == Exchange::Custom { Type::tuple([wanted, Type::tuple([Type::Int])]) } else { wanted };
+        if sent != wanted {
+            let cast = graph.insert(id, position, Operator::Cast(wanted.clone()));
+            (graph.nodes[cast].takes, graph.nodes[cast].gives) = (vec![sent], vec![wanted]);
+        }
+    }
+    graph.tidy();
+}
+
+pub fn settle_exchanges(graph: &mut Graph) -> Result<()> {
+    for node in &mut graph.nodes {
+        // One file has one writer, unless its parts can be joined afterwards without a second header.
+        if let Operator::Sink(Sink::File { target, encoding }) = &node.operator {
+            let has_known_shape =
+                node.takes[0].members().len() == 1 && !matches!(node.takes[0], Type::Any | Type::Map(_));
+            if target.is_one_file && (graph.is_stream || !has_known_shape && !matches!(encoding, Encoding::Text)) {
+                node.subtasks = 1;
+            }
+        }
+    }
+    for (id, position) in graph.all_inputs() {
+        let (node, input) = (&graph.nodes[id], &graph.nodes[id].inputs[position]);
+        let (senders, receivers) = (graph.nodes[input.from].subtasks, node.subtasks);
+        graph.nodes[id].inputs[position].exchange = match &input.exchange {
+            Exchange::Any if senders == receivers => Exchange::Forward,
+            Exchange::Any => Exchange::Rebalance,
+            Exchange::Forward if senders != receivers => {
+                let message = format!("`forward` needs equal parallelisms, but they are {senders} and {receivers}");
+                return Err(Error::new(message).at(node.span).note("use `rebalance` or `rescale`"));
+            }
+            Exchange::Custom => Exchange::Custom,
+            _ if senders == 1 && receivers == 1 && !graph.is_stream => Exchange::Forward,
+            other => other.clone(),
+        };
+    }
+    Ok(())
+}

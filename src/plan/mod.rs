@@ -1,0 +1,65 @@
+//! Plans, as plain data: a [`Graph`] of what the script asked for becomes a [`JobGraph`] that workers can run.
+//!
+//! `benv` and `senv` build the same kind of graph. This module knows neither the prompt nor timely.
+
+mod chain;
+mod explain;
+mod graph;
+mod lower;
+mod operator;
+mod optimize;
+mod reshape;
+mod typing;
+
+use serde::{Deserialize, Serialize};
+
+pub use chain::{JobGraph, Vertex};
+pub use graph::{Chaining, Exchange, Graph, Input, Node, Parallelism, Reading};
+pub use operator::{Build, Fold, Join, JoinKind, Operator};
+pub use reshape::Reshape;
+
+use crate::error::Result;
+
+/// The most subtasks that an operator may have.
+pub const MAX_PARALLELISM: usize = 1024;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Settings {
+    pub parallelism: usize,
+    pub compiles: bool,
+    pub optimizes: bool,
+    pub chains: bool,
+    /// For all of a job's tables and buffers together.
+    pub memory: usize,
+    /// About how much one batch holds.
+    pub batch_bytes: usize,
+}
+
+impl Graph {
+    /// Turns the graph into a job. Its sources must be prepared.
+    pub fn plan(mut self, settings: &Settings) -> Result<JobGraph> {
+        self.check_uids()?;
+        self.find_loops()?;
+        self.resolve_parallelism(settings.parallelism);
+        if settings.optimizes {
+            optimize::push_filters_down(&mut self);
+            optimize::choose_join_sides(&mut self, settings.memory);
+            optimize::update_solutions_in_place(&mut self);
+        }
+        lower::add_keys(&mut self);
+        if settings.optimizes {
+            optimize::keep_only_the_top(&mut self);
+            optimize::combine_before_exchanges(&mut self);
+        }
+        lower::sample_ranges(&mut self);
+        self.find_loops()?;
+        typing::assign_types(&mut self, settings)?;
+        lower::add_casts(&mut self);
+        if settings.optimizes {
+            optimize::reuse_partitioning(&mut self);
+        }
+        lower::settle_exchanges(&mut self)?;
+        self.find_loops()?;
+        Ok(JobGraph::new(self, settings))
+    }
+}

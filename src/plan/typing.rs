@@ -1,0 +1,222 @@
+//! Gives every port and outlet its type, and drops the fields that nothing reads.
+//!
+//! Sources and keys hide the fields that are not known to be read. A pass over the plan marks those that it had to
+//! look at, and passes are repeated until one finds no more, and no loop's type has widened.
+
+use std::collections::HashSet;
+
+use super::lower::delivered;
+use super::{Exchange, Fold, Graph, Join, Node, Operator, Settings};
+use crate::connector::Sink;
+use crate::error::{Cause, Error, Result};
+use crate::function::compile::{Call, Role};
+use crate::value::{Reads, Type};
+
+/// A type that nests deeper is growing with each round or record, and becomes `any`.
+const MAX_GROWING_DEPTH: usize = 8;
+
+struct Pass<'a> {
+    reads: Reads,
+    /// Fields by their node and position.
+    known_read: &'a HashSet<(usize, usize)>,
+    hidden: Vec<((usize, usize), Type)>,
+    drops_fields: bool,
+}
+
+pub fn assign_types(graph: &mut Graph, settings: &Settings) -> Result<()> {
+    if !settings.compiles {
+        let calls = graph.nodes.iter_mut().flat_map(|node| node.operator.calls_mut());
+        calls.for_each(|call| call.interpreted = Some("`execution.compile` is false".into()));
+    }
+    let (mut known_read, mut fed_back) = (HashSet::new(), vec![Type::Never; graph.nodes.len()]);
+    let can_rerun = can_rerun(graph);
+    loop {
+        let mut pass = Pass {
+            reads: Reads::default(),
+            known_read: &known_read,
+            hidden: Vec::new(),
+            drops_fields: settings.optimizes,
+        };
+        for id in 0..graph.nodes.len() {
+            let node = &graph.nodes[id];
+            let mut takes = vec![Type::Never; node.inputs.iter().map(|input| input.port + 1).max().unwrap_or(0)];
+            for input in node.inputs.iter().filter(|input| !node.closes_loop(input)) {
+                takes[input.port] = takes[input.port].unify(delivered(graph, input), &pass.reads);
+            }
+            let node = &mut graph.nodes[id];
+            node.takes = takes;
+            node.gives = pass.outlets(id, node, &fed_back[id], can_rerun[id]).map_err(|error| error.at(node.span))?;
+        }
+        let mut has_widened = false;
+        for (id, position) in graph.all_inputs() {
+            let (node, input) = (&graph.nodes[id], &graph.nodes[id].inputs[position]);
+            let (ty, port) = (delivered(graph, input).clone(), input.port);
+            if node.closes_loop(input) && port == 1 {
+                let wider = bounded(node.takes[0].unify(&pass.reads.read_all(&ty), &pass.reads));
+                has_widened |= wider != node.takes[0];
+                fed_back[id] = wider;
+            } else if node.closes_loop(input) {
+                graph.nodes[id].takes[port] = ty;
+            }
+        }
+        let newly_read = pass.hidden.iter().filter(|(_, hidden)| pass.reads.was_read(hidden)).map(|(field, _)| *field);
+        let newly_read: Vec<_> = newly_read.collect();
+        if newly_read.is_empty() && !has_widened {
+            return Ok(());
+        }
+        known_read.extend(newly_read);
+    }
+}
+
+fn bounded(ty: Type) -> Type {
+    if ty.depth() > MAX_GROWING_DEPTH { Type::Any } else { ty }
+}
+
+/// For each node, whether the job could start over at any of its records without the user seeing it twice.
+fn can_rerun(graph: &Graph) -> Vec<bool> {
+    let is_repeatable = |node: &Node| !matches!(&node.operator, Operator::Source(source) if !source.is_repeatable());
+    let mut can_rerun = vec![!graph.is_stream && graph.nodes.iter().all(is_repeatable); graph.nodes.len()];
+    for (id, node) in graph.nodes.iter().enumerate().rev() {
+        let waits_for_all = matches!(
+            node.operator,
+            Operator::Reduce { fold: Fold::Whole, .. } | Operator::Group { .. } | Operator::Sort { .. }
+        ) && node.inputs.iter().all(|input| input.exchange != Exchange::Any);
+        let prints = matches!(node.operator, Operator::Sink(Sink::Print { .. }) | Operator::Call(Role::Consume, _));
+        if prints || !can_rerun[id] && !waits_for_all {
+            node.inputs.iter().for_each(|input| can_rerun[input.from] = false);
+        }
+    }
+    can_rerun
+}
+
+/// The record and the keys of a keyed row.
+fn halves(keyed: &Type) -> (Type, Type) {
+    (keyed.parts()[0].clone(), keyed.parts()[1].clone())
+}
+
+impl Pass<'_> {
+    fn hide_unread(&mut self, node: usize, record: &Type) -> Type {
+        let mut position = 0;
+        record.map_leaves(&mut |leaf| {
+            position += 1;
+            if !self.drops_fields || self.known_read.contains(&(node, position)) || leaf.width() == 0 {
+                return leaf.clone();
+            }
+            self.hidden.push(((node, position), self.reads.hide(leaf)));
+            self.hidden[self.hidden.len() - 1].1.clone()
+        })
+    }
+
+    /// May widen what the node takes.
+    fn outlets(&mut self, id: usize, node: &mut Node, fed_back: &Type, can_rerun: bool) -> Result<Vec<Type>> {
+        let Node { operator, takes, inputs, span, .. } = node;
+        let input = takes.first().cloned().unwrap_or(Type::Never);
+        Ok(vec![match operator {
+            Operator::Source(source) => self.hide_unread(id, &source.record_type(can_rerun)),
+            Operator::Sink(Sink::Count | Sink::Discard) => input,
+            Operator::Sink(_) => self.reads.read_all(&input),
+            Operator::Pass if inputs[0].keys.is_some() => halves(&input).0,
+            Operator::Pass | Operator::Limit(_) | Operator::Sort { is_partial: true, .. } => input,
+            Operator::Sort { .. } => halves(&input).0,
+            Operator::Call(role, call) => {
+                call.broadcast_sets.iter_mut().zip(&takes[1..]).for_each(|(set, ty)| set.1 = ty.clone());
+                call.type_as(*role, &input, &self.reads)?
+            }
+            Operator::TryMap(call) => return Ok(vec![call.type_as(Role::Map, &input, &self.reads)?, input]),
+            Operator::Reshape(reshape, call) => {
+                let input = if matches!(input, Type::Unread(_)) { self.reads.read(&input) } else { input };
+                let revealed = |side: &Type| {
+                    if self.reads.peek(side).contains(&|ty| matches!(ty, Type::Row(..) | Type::Any)) {
+                        self.reads.read(side)
+                    } else {
+                        side.clone()
+                    }
+                };
+                let shape = if let Type::Tuple(sides) = &input {
+                    Type::tuple(sides.iter().map(revealed))
+                } else {
+                    input.clone()
+                };
+                call.insert(reshape.call(&shape, *span)?).type_as(Role::Map, &input, &self.reads)?
+            }
+            Operator::Key(keys) => {
+                let keys =
+                    keys.iter_mut().map(|key| Ok(self.reads.read_all(&key.type_as(Role::Map, &input, &self.reads)?)));
+                let keys = Type::tuple(keys.collect::<Result<Vec<_>>>()?);
+                Type::tuple([self.hide_unread(id, &input), keys])
+            }
+            Operator::Cast(declared) => {
+                self.reads.read_all(&input);
+                declared.clone()
+            }
+            Operator::Reduce { reducer, fold, .. } => {
+                let (record, keys) = halves(&input);
+                let state = self.state_of(reducer, record)?;
+                takes[0] = Type::tuple([state.clone(), keys]);
+                if *fold == Fold::Partial { takes[0].clone() } else { state }
+            }
+            Operator::Group { .. } if takes.len() == 1 => Type::list(halves(&input).0),
+            Operator::Group { .. } => Type::tuple(self.match_keys(takes)?.map(Type::list)),
+            Operator::Join(join) => self.joined(join, takes)?,
+            Operator::Ranges { .. } => Type::tuple([input, Type::tuple([Type::Int])]),
+            Operator::Tally => Type::tuple([Type::Int, Type::Int]),
+            Operator::Index => Type::tuple([Type::Int, input]),
+            Operator::LoopVariable { .. } => {
+                let ty = self.reads.read_all(&input).unify(fed_back, &self.reads);
+                takes[..2].fill(ty.clone());
+                return Ok(vec![if inputs[0].keys.is_some() { halves(&ty).0 } else { ty }; 2]);
+            }
+        }])
+    }
+
+    /// The narrowest type that holds the records, and all that the reducer makes of them.
+    fn state_of(&self, reducer: &mut Call, mut state: Type) -> Result<Type> {
+        loop {
+            let result = reducer.type_as(Role::Map, &Type::tuple([state.clone(), state.clone()]), &self.reads)?;
+            let wider = state.unify(&result, &self.reads);
+            if wider == state {
+                return Ok(state);
+            }
+            state = bounded(wider);
+        }
+    }
+
+    /// Gives two keyed ports the same type of key. Returns their records' types.
+    fn match_keys(&self, takes: &mut [Type]) -> Result<[Type; 2]> {
+        let [(left, left_keys), (right, right_keys)] = [halves(&takes[0]), halves(&takes[1])];
+        if let (Some(a), Some(b)) = (left_keys.parts().first(), right_keys.parts().first()) {
+            if !can_equal(a, b) {
+                let error =
+                    Error::new(format!("a key of type {a} never equals one of type {b}")).because(Cause::Closure);
+                return Err(error.note("convert one side, as in `|r| r.id.to_string()` or `|r| parse_int(r.id)`"));
+            }
+            let key = a.unify(b, &self.reads);
+            for (port, record, keys) in [(0, &left, &left_keys), (1, &right, &right_keys)] {
+                let keys = std::iter::once(key.clone()).chain(keys.parts()[1..].iter().cloned());
+                takes[port] = Type::tuple([record.clone(), Type::tuple(keys)]);
+            }
+        }
+        Ok([left, right])
+    }
+
+    fn joined(&self, join: &Join, takes: &mut [Type]) -> Result<Type> {
+        let mut sides = self.match_keys(takes)?;
+        for port in (0..2).filter(|port| join.kind.preserves(1 - port)) {
+            sides[port] = sides[port].unify(&Type::Null, &self.reads);
+            takes[port] = Type::tuple([sides[port].clone(), halves(&takes[port]).1]);
+        }
+        Ok(if join.kind.is_filter() { sides[0].clone() } else { Type::tuple(sides) })
+    }
+}
+
+fn can_equal(a: &Type, b: &Type) -> bool {
+    let values = |ty: &Type| ty.members().iter().filter(|member| **member != Type::Null).cloned().collect::<Vec<_>>();
+    let is_text = |ty: &Type| matches!(ty, Type::Str | Type::Char);
+    let pair = |a: &Type, b: &Type| match (a, b) {
+        (Type::Any, _) | (_, Type::Any) => true,
+        (Type::Tuple(a), Type::Tuple(b)) => a.len() == b.len() && a.iter().zip(b.iter()).all(|(a, b)| can_equal(a, b)),
+        _ => a.kind() == b.kind() || a.is_number() && b.is_number() || is_text(a) && is_text(b),
+    };
+    let (a, b) = (values(a), values(b));
+    a.is_empty() || b.is_empty() || a.iter().any(|a| b.iter().any(|b| pair(a, b)))
+}

@@ -1,0 +1,207 @@
+//! Operators, and the tree of them that one subtask runs.
+
+use crate::connector::Progress;
+use crate::error::{Result, Span};
+use crate::value::Rows;
+
+/// Operators work on this many rows at a time.
+pub const SLICE: usize = 1024;
+
+pub trait Operator {
+    /// Side ports are read to their end before the main one.
+    fn push(&mut self, port: usize, rows: Rows, out: &mut Output) -> Result<()>;
+
+    /// Called once all inputs have ended, until it is done. Each call emits a bounded part of what is left.
+    fn produce(&mut self, _out: &mut Output) -> Result<Progress> {
+        Ok(Progress::Done)
+    }
+
+    /// Whether more input would change nothing.
+    fn is_satisfied(&self) -> bool {
+        false
+    }
+
+    /// Prepares for a loop's next round.
+    fn restart(&mut self) {}
+
+    /// Whether what it has produced was its loop's result.
+    fn has_left_loop(&self) -> bool {
+        false
+    }
+
+    /// Event time has reached `watermark`.
+    fn watermark(&mut self, watermark: i64, out: &mut Output) -> Result<()> {
+        out.watermark(watermark)
+    }
+
+    /// The input has fallen silent, and is not to hold back event time.
+    fn idle(&mut self, out: &mut Output) -> Result<()> {
+        out.idle()
+    }
+
+    /// The clock reads `now`, in epoch milliseconds. Returns when to call again.
+    fn tick(&mut self, _now: i64, _out: &mut Output) -> Result<Option<i64>> {
+        Ok(None)
+    }
+
+    /// Hands on what it has gathered, since no more may come for a while.
+    fn flush(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Receiving,
+    Producing,
+    Done,
+}
+
+pub struct Stage {
+    operator: Box<dyn Operator>,
+    span: Span,
+    /// Whether it must see all of its input, even if nothing wants its output.
+    has_effects: bool,
+    phase: Phase,
+    pub followers: Vec<Follower>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Follower {
+    pub outlet: usize,
+    /// How many stages lie between the two.
+    pub distance: usize,
+    pub port: usize,
+}
+
+impl Stage {
+    pub fn new(operator: Box<dyn Operator>, span: Span, has_effects: bool) -> Stage {
+        Stage { operator, span, has_effects, phase: Phase::Receiving, followers: Vec::new() }
+    }
+}
+
+/// Where an operator's records go.
+pub struct Output<'a> {
+    followers: &'a [Follower],
+    later: &'a mut [Stage],
+}
+
+/// Calls the first of `stages`.
+fn call<T>(stages: &mut [Stage], action: impl FnOnce(&mut dyn Operator, &mut Output) -> Result<T>) -> Result<T> {
+    let (Stage { operator, followers, span, .. }, later) = stages.split_first_mut().expect("a stage");
+    action(operator.as_mut(), &mut Output { followers, later }).map_err(|error| error.at(*span))
+}
+
+/// As [`call`], unless the stage takes no more input.
+fn deliver(stages: &mut [Stage], action: impl FnOnce(&mut dyn Operator, &mut Output) -> Result<()>) -> Result<()> {
+    if stages[0].phase == Phase::Receiving { call(stages, action) } else { Ok(()) }
+}
+
+impl Output<'_> {
+    pub fn push(&mut self, rows: Rows) -> Result<()> {
+        self.push_to(0, rows)
+    }
+
+    pub fn push_to(&mut self, outlet: usize, rows: Rows) -> Result<()> {
+        let mut followers = self.followers.iter().filter(|follower| follower.outlet == outlet && rows.len > 0);
+        followers.try_for_each(|next| {
+            deliver(&mut self.later[next.distance..], |operator, out| operator.push(next.port, rows, out))
+        })
+    }
+
+    pub fn watermark(&mut self, watermark: i64) -> Result<()> {
+        let mut followers = self.followers.iter();
+        followers.try_for_each(|next| {
+            deliver(&mut self.later[next.distance..], |operator, out| operator.watermark(watermark, out))
+        })
+    }
+
+    pub fn idle(&mut self) -> Result<()> {
+        self.followers
+            .iter()
+            .try_for_each(|next| deliver(&mut self.later[next.distance..], |operator, out| operator.idle(out)))
+    }
+}
+
+/// Each stage comes before its followers.
+pub struct Chain {
+    pub stages: Vec<Stage>,
+}
+
+impl Chain {
+    pub fn deliver(
+        &mut self,
+        stage: usize,
+        action: impl FnOnce(&mut dyn Operator, &mut Output) -> Result<()>,
+    ) -> Result<()> {
+        deliver(&mut self.stages[stage..], action)
+    }
+
+    /// Says that a stage's input has ended.
+    pub fn end(&mut self, stage: usize) {
+        if self.stages[stage].phase == Phase::Receiving {
+            self.stages[stage].phase = Phase::Producing;
+        }
+    }
+
+    /// Stops the stages that want nothing more, and those that only feed them.
+    pub fn stop_unwanted(&mut self) {
+        for index in (0..self.stages.len()).rev() {
+            let Stage { operator, followers, has_effects, .. } = &self.stages[index];
+            let is_unwanted = |next: &Follower| self.stages[index + 1 + next.distance].phase != Phase::Receiving;
+            if !has_effects && !followers.is_empty() && followers.iter().all(is_unwanted) {
+                self.stages[index].phase = Phase::Done;
+            } else if operator.is_satisfied() {
+                self.end(index);
+            }
+        }
+    }
+
+    /// Lets the last stage that has something left to emit do some of it. Returns `None` if there is none.
+    pub fn produce(&mut self) -> Result<Option<Progress>> {
+        let Some(index) = self.stages.iter().rposition(|stage| stage.phase == Phase::Producing) else {
+            return Ok(None);
+        };
+        let progress = call(&mut self.stages[index..], |operator, out| operator.produce(out))?;
+        if progress == Progress::Done && !self.has_left_loop() {
+            self.stages[index].phase = Phase::Done;
+            self.stages[index].followers.clone().iter().for_each(|next| self.end(index + 1 + next.distance));
+        }
+        Ok(Some(progress))
+    }
+
+    /// Returns the earliest time at which a stage wants the next tick.
+    pub fn tick(&mut self, now: i64) -> Result<Option<i64>> {
+        let mut earliest = None;
+        for index in 0..self.stages.len() {
+            if self.stages[index].phase == Phase::Receiving {
+                let wanted = call(&mut self.stages[index..], |operator, out| operator.tick(now, out))?;
+                earliest = earliest.into_iter().chain(wanted).min();
+            }
+        }
+        Ok(earliest)
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        (0..self.stages.len()).try_for_each(|stage| self.deliver(stage, |operator, _| operator.flush()))
+    }
+
+    pub fn wants_input(&self, stage: usize) -> bool {
+        self.stages[stage].phase == Phase::Receiving
+    }
+
+    pub fn has_left_loop(&self) -> bool {
+        self.stages[0].operator.has_left_loop()
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.stages.iter().all(|stage| stage.phase == Phase::Done)
+    }
+
+    pub fn restart(&mut self) {
+        for stage in &mut self.stages {
+            stage.phase = Phase::Receiving;
+            stage.operator.restart();
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Per-record operators, run as one kernel.
+
+use std::sync::Arc;
+
+use crate::connector::Progress;
+use crate::error::Result;
+use crate::function::Context;
+use crate::function::compile::{Call, Kernel, Role, Stage};
+use crate::plan::{self, Node};
+use crate::runtime::chain::{Operator, Output, SLICE};
+use crate::runtime::context::{Site, Task};
+use crate::value::list::List;
+use crate::value::{RowStore, Rows, Type};
+
+/// A kernel's temporary strings and lists should stay within the processor's cache.
+const ARENA_BYTES: usize = 256 << 10;
+
+/// The node as a step of a kernel, if it can be one.
+pub fn stage(node: &Node) -> Option<Stage> {
+    let output = node.gives[0].clone();
+    match &node.operator {
+        plan::Operator::Call(role, call) => Some(Stage::Call { role: *role, call: call.clone(), output }),
+        plan::Operator::Reshape(_, call) => Some(Stage::Call { role: Role::Map, call: call.clone()?, output }),
+        plan::Operator::Key(keys) => Some(Stage::Key { keys: keys.clone(), output }),
+        plan::Operator::Cast(_) => Some(Stage::Cast(output)),
+        _ => None,
+    }
+}
+
+/// Runs a kernel on as many rows at a time as keep its arena small, and empties the arena in between.
+pub struct Pacer {
+    pub cx: Context,
+    slice: usize,
+}
+
+impl Pacer {
+    pub fn new(site: &Site) -> Pacer {
+        Pacer { cx: site.context(), slice: 1 }
+    }
+
+    pub fn run(&mut self, rows: Rows, mut run: impl FnMut(&Context, Rows) -> Result<()>) -> Result<()> {
+        let mut start = 0;
+        while start < rows.len {
+            let slice = rows.slice(start, self.slice);
+            run(&self.cx, slice).map_err(|mut error| {
+                error.row = error.row.map(|row| start + row);
+                error
+            })?;
+            start += slice.len;
+            let fitting = ARENA_BYTES * slice.len / self.cx.arena.used().max(1);
+            self.slice = fitting.min(4 * self.slice).clamp(1, SLICE);
+            self.cx.arena.reset();
+        }
+        Ok(())
+    }
+}
+
+pub struct Fused {
+    kernel: Kernel,
+    pacer: Pacer,
+    broadcast_sets: Vec<(String, Type, RowStore)>,
+    memory_limit: usize,
+}
+
+impl Fused {
+    pub fn new(id: usize, nodes: &[&Node], site: &Site) -> Result<Fused> {
+        let stages = || nodes.iter().filter_map(|node| stage(node)).collect::<Vec<_>>();
+        let kernel = site
+            .task
+            .job
+            .kernel(id, 0, || Kernel::fuse(&nodes[0].takes[0], &stages(), &nodes[nodes.len() - 1].gives[0]))?;
+        let sets = nodes[0].operator.calls().into_iter().flat_map(|call| &call.broadcast_sets);
+        let broadcast_sets = sets.map(|(name, ty)| (name.clone(), Type::list(ty.clone()), RowStore::new(ty))).collect();
+        Ok(Fused { kernel, pacer: Pacer::new(site), broadcast_sets, memory_limit: site.memory.group_limit() })
+    }
+}
+
+impl Operator for Fused {
+    fn push(&mut self, port: usize, rows: Rows, out: &mut Output) -> Result<()> {
+        if port > 0 {
+            let (name, _, store) = &mut self.broadcast_sets[port - 1];
+            store.extend(rows);
+            if store.bytes() > self.memory_limit {
+                return Err(super::spilling::too_large(&format!("the broadcast set `{name}`"), self.memory_limit));
+            }
+            return Ok(());
+        }
+        if self.pacer.cx.broadcast_sets.len() < self.broadcast_sets.len() {
+            let lists = self
+                .broadcast_sets
+                .iter()
+                .map(|(name, ty, store)| (name.clone(), ty.clone(), List::fixed(&store.words, store.len).to_words()));
+            self.pacer.cx.broadcast_sets = lists.collect();
+        }
+        self.pacer.run(rows, |cx, rows| self.kernel.run(cx, rows, &mut |rows| out.push(rows)))
+    }
+
+    fn restart(&mut self) {
+        self.pacer.cx.forget_broadcast_sets();
+        self.broadcast_sets.iter_mut().for_each(|(.., store)| store.clear());
+    }
+}
+
+/// A `map` that passes over the records on which it fails. Outlet 1 gives those.
+pub struct TryMap {
+    kernel: Kernel,
+    pacer: Pacer,
+    task: Arc<Task>,
+    skipped: u64,
+    warning: String,
+}
+
+impl TryMap {
+    pub fn new(id: usize, node: &Node, call: &Call, site: &Site) -> Result<TryMap> {
+        let stage = Stage::Call { role: Role::Map, call: call.clone(), output: node.gives[0].clone() };
+        let kernel = site.task.job.kernel(id, 0, || Kernel::fuse(&node.takes[0], &[stage], &node.gives[0]))?;
+        let warning = format!("record(s) failed in `{}` and were skipped", node.name);
+        Ok(TryMap { kernel, pacer: Pacer::new(site), task: site.task.clone(), skipped: 0, warning })
+    }
+}
+
+impl Operator for TryMap {
+    fn push(&mut self, _: usize, rows: Rows, out: &mut Output) -> Result<()> {
+        self.pacer.run(rows, |cx, mut rows| {
+            while let Err(error) = self.kernel.run(cx, rows, &mut |rows| out.push(rows)) {
+                let row = error.row.ok_or(error)?;
+                self.skipped += 1;
+                out.push_to(1, rows.slice(row, 1))?;
+                rows = rows.slice(row + 1, rows.len);
+            }
+            Ok(())
+        })
+    }
+
+    fn produce(&mut self, _: &mut Output) -> Result<Progress> {
+        self.flush().map(|()| Progress::Done)
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.task.warn(&self.warning, &mut self.skipped)
+    }
+}

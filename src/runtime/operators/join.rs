@@ -1,0 +1,198 @@
+//! A hash join. It holds the build side, and pairs the probe side's records as they pass, in their order.
+
+use std::sync::Arc;
+
+use super::group::{Arranged, Side};
+use super::spilling::Table;
+use crate::connector::Progress;
+use crate::error::Result;
+use crate::function::compile::NEW_GROUP;
+use crate::plan::{self, Build, JoinKind};
+use crate::runtime::chain::{Operator, Output, SLICE};
+use crate::runtime::context::{Site, Task};
+use crate::runtime::keys::{KeyTable, MISSING};
+use crate::value::{Arena, KeyCodec, Rows, Type, Value, words};
+
+pub struct Join {
+    plan: plan::Join,
+    keys: KeyTable,
+    build: Side,
+    /// Once the build side has ended, unless its keys are all different, so that it is in their order already.
+    arranged: Option<Arranged>,
+    is_sealed: bool,
+    /// For each key, whether it has met a probe.
+    matched: Vec<bool>,
+    next_unmatched: usize,
+    codecs: Vec<KeyCodec>,
+    pairs: Pairs,
+    numbers: Vec<u64>,
+    task: Arc<Task>,
+}
+
+/// Matches that wait to be copied out: for each port, the row of each.
+struct Pairs {
+    rows: [Vec<u32>; 2],
+    widths: [usize; 2],
+    /// The null record of each port that can be missing.
+    nulls: [Vec<u64>; 2],
+    _constants: Arena,
+    words: Vec<u64>,
+}
+
+impl Pairs {
+    const NULL: u32 = u32::MAX;
+
+    fn emit(&mut self, sides: [Rows; 2], out: &mut Output) -> Result<()> {
+        let (len, width) = (self.rows[0].len(), self.widths[0] + self.widths[1]);
+        self.words.resize(self.words.len().max(len * width), 0);
+        for (port, at) in [(0, 0), (1, self.widths[0])].into_iter().filter(|_| len > 0) {
+            sides[port].gather_or(&self.rows[port], &self.nulls[port], &mut self.words[at..], width);
+            self.rows[port].clear();
+        }
+        out.push(Rows::new(&self.words, width, len))
+    }
+}
+
+impl Join {
+    pub fn new(plan: &plan::Join, ports: &[Type], site: &Site) -> Join {
+        let records = [0, 1].map(|port| &ports[port].parts()[0]);
+        let widths = [records[0].width(), if plan.kind.is_filter() { 0 } else { records[1].width() }];
+        let constants = Arena::default();
+        let nulls = [0, 1].map(|port| {
+            let mut null = Vec::new();
+            _ = words::write(&Value::Null, records[port], &constants, &mut null);
+            null.resize(widths[port], 0);
+            null
+        });
+        let codecs: Vec<_> = ports.iter().map(|keyed| KeyCodec::new(keyed, 0..1)).collect();
+        Join {
+            plan: plan.clone(),
+            keys: KeyTable::new(codecs[plan.build_port].clone(), site.memory.budget),
+            build: Side::new(&ports[plan.build_port]),
+            arranged: None,
+            is_sealed: false,
+            matched: Vec::new(),
+            next_unmatched: 0,
+            codecs,
+            pairs: Pairs { rows: Default::default(), widths, nulls, _constants: constants, words: Vec::new() },
+            numbers: Vec::new(),
+            task: site.task.clone(),
+        }
+    }
+
+    /// Each row replaces the one with its key.
+    fn update(&mut self, rows: Rows) {
+        let store = &mut self.build.store;
+        self.keys.read_as(&self.codecs[self.plan.build_port]);
+        self.keys.add(rows, &mut self.numbers);
+        for (row, number) in rows.iter().zip(&self.numbers) {
+            if number & NEW_GROUP != 0 { store.push(row) } else { store.replace(*number as usize, row) }
+        }
+    }
+
+    fn seal(&mut self) {
+        if !std::mem::replace(&mut self.is_sealed, true) {
+            let has_repeats = self.build.store.len > self.keys.len;
+            self.arranged = has_repeats.then(|| self.build.arrange(self.keys.len, None));
+        }
+        if self.plan.kind.preserves(self.plan.build_port) {
+            self.matched.resize(self.keys.len, false);
+        }
+    }
+
+    /// Pairs each of `probes` with the records of its key's number.
+    fn pair(&mut self, probes: Rows, probe_of: impl Fn(usize) -> u32, out: &mut Output) -> Result<()> {
+        let Join { plan: plan::Join { kind, build_port, .. }, build, arranged, pairs, numbers, task, .. } = self;
+        let (probe_port, starts) = (1 - *build_port, arranged.as_ref().map(|arranged| &arranged.starts[..]));
+        let mut sides = [probes; 2];
+        sides[*build_port] = match &*arranged {
+            Some(Arranged { words, starts }) => Rows::new(words, build.record_width, starts[starts.len() - 1] as usize),
+            None => build.store.rows(),
+        };
+        let keeps_unmatched = kind.preserves(probe_port) || *kind == JoinKind::Anti;
+        for (row, number) in numbers.iter().enumerate() {
+            let matches = match (*number, starts) {
+                (MISSING, _) if keeps_unmatched => Pairs::NULL as usize..Pairs::NULL as usize + 1,
+                (MISSING, _) => continue,
+                _ if *kind == JoinKind::Anti => continue,
+                (number, Some(starts)) if !kind.is_filter() => {
+                    starts[number as usize] as usize..starts[number as usize + 1] as usize
+                }
+                (number, _) => number as usize..number as usize + 1,
+            };
+            for other in matches {
+                pairs.rows[probe_port].push(probe_of(row));
+                pairs.rows[*build_port].push(other as u32);
+                if pairs.rows[0].len() == SLICE {
+                    task.carry_on()?;
+                    pairs.emit(sides, out)?;
+                }
+            }
+        }
+        pairs.emit(sides, out)
+    }
+}
+
+impl Operator for Join {
+    fn push(&mut self, port: usize, rows: Rows, out: &mut Output) -> Result<()> {
+        if port == self.plan.build_port {
+            match self.plan.build {
+                Build::Updated => self.update(rows),
+                _ => self.build.add(rows, &mut self.keys),
+            }
+            return Ok(());
+        }
+        self.seal();
+        self.keys.read_as(&self.codecs[port]);
+        for rows in rows.chunks(SLICE) {
+            self.keys.find(rows, &mut self.numbers);
+            if self.codecs[port].may_be_null() {
+                let with_null =
+                    self.numbers.iter_mut().zip(rows.iter()).filter(|(_, row)| self.codecs[port].has_null(row));
+                with_null.for_each(|(number, _)| *number = MISSING);
+            }
+            if !self.matched.is_empty() {
+                self.numbers
+                    .iter()
+                    .filter(|number| **number != MISSING)
+                    .for_each(|number| self.matched[*number as usize] = true);
+            }
+            self.pair(rows, |row| row as u32, out)?;
+        }
+        Ok(())
+    }
+
+    fn produce(&mut self, out: &mut Output) -> Result<Progress> {
+        self.seal();
+        let keys = self.next_unmatched..self.matched.len().min(self.next_unmatched + SLICE);
+        self.next_unmatched = keys.end;
+        self.numbers = keys.clone().filter(|key| !self.matched[*key]).map(|key| key as u64).collect();
+        self.pair(Rows::new(&[], 0, 0), |_| Pairs::NULL, out)?;
+        Ok(if keys.is_empty() { Progress::Done } else { Progress::More })
+    }
+
+    fn restart(&mut self) {
+        (self.matched, self.next_unmatched) = (Vec::new(), 0);
+    }
+}
+
+impl Table for Join {
+    fn bytes(&self) -> usize {
+        self.keys.bytes() + self.build.bytes()
+    }
+
+    fn held(&self, _: usize) -> Rows<'_> {
+        self.build.store.rows()
+    }
+
+    fn holds(&self, port: usize) -> bool {
+        port == self.plan.build_port
+    }
+
+    fn clear(&mut self) {
+        self.keys.clear();
+        self.build.clear();
+        (self.arranged, self.is_sealed) = (None, false);
+        self.restart();
+    }
+}

@@ -1,0 +1,68 @@
+//! A loop's variable. It holds each round's records until the round has ended, then starts another or leaves.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use crate::connector::Progress;
+use crate::error::Result;
+use crate::plan::Node;
+use crate::runtime::chain::{Operator, Output};
+use crate::runtime::context::Site;
+use crate::runtime::memory::{Kept, Spool, Unpacker};
+use crate::value::Rows;
+
+pub struct LoopVariable {
+    spool: Spool,
+    sending: VecDeque<Rc<Kept>>,
+    unpacker: Unpacker,
+    rounds_left: usize,
+    is_first_round: bool,
+    has_criterion: bool,
+    criterion_holds: bool,
+    gives_all: bool,
+    has_left: bool,
+}
+
+impl LoopVariable {
+    pub fn new(node: &Node, rounds: usize, gives_all: bool, site: &Site) -> LoopVariable {
+        LoopVariable {
+            spool: Spool::new(&node.takes[0], &site.memory, false),
+            sending: VecDeque::new(),
+            unpacker: Unpacker::new(&node.takes[0]),
+            rounds_left: rounds,
+            is_first_round: true,
+            has_criterion: node.takes.len() > 2,
+            criterion_holds: false,
+            gives_all,
+            has_left: false,
+        }
+    }
+}
+
+impl Operator for LoopVariable {
+    fn push(&mut self, port: usize, rows: Rows, _: &mut Output) -> Result<()> {
+        self.criterion_holds |= port == 2;
+        // A step's result that does not depend on the loop is there before the first round has run.
+        if port == usize::from(!self.is_first_round) { self.spool.extend(rows.iter()) } else { Ok(()) }
+    }
+
+    fn produce(&mut self, out: &mut Output) -> Result<Progress> {
+        let leaves = self.rounds_left == 0 || self.has_criterion && !self.criterion_holds && !self.is_first_round;
+        self.sending.extend(self.spool.batches()?.drain(..));
+        let Some(batch) = self.sending.pop_front() else {
+            self.has_left = leaves;
+            return Ok(Progress::Done);
+        };
+        let rows = self.unpacker.unpack(batch.load()?);
+        let mut outlets = [!leaves, leaves || self.gives_all].into_iter().enumerate().filter(|(_, is_used)| *is_used);
+        outlets.try_for_each(|(outlet, _)| out.push_to(outlet, rows)).map(|()| Progress::More)
+    }
+
+    fn restart(&mut self) {
+        (self.rounds_left, self.is_first_round, self.criterion_holds) = (self.rounds_left - 1, false, false);
+    }
+
+    fn has_left_loop(&self) -> bool {
+        self.has_left
+    }
+}

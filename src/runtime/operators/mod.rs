@@ -1,0 +1,64 @@
+//! The operators, each built from its node of the plan.
+
+mod fused;
+mod group;
+mod join;
+mod loops;
+mod order;
+mod positions;
+mod reduce;
+mod sink;
+mod sort;
+mod source;
+mod spilling;
+
+pub use fused::stage;
+
+use self::spilling::Spilling;
+use super::chain::Operator;
+use super::context::Site;
+use crate::error::Result;
+use crate::plan::{self, Build, Fold, Node};
+
+/// `nodes` are several only where they fuse into one kernel. `id` is the first one's.
+pub fn build(id: usize, nodes: &[&Node], site: &Site) -> Result<Box<dyn Operator>> {
+    use plan::Operator::*;
+    let node = nodes[0];
+    Ok(match &node.operator {
+        Call(..) | Reshape(..) | Key(_) | Cast(_) => Box::new(fused::Fused::new(id, nodes, site)?),
+        Source(source) => Box::new(source::Source::new(source, &node.gives[0], site)),
+        Sink(sink) => sink::build(id, sink, &node.takes[0], site)?,
+        Pass => Box::new(positions::Limit::new(usize::MAX)),
+        Limit(count) => Box::new(positions::Limit::new(*count)),
+        Tally => Box::new(positions::Tally::new(site)),
+        Index => Box::new(positions::Index::new(&node.takes[0], site)),
+        TryMap(call) => Box::new(fused::TryMap::new(id, node, call, site)?),
+        Reduce { reducer, fold: Fold::Rolling, .. } => {
+            Box::new(reduce::Rolling::new(id, &node.takes[0], reducer, site)?)
+        }
+        Reduce { reducer, fold, .. } => {
+            let reduce = reduce::Reduce::new(id, &node.takes[0], reducer, site)?;
+            match fold {
+                Fold::Partial => Box::new(reduce::Combine::new(reduce, site)),
+                _ => Box::new(Spilling::new(reduce, node, vec![0], (*fold == Fold::Lasting).then_some(0), site)),
+            }
+        }
+        Group { orders, gives_empty } => {
+            let group = group::Group::new(&node.takes, orders, *gives_empty, site);
+            Box::new(Spilling::new(group, node, (0..orders.len()).collect(), None, site))
+        }
+        Join(join) => {
+            let (ports, lasting) = (vec![join.build_port, 1 - join.build_port], join.build != Build::EachRound);
+            Box::new(Spilling::new(
+                join::Join::new(join, &node.takes, site),
+                node,
+                ports,
+                lasting.then_some(join.build_port),
+                site,
+            ))
+        }
+        Sort { descending, limit, .. } => Box::new(sort::Sort::new(&node.takes[0], descending, *limit, site)),
+        Ranges { descending, count } => Box::new(sort::Ranges::new(&node.takes[0], descending, *count)),
+        LoopVariable { rounds, gives_all, .. } => Box::new(loops::LoopVariable::new(node, *rounds, *gives_all, site)),
+    })
+}

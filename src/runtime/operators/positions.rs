@@ -1,0 +1,89 @@
+//! Operators that only count their way through records.
+
+use crate::connector::Progress;
+use crate::error::Result;
+use crate::runtime::chain::{Operator, Output};
+use crate::runtime::context::Site;
+use crate::value::{Rows, Type};
+
+pub struct Limit {
+    count: usize,
+    left: usize,
+}
+
+impl Limit {
+    pub fn new(count: usize) -> Limit {
+        Limit { count, left: count }
+    }
+}
+
+impl Operator for Limit {
+    fn push(&mut self, _: usize, rows: Rows, out: &mut Output) -> Result<()> {
+        let rows = rows.slice(0, self.left);
+        self.left -= rows.len;
+        out.push(rows)
+    }
+
+    fn is_satisfied(&self) -> bool {
+        self.left == 0
+    }
+
+    fn restart(&mut self) {
+        self.left = self.count;
+    }
+}
+
+pub struct Tally {
+    subtask: u64,
+    count: u64,
+}
+
+impl Tally {
+    pub fn new(site: &Site) -> Tally {
+        Tally { subtask: site.task.subtask.index as u64, count: 0 }
+    }
+}
+
+impl Operator for Tally {
+    fn push(&mut self, _: usize, rows: Rows, _: &mut Output) -> Result<()> {
+        self.count += rows.len as u64;
+        Ok(())
+    }
+
+    fn produce(&mut self, out: &mut Output) -> Result<Progress> {
+        out.push(Rows::one(&[self.subtask, std::mem::take(&mut self.count)])).map(|()| Progress::Done)
+    }
+}
+
+pub struct Index {
+    subtask: u64,
+    next: u64,
+    width: usize,
+    words: Vec<u64>,
+}
+
+impl Index {
+    pub fn new(record: &Type, site: &Site) -> Index {
+        Index { subtask: site.task.subtask.index as u64, next: 0, width: record.width(), words: Vec::new() }
+    }
+}
+
+impl Operator for Index {
+    fn push(&mut self, port: usize, rows: Rows, out: &mut Output) -> Result<()> {
+        if port == 1 {
+            self.next += rows.iter().filter(|tally| tally[0] < self.subtask).map(|tally| tally[1]).sum::<u64>();
+            return Ok(());
+        }
+        self.words.clear();
+        for row in rows.iter() {
+            self.words.push(self.next);
+            self.words.extend(&row[..self.width]);
+            self.next += 1;
+        }
+        out.push(Rows::new(&self.words, self.width + 1, rows.len))
+    }
+
+    fn restart(&mut self) {
+        self.next = 0;
+    }
+}

@@ -1,0 +1,199 @@
+//! Folds each key's records into one. It holds one record per key, and emits when its input ends.
+
+use super::fused::Pacer;
+use super::spilling::Table;
+use crate::connector::Progress;
+use crate::error::Result;
+use crate::function::compile::{Call, Kernel, NEW_GROUP};
+use crate::runtime::chain::{Operator, Output, SLICE};
+use crate::runtime::context::Site;
+use crate::runtime::keys::KeyTable;
+use crate::runtime::memory::Reservation;
+use crate::value::{KeyCodec, RowStore, Rows, Type};
+
+/// A keyed row for each key, which kernels change in place.
+pub struct States {
+    pub keys: KeyTable,
+    pub store: RowStore,
+    /// Each row's key, for the last slice.
+    pub numbers: Vec<u64>,
+    /// How much the arena held when it held nothing stale.
+    live_bytes: usize,
+}
+
+impl States {
+    pub fn new(keyed: &Type, memory: usize) -> States {
+        let keys = KeyTable::new(KeyCodec::new(keyed, 0..1), memory);
+        States { keys, store: RowStore::new(keyed), numbers: Vec::new(), live_bytes: 0 }
+    }
+
+    /// Numbers the rows. A key's first row becomes its state.
+    pub fn add(&mut self, rows: Rows) {
+        self.keys.add(rows, &mut self.numbers);
+        if self.keys.len > self.store.len {
+            self.store.extend_with(rows, self.numbers.iter().map(|number| number & NEW_GROUP != 0));
+        }
+    }
+
+    /// Takes ownership of what the last slice's states now point to.
+    pub fn adopt(&mut self) {
+        self.numbers.iter_mut().for_each(|number| *number &= !NEW_GROUP);
+        self.numbers.sort_unstable();
+        self.numbers.dedup();
+        self.store.adopt(self.numbers.iter().map(|number| *number as usize));
+        if self.store.arena.used() > 2 * self.live_bytes + (1 << 20) + 8 * self.store.words.len() {
+            self.store.compact();
+            self.live_bytes = self.store.arena.used();
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.keys.bytes() + self.store.bytes()
+    }
+
+    pub fn clear(&mut self) {
+        self.keys.clear();
+        self.store.clear();
+        self.live_bytes = 0;
+    }
+}
+
+/// A reducer, and what it needs to run.
+pub struct Folder {
+    kernel: Kernel,
+    pacer: Pacer,
+}
+
+impl Folder {
+    pub fn new(id: usize, keyed: &Type, reducer: &Call, rolling: bool, site: &Site) -> Result<Folder> {
+        let kernel =
+            site.task.job.kernel(id, 0, || Kernel::fold(&keyed.parts()[0], keyed.width(), reducer, rolling))?;
+        Ok(Folder { kernel, pacer: Pacer::new(site) })
+    }
+
+    pub fn fold(&mut self, states: &mut States, rows: Rows, emit: &mut dyn FnMut(Rows) -> Result<()>) -> Result<()> {
+        self.pacer.run(rows, |cx, rows| {
+            states.add(rows);
+            self.kernel.run_fold(cx, rows, &states.numbers, &mut states.store.words, emit)?;
+            if self.kernel.moves_pointers() {
+                states.adopt();
+            }
+            Ok(())
+        })
+    }
+}
+
+pub struct Reduce {
+    states: States,
+    folder: Folder,
+    emitted: usize,
+}
+
+impl Reduce {
+    pub fn new(id: usize, keyed: &Type, reducer: &Call, site: &Site) -> Result<Reduce> {
+        let (states, folder) = (States::new(keyed, site.memory.budget), Folder::new(id, keyed, reducer, false, site)?);
+        Ok(Reduce { states, folder, emitted: 0 })
+    }
+}
+
+impl Operator for Reduce {
+    fn push(&mut self, _: usize, rows: Rows, _: &mut Output) -> Result<()> {
+        self.folder.fold(&mut self.states, rows, &mut |_| Ok(()))
+    }
+
+    fn produce(&mut self, out: &mut Output) -> Result<Progress> {
+        let rows = self.states.store.rows().slice(self.emitted, 8 * SLICE);
+        self.emitted += rows.len;
+        rows.chunks(SLICE).try_for_each(|rows| out.push(rows))?;
+        Ok(if rows.len == 0 { Progress::Done } else { Progress::More })
+    }
+
+    fn restart(&mut self) {
+        self.emitted = 0;
+    }
+}
+
+impl Table for Reduce {
+    fn bytes(&self) -> usize {
+        self.states.bytes()
+    }
+
+    fn held(&self, _: usize) -> Rows<'_> {
+        self.states.store.rows()
+    }
+
+    fn clear(&mut self) {
+        self.states.clear();
+        self.emitted = 0;
+    }
+}
+
+/// A reduce before an exchange. It hands on what it has when that grows large, and stops once it no longer shrinks.
+pub struct Combine {
+    reduce: Reduce,
+    reservation: Reservation,
+    rows_seen: usize,
+    is_bypassed: bool,
+}
+
+impl Combine {
+    /// It is judged once it has this many keys, and emptied at this many.
+    const JUDGED_KEYS: usize = 1 << 17;
+    const MAX_KEYS: usize = 1 << 20;
+
+    pub fn new(reduce: Reduce, site: &Site) -> Combine {
+        Combine { reduce, reservation: site.memory.reserve(), rows_seen: 0, is_bypassed: false }
+    }
+
+    fn clear(&mut self) {
+        self.reduce.clear();
+        self.reservation.resize(0);
+        self.rows_seen = 0;
+    }
+}
+
+impl Operator for Combine {
+    fn push(&mut self, port: usize, rows: Rows, out: &mut Output) -> Result<()> {
+        if self.is_bypassed {
+            return out.push(rows);
+        }
+        self.reduce.push(port, rows, out)?;
+        self.rows_seen += rows.len;
+        let keys = self.reduce.states.keys.len;
+        let is_full = !self.reservation.resize(self.reduce.bytes()) || keys >= Self::MAX_KEYS;
+        self.is_bypassed = (is_full || keys >= Self::JUDGED_KEYS) && 4 * keys > 3 * self.rows_seen;
+        if is_full || self.is_bypassed {
+            while self.produce(out)? == Progress::More {}
+        }
+        Ok(())
+    }
+
+    fn produce(&mut self, out: &mut Output) -> Result<Progress> {
+        let progress = self.reduce.produce(out)?;
+        if progress == Progress::Done {
+            self.clear();
+        }
+        Ok(progress)
+    }
+}
+
+/// A reduce on a stream. It gives the key's state after each record.
+pub struct Rolling {
+    states: States,
+    folder: Folder,
+}
+
+impl Rolling {
+    pub fn new(id: usize, keyed: &Type, reducer: &Call, site: &Site) -> Result<Rolling> {
+        Ok(Rolling {
+            states: States::new(keyed, site.memory.budget),
+            folder: Folder::new(id, keyed, reducer, true, site)?,
+        })
+    }
+}
+
+impl Operator for Rolling {
+    fn push(&mut self, _: usize, rows: Rows, out: &mut Output) -> Result<()> {
+        self.folder.fold(&mut self.states, rows, &mut |rows| out.push(rows))
+    }
+}

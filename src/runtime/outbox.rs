@@ -1,0 +1,212 @@
+//! The sending end of an exchange. It deals rows out to one lane per receiver, and sends what it has credit for.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::chain::{Operator, Output};
+use super::context::Site;
+use super::memory::{Kept, Memory};
+use super::packet::{Credit, Header, Mark, Packet};
+use crate::connector::Progress;
+use crate::error::Result;
+use crate::fail;
+use crate::plan::Exchange;
+use crate::value::{BatchBuilder, KeyCodec, Layout, Rows, Type};
+
+/// A sender may have this many batches' worth of bytes unread, over all of its lanes.
+const WINDOW_BATCHES: usize = 32;
+
+/// The receivers that a sender has lanes to.
+pub fn receivers(exchange: &Exchange, sender: usize, senders: usize, receivers: usize) -> Range<usize> {
+    match exchange {
+        Exchange::Forward => sender..sender + 1,
+        Exchange::Rescale => {
+            let first = sender * receivers / senders;
+            first..((sender + 1) * receivers / senders).max(first + 1)
+        }
+        _ => 0..receivers,
+    }
+}
+
+struct Lane {
+    slot: usize,
+    builder: BatchBuilder,
+    queue: VecDeque<(Header, Kept)>,
+    unread_bytes: usize,
+    sent_watermark: i64,
+    is_closed: bool,
+}
+
+enum Route {
+    First,
+    All,
+    InTurn(usize),
+    AtRandom,
+    ByKey(KeyCodec),
+    /// By the word at this offset.
+    AsTold(usize),
+}
+
+pub struct Outbox {
+    route: Route,
+    lanes: Vec<Lane>,
+    first_receiver: usize,
+    sender: usize,
+    /// Whether it goes from a loop to what follows the loop, and so ends only once.
+    leaves_loop: bool,
+    watermark: i64,
+    memory: Rc<Memory>,
+    batch_bytes: usize,
+    choices: Vec<u64>,
+    chosen: Vec<Vec<u32>>,
+}
+
+impl Outbox {
+    /// `slots` are those of all receiving subtasks, and `ty` is what they get.
+    pub fn new(exchange: &Exchange, ty: &Type, slots: Range<usize>, leaves_loop: bool, site: &Site) -> Outbox {
+        let (subtask, layout) = (site.task.subtask, Layout::new(ty));
+        let receivers = receivers(exchange, subtask.index, subtask.count, slots.len());
+        let lanes = receivers.clone().map(|receiver| Lane {
+            slot: slots.start + receiver,
+            builder: BatchBuilder::new(&layout),
+            queue: VecDeque::new(),
+            unread_bytes: 0,
+            sent_watermark: i64::MIN,
+            is_closed: false,
+        });
+        let route = match exchange {
+            Exchange::Custom => Route::AsTold(ty.width()),
+            _ if receivers.len() == 1 => Route::First,
+            Exchange::Broadcast => Route::All,
+            Exchange::Rebalance | Exchange::Rescale => Route::InTurn(subtask.index),
+            Exchange::Shuffle => Route::AtRandom,
+            Exchange::Hash => Route::ByKey(KeyCodec::new(ty, 0..1)),
+            _ => Route::First,
+        };
+        Outbox {
+            route,
+            lanes: lanes.collect(),
+            first_receiver: receivers.start,
+            sender: subtask.index,
+            leaves_loop,
+            watermark: i64::MIN,
+            memory: site.memory.clone(),
+            batch_bytes: site.memory.batch_bytes / receivers.len().div_ceil(16),
+            choices: Vec::new(),
+            chosen: vec![Vec::new(); receivers.len()],
+        }
+    }
+
+    fn deal(&mut self, rows: Rows) -> Result<()> {
+        let (count, choices) = (self.lanes.len(), &mut self.choices);
+        choices.clear();
+        match &mut self.route {
+            Route::First => self.lanes[0].builder.extend(rows.iter()),
+            Route::All => self.lanes.iter_mut().for_each(|lane| lane.builder.extend(rows.iter())),
+            Route::InTurn(next) => {
+                choices.extend((0..count as u64).cycle().skip(*next % count).take(rows.len));
+                *next += rows.len;
+            }
+            Route::AtRandom => choices.extend(rows.iter().map(|_| fastrand::u64(..count as u64))),
+            Route::ByKey(codec) => codec.partition(rows, 0, count, choices),
+            Route::AsTold(at) => choices.extend(rows.iter().map(|row| row[*at])),
+        }
+        for (row, choice) in choices.iter().enumerate() {
+            let Some(chosen) = self.chosen.get_mut(*choice as usize) else {
+                fail!("the partitioner chose subtask {}, but they go from 0 to {}", *choice as i64, count - 1);
+            };
+            chosen.push(row as u32);
+        }
+        for lane in 0..count {
+            self.lanes[lane].builder.extend(self.chosen[lane].iter().map(|row| rows.get(*row as usize)));
+            self.chosen[lane].clear();
+            if self.lanes[lane].builder.bytes() >= self.batch_bytes {
+                self.seal(lane, Mark::More)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn seal(&mut self, lane: usize, mark: Mark) -> Result<()> {
+        let lane = &mut self.lanes[lane];
+        let kept = self.memory.keep(lane.builder.finish())?;
+        let header = Header { sender: self.sender, slot: lane.slot, cost: kept.bytes, watermark: self.watermark, mark };
+        lane.sent_watermark = self.watermark;
+        lane.queue.extend((!lane.is_closed).then_some((header, kept)));
+        Ok(())
+    }
+
+    fn seal_all(&mut self, mark: Mark) -> Result<()> {
+        (0..self.lanes.len()).try_for_each(|lane| self.seal(lane, mark))
+    }
+
+    pub fn halt(&mut self) -> Result<()> {
+        self.seal_all(if self.leaves_loop { Mark::End } else { Mark::Halt })
+    }
+
+    pub fn credit(&mut self, credit: Credit) {
+        let lane = &mut self.lanes[credit.lane - self.first_receiver];
+        lane.unread_bytes -= credit.bytes;
+        if credit.closes {
+            lane.is_closed = true;
+            lane.queue.clear();
+        }
+    }
+
+    pub fn send(&mut self, mut send: impl FnMut(Packet)) -> Result<()> {
+        let window = (self.memory.batch_bytes * WINDOW_BATCHES / self.lanes.len()).max(4 * self.batch_bytes);
+        for lane in &mut self.lanes {
+            while lane.unread_bytes < window
+                && let Some((header, kept)) = lane.queue.pop_front()
+            {
+                lane.unread_bytes += header.cost;
+                send(Packet { header, batch: kept.load()? });
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether packets wait for credit.
+    pub fn is_blocked(&self) -> bool {
+        self.lanes.iter().any(|lane| !lane.queue.is_empty())
+    }
+}
+
+impl Operator for Rc<RefCell<Outbox>> {
+    fn push(&mut self, _: usize, rows: Rows, _: &mut Output) -> Result<()> {
+        self.borrow_mut().deal(rows)
+    }
+
+    fn produce(&mut self, _: &mut Output) -> Result<Progress> {
+        let mut outbox = self.borrow_mut();
+        if !outbox.leaves_loop {
+            outbox.seal_all(Mark::End)?;
+        }
+        Ok(Progress::Done)
+    }
+
+    fn is_satisfied(&self) -> bool {
+        self.borrow().lanes.iter().all(|lane| lane.is_closed)
+    }
+
+    fn watermark(&mut self, watermark: i64, _: &mut Output) -> Result<()> {
+        self.borrow_mut().watermark = watermark;
+        Ok(())
+    }
+
+    fn idle(&mut self, _: &mut Output) -> Result<()> {
+        self.borrow_mut().seal_all(Mark::Idle)
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let mut outbox = self.borrow_mut();
+        for lane in 0..outbox.lanes.len() {
+            if !outbox.lanes[lane].builder.is_empty() || outbox.lanes[lane].sent_watermark < outbox.watermark {
+                outbox.seal(lane, Mark::More)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,100 @@
+//! What travels between subtasks: packets one way, and credit for more of them the other.
+
+use std::io::Write;
+
+use serde::{Deserialize, Serialize};
+use timely::Accountable;
+use timely::bytes::arc::Bytes;
+use timely::communication::Push;
+use timely::dataflow::channels::pushers::exchange::Distributor;
+use timely::dataflow::channels::{ContainerBytes, Message, Stamp};
+
+use crate::value::Batch;
+
+#[derive(Clone, Default)]
+pub struct Packet {
+    pub header: Header,
+    pub batch: Batch,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Header {
+    /// The sending subtask, and the receiving slot.
+    pub sender: usize,
+    pub slot: usize,
+    /// How much credit the packet took.
+    pub cost: usize,
+    /// The sender's event time after these records.
+    pub watermark: i64,
+    pub mark: Mark,
+}
+
+/// What follows a packet's records.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Mark {
+    #[default]
+    More,
+    /// The sender has had no records for a while, and is not to hold back event time.
+    Idle,
+    /// The end of the input or, in a loop, of the round.
+    End,
+    /// There are no more rounds.
+    Halt,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Credit {
+    /// Which of the sender's outboxes, and which of its lanes.
+    pub outbox: usize,
+    pub lane: usize,
+    pub bytes: usize,
+    /// Whether the receiver wants nothing more.
+    pub closes: bool,
+}
+
+impl Accountable for Packet {
+    fn record_count(&self) -> i64 {
+        1
+    }
+}
+
+impl Packet {
+    fn encode(&self) -> Vec<u8> {
+        let mut bytes = postcard::to_stdvec(&self.header).expect("headers encode");
+        self.batch.write(&mut bytes).expect("batches encode");
+        bytes.resize(bytes.len().next_multiple_of(8), 0);
+        bytes
+    }
+}
+
+impl ContainerBytes for Packet {
+    fn from_bytes(bytes: Bytes) -> Packet {
+        let (header, rest) = postcard::take_from_bytes(&bytes).expect("written by `encode`");
+        Packet { header, batch: Batch::read(rest).expect("written by `encode`") }
+    }
+
+    fn length_in_bytes(&self) -> usize {
+        self.encode().len()
+    }
+
+    fn into_bytes<W: Write>(&self, writer: &mut W) {
+        writer.write_all(&self.encode()).expect("timely writes to memory");
+    }
+}
+
+/// Sends each packet to the slot that it names.
+pub struct BySlot;
+
+impl Distributor<Packet> for BySlot {
+    fn partition<T: Clone, P: Push<Message<T, Packet>>>(
+        &mut self,
+        packet: &mut Packet,
+        stamp: &Stamp<T>,
+        slots: &mut [P],
+    ) {
+        let slot = packet.header.slot;
+        Message::push_at(packet, stamp.clone(), &mut slots[slot]);
+    }
+
+    fn flush<T: Clone, P: Push<Message<T, Packet>>>(&mut self, _: &Stamp<T>, _: &mut [P]) {}
+}

@@ -1,0 +1,218 @@
+//! One call of a method: its arguments in the forms that plans need, and the steps that it adds.
+
+use std::sync::Arc;
+
+use rhai::{Array, Dynamic, FnPtr};
+
+use super::Runtime;
+use super::catalogue::Method;
+use super::flow::{Flow, Key, Link, Order, State, Step};
+use crate::error::{Error, Result, Span};
+use crate::fail;
+use crate::function::compile::{Call, Role};
+use crate::function::{Field, Function, dialect};
+use crate::plan::{MAX_PARALLELISM, Node, Operator, Parallelism};
+use crate::value::Value;
+
+/// What `desc(key)` and `asc(key)` give.
+#[derive(Clone)]
+pub struct Directed(pub Dynamic, pub bool);
+
+pub struct Arguments<'a> {
+    pub method: &'static Method,
+    pub values: Vec<Dynamic>,
+    pub span: Span,
+    pub runtime: &'a Arc<Runtime>,
+    pub call: &'a dyn Fn(&FnPtr, Vec<Dynamic>) -> dialect::Outcome,
+}
+
+impl Arguments<'_> {
+    pub fn has(&self, index: usize) -> bool {
+        index < self.values.len()
+    }
+
+    pub fn wrong(&self, index: usize, wanted: &str) -> Error {
+        let param = self.method.params().take(index + 1).last().unwrap_or_default().trim_matches(['[', ']', '.']);
+        let value = &self.values[index];
+        let given = match dialect::to_value(value) {
+            Ok(Value::Str(text)) => format!("{:?}", crate::error::excerpt(&text)),
+            Ok(other) => crate::error::excerpt(&other.to_string()),
+            Err(_) => value.read_lock::<Flow>().map_or(dialect::kind(value), |flow| flow.kinds()[0].name()).into(),
+        };
+        Error::new(format!("`{}` needs {wanted} as `{param}`, but got {given}", self.method.name))
+    }
+
+    pub fn get<T: Clone + 'static>(&self, index: usize, wanted: &str) -> Result<T> {
+        self.values[index].clone().try_cast().ok_or_else(|| self.wrong(index, wanted))
+    }
+
+    pub fn int(&self, index: usize) -> Result<i64> {
+        self.get(index, "an integer")
+    }
+
+    pub fn count(&self, index: usize) -> Result<usize> {
+        self.int(index)?.try_into().map_err(|_| self.wrong(index, "0 or more"))
+    }
+
+    pub fn parallelism(&self, index: usize) -> Result<usize> {
+        let count = self.int(index)?.try_into().ok().filter(|count| (1..=MAX_PARALLELISM).contains(count));
+        count.ok_or_else(|| self.wrong(index, &format!("a number from 1 to {MAX_PARALLELISM}")))
+    }
+
+    pub fn text(&self, index: usize) -> Result<String> {
+        self.values[index].as_char().map(String::from).or_else(|_| self.get(index, "a string"))
+    }
+
+    /// A string that is not empty.
+    pub fn word(&self, index: usize) -> Result<String> {
+        Some(self.text(index)?).filter(|text| !text.is_empty()).ok_or_else(|| self.wrong(index, "some text"))
+    }
+
+    pub fn optional_text(&self, index: usize) -> Result<Option<String>> {
+        self.has(index).then(|| self.text(index)).transpose()
+    }
+
+    /// The arguments from `first` on, or the elements of the one array that stands for them.
+    fn spread(&self, first: usize) -> Array {
+        match &self.values[first.min(self.values.len())..] {
+            [only] if only.is_array() => only.clone_cast(),
+            several => several.to_vec(),
+        }
+    }
+
+    pub fn texts(&self, first: usize) -> Result<Vec<String>> {
+        self.spread(first)
+            .into_iter()
+            .map(|text| text.into_string().map_err(|_| self.wrong(first, "strings")))
+            .collect()
+    }
+
+    /// The entries of a `#{...}`, which may be left out.
+    pub fn entries(&self, index: usize) -> Result<Vec<(String, Value)>> {
+        match self.values.get(index).map(dialect::to_value).transpose()? {
+            None => Ok(Vec::new()),
+            Some(Value::Row(names, fields)) => Ok(names.iter().cloned().zip(fields).collect()),
+            Some(Value::Map(entries)) => Ok(entries.into_iter().collect()),
+            Some(_) => Err(self.wrong(index, "a `#{...}`")),
+        }
+    }
+
+    pub fn function(&self, index: usize) -> Result<Function> {
+        self.capture(&self.get(index, "a closure")?)
+    }
+
+    fn capture(&self, pointer: &FnPtr) -> Result<Function> {
+        Function::capture(pointer, &[&self.runtime.scripts()], self.span)
+    }
+
+    /// Another data set or stream.
+    pub fn flow(&self, index: usize, like: &Flow) -> Result<Flow> {
+        let wanted = if like.is_stream { "a stream" } else { "a data set" };
+        self.as_flow(&self.values[index], like.is_stream).ok_or_else(|| self.wrong(index, wanted))
+    }
+
+    pub fn as_flow(&self, value: &Dynamic, is_stream: bool) -> Option<Flow> {
+        let wanted = if is_stream { super::catalogue::On::Stream } else { super::catalogue::On::DataSet };
+        value.flatten_clone().try_cast().filter(|flow: &Flow| flow.kinds().contains(&wanted))
+    }
+
+    fn as_field(&self, value: &Dynamic, index: usize) -> Result<Field> {
+        match dialect::to_value(value) {
+            Ok(Value::Int(position)) => Ok(Field::Position(position)),
+            Ok(Value::Str(name)) => Ok(Field::Name(name)),
+            _ => Err(self.wrong(index, "a position or a field name")),
+        }
+    }
+
+    pub fn field(&self, index: usize) -> Result<Field> {
+        self.as_field(&self.values[index], index)
+    }
+
+    pub fn fields(&self, first: usize) -> Result<Vec<Field>> {
+        let fields = self.spread(first).iter().map(|field| self.as_field(field, first)).collect::<Result<Vec<_>>>()?;
+        if fields.is_empty() { Err(self.wrong(first, "at least one field")) } else { Ok(fields) }
+    }
+
+    /// A key from all of the arguments. Without any, it is the whole record.
+    pub fn key(&self) -> Result<Key> {
+        self.key_of(&self.spread(0), 0)
+    }
+
+    pub fn key_at(&self, index: usize) -> Result<Key> {
+        let value = &self.values[index];
+        self.key_of(&value.clone().into_array().unwrap_or_else(|_| vec![value.clone()]), index)
+    }
+
+    fn key_of(&self, values: &[Dynamic], index: usize) -> Result<Key> {
+        if let [only] = values
+            && let Some(pointer) = only.read_lock::<FnPtr>()
+        {
+            return Ok(Key { function: self.capture(&pointer)?, fields: None });
+        }
+        let fields = values.iter().map(|field| self.as_field(field, index)).collect::<Result<Vec<_>>>()?;
+        let function = match &fields[..] {
+            [] if self.has(index) => return Err(self.wrong(index, "at least one field")),
+            [] => Function::identity(self.span)?,
+            [only] => Function::field(only, self.span)?,
+            several => Function::project(several, self.span)?,
+        };
+        Ok(Key { function, fields: Some(fields).filter(|fields| !fields.is_empty()) })
+    }
+
+    /// What to sort by, from `(key, [direction])`.
+    pub fn order(&self) -> Result<Order> {
+        let descends = match self.optional_text(1)?.map(|text| text.to_lowercase()).as_deref() {
+            None | Some("asc" | "ascending") => false,
+            Some("desc" | "descending") => true,
+            Some(_) => return Err(self.wrong(1, "\"asc\" or \"desc\"").note("for several keys, pass an array")),
+        };
+        let keys = self.values[0].clone().into_array().unwrap_or_else(|_| vec![self.values[0].clone()]);
+        if keys.is_empty() {
+            fail!("`{}` needs at least one key", self.method.name);
+        }
+        let directed = keys.into_iter().map(|key| key.clone().try_cast().unwrap_or(Directed(key, descends)));
+        directed.map(|Directed(key, descends)| Ok((self.key_of(&[key], 0)?.function, descends))).collect()
+    }
+
+    /// Adds an operator that bears the method's name.
+    pub fn add(&self, like: &Flow, operator: Operator, parallelism: Parallelism, feeders: Vec<Link>) -> Flow {
+        self.add_named(self.method.name, like, operator, parallelism, feeders)
+    }
+
+    pub fn add_named(
+        &self,
+        name: &str,
+        like: &Flow,
+        operator: Operator,
+        parallelism: Parallelism,
+        feeders: Vec<Link>,
+    ) -> Flow {
+        let step = Step::new(Node::new(operator, name, parallelism, self.span), feeders);
+        self.runtime.define(&step, like.is_stream);
+        Flow { is_stream: like.is_stream, links: vec![step.outlet(0)], state: State::Plain }
+    }
+
+    /// Adds a step that is only the first part of the next operator.
+    pub fn prepare(&self, operator: Operator, feeders: Vec<Link>) -> Link {
+        Step::new(Node::new(operator, "", Parallelism::OfConsumer, self.span), feeders).outlet(0)
+    }
+
+    /// Adds an operator that takes records one at a time, wherever they are.
+    pub fn then(&self, flow: &Flow, operator: Operator) -> Flow {
+        let parallelism = if flow.is_stream { Parallelism::Environment } else { Parallelism::OfInput };
+        let feeders = match &flow.state {
+            State::Grouped(key, _) => {
+                vec![self.prepare(
+                    Operator::Pass,
+                    flow.sent(0, Some(vec![key.function.clone()]), crate::plan::Exchange::Hash),
+                )]
+            }
+            _ => flow.to_port(0),
+        };
+        self.add(flow, operator, parallelism, feeders)
+    }
+
+    pub fn then_call(&self, flow: &Flow, role: Role, function: Function) -> Flow {
+        self.then(flow, Operator::Call(role, Call::new(function, false)))
+    }
+}

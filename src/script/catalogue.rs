@@ -1,0 +1,190 @@
+//! Every method of `benv`, `senv` and what they make, declared once. Registration under both spellings, help,
+//! completion and the reference all come from here.
+
+use std::any::TypeId;
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+use std::sync::{Arc, LazyLock};
+
+use heck::ToLowerCamelCase;
+use rhai::{Dynamic, Engine, Module};
+
+use super::arguments::Arguments;
+use super::flow::Flow;
+use super::{Runtime, methods};
+use crate::error::{Error, Result, Span, nearest};
+use crate::function::dialect::{self, PRINT_METHOD, raise, register_raw};
+
+/// Rhai matches at most this many arguments, besides the receiver, against `Dynamic`.
+const MAX_REGISTERED_ARGUMENTS: usize = 15;
+
+/// What a method can be called on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum On {
+    Benv,
+    Senv,
+    CsvSource,
+    DataSet,
+    Groups,
+    Aggregated,
+    Pairing,
+    Joined,
+    Stream,
+    KeyedStream,
+    Sink,
+}
+
+impl On {
+    pub fn name(self) -> &'static str {
+        match self {
+            On::Benv => "benv",
+            On::Senv => "senv",
+            On::CsvSource => "a CSV source",
+            On::DataSet => "a data set",
+            On::Groups => "groups",
+            On::Aggregated => "an aggregate",
+            On::Pairing => "two inputs",
+            On::Joined => "a join",
+            On::Stream => "a stream",
+            On::KeyedStream => "a keyed stream",
+            On::Sink => "a sink",
+        }
+    }
+}
+
+type Body = Box<dyn Fn(&Flow, &Arguments) -> Result<Dynamic> + Send + Sync>;
+
+pub struct Method {
+    pub name: &'static str,
+    /// As in `first(count)`. `[x]` is optional, and `xs...` is any number.
+    pub signature: &'static str,
+    pub on: &'static [On],
+    /// What it does, and what it costs.
+    pub help: &'static str,
+    pub example: &'static str,
+    /// What the example prints at parallelism 1.
+    pub output: &'static str,
+    body: Body,
+}
+
+impl Method {
+    pub(super) fn new<T: Clone + Send + Sync + 'static>(
+        signature: &'static str,
+        on: &'static [On],
+        body: impl Fn(&Flow, &Arguments) -> Result<T> + Send + Sync + 'static,
+    ) -> Method {
+        let name = signature.split('(').next().unwrap_or(signature);
+        let body = Box::new(move |flow: &Flow, arguments: &Arguments| body(flow, arguments).map(Dynamic::from));
+        Method { name, signature, on, help: "", example: "", output: "", body }
+    }
+
+    pub(super) fn help(self, help: &'static str) -> Method {
+        Method { help, ..self }
+    }
+
+    pub(super) fn example(self, example: &'static str, output: &'static str) -> Method {
+        Method { example, output, ..self }
+    }
+
+    pub fn params(&self) -> impl Iterator<Item = &'static str> + Clone {
+        self.signature[self.name.len()..].trim_matches(['(', ')']).split(", ").filter(|param| !param.is_empty())
+    }
+
+    fn arity(&self) -> RangeInclusive<usize> {
+        let required = self.params().filter(|param| !param.starts_with('[')).count();
+        required..=if self.signature.contains("...") { usize::MAX } else { self.params().count() }
+    }
+
+    pub fn is_called(&self, name: &str) -> bool {
+        self.name == name || name.contains(char::is_uppercase) && self.name.to_lower_camel_case() == name
+    }
+}
+
+pub struct Topic {
+    pub name: &'static str,
+    pub methods: Vec<Method>,
+}
+
+pub static TOPICS: LazyLock<Vec<Topic>> = LazyLock::new(methods::topics);
+
+pub fn all() -> impl Iterator<Item = &'static Method> + Clone {
+    TOPICS.iter().flat_map(|topic| &topic.methods)
+}
+
+/// The methods of a script's value.
+pub fn methods_of(value: &Dynamic) -> Option<Vec<&'static Method>> {
+    let kinds = value.read_lock::<Flow>()?.kinds();
+    Some(all().filter(|method| kinds.iter().any(|kind| method.on.contains(kind))).collect())
+}
+
+fn find(name: &str, flow: &Flow) -> Result<&'static Method> {
+    let (kinds, named) = (flow.kinds(), all().filter(|method| method.is_called(name)));
+    if let Some(method) = kinds.iter().find_map(|kind| named.clone().find(|method| method.on.contains(kind))) {
+        return Ok(method);
+    }
+    let error = Error::new(format!("there is no method `{name}` on {}", kinds[kinds.len() - 1].name()));
+    let receivers: Vec<_> = named.flat_map(|method| method.on).map(|on| on.name()).collect();
+    let own = all().filter(|method| kinds.iter().any(|kind| method.on.contains(kind))).map(|method| method.name);
+    Err(match nearest(&heck::ToSnakeCase::to_snake_case(name), own.clone()) {
+        _ if !receivers.is_empty() => error.note(format!("it is a method of {}", receivers.join(", "))),
+        Some(nearest) => error.note(format!("did you mean `{nearest}`?")),
+        None if own.clone().count() < 16 => error.note(format!("there are {}", own.collect::<Vec<_>>().join(", "))),
+        None => error.note("`:help` lists the methods"),
+    })
+}
+
+type Callback<'a> = &'a dyn Fn(&rhai::FnPtr, Vec<Dynamic>) -> dialect::Outcome;
+
+fn dispatch(
+    name: &str,
+    values: &[&mut Dynamic],
+    span: Span,
+    runtime: &Arc<Runtime>,
+    call: Callback,
+) -> dialect::Outcome {
+    let flow: Flow = values[0].clone_cast();
+    let run = || {
+        let method = find(name, &flow)?;
+        let values: Vec<_> = values[1..].iter().map(|value| value.flatten_clone()).collect();
+        if !method.arity().contains(&values.len()) {
+            let error = Error::new(format!("`{name}` does not take {} argument(s)", values.len()));
+            return Err(error.note(format!("it is called as `{}`", method.signature)));
+        }
+        (method.body)(&flow, &Arguments { method, values, span, runtime, call })
+    };
+    run().map_err(|error| raise(error.at(span)))
+}
+
+pub(super) fn register(engine: &mut Engine, runtime: &Arc<Runtime>) {
+    let (mut module, mut signatures) = (Module::new(), BTreeSet::new());
+    for method in all() {
+        let arities = *method.arity().start()..=MAX_REGISTERED_ARGUMENTS.min(*method.arity().end());
+        signatures.extend(
+            arities.flat_map(|arity| [(method.name.to_owned(), arity), (method.name.to_lower_camel_case(), arity)]),
+        );
+    }
+    for (name, arity) in signatures {
+        let params: Vec<_> = [TypeId::of::<Flow>()].into_iter().chain(vec![TypeId::of::<Dynamic>(); arity]).collect();
+        let (registered, runtime) = (if name == "print" { PRINT_METHOD.into() } else { name.clone() }, runtime.clone());
+        register_raw(&mut module, &registered, &params, move |context, values| {
+            let call = |function: &rhai::FnPtr, arguments| function.call_raw(&context, None, arguments);
+            dispatch(&name, values, dialect::span(context.call_position()), &runtime, &call)
+        });
+    }
+    engine.register_global_module(module.into());
+    let runtime = runtime.clone();
+    // This takes unknown methods, and calls with more arguments than can be registered. Rhai also calls it when a
+    // registered method has failed, which must not then run twice.
+    #[expect(deprecated, reason = "marked so because it is volatile")]
+    engine.on_missing_function(move |name, values, _, _| {
+        let (name, count) = (name.trim_end_matches('$'), values.len().saturating_sub(1));
+        let is_registered = || {
+            count <= MAX_REGISTERED_ARGUMENTS
+                && all().any(|method| method.is_called(name) && method.arity().contains(&count))
+        };
+        if !values.first().is_some_and(|receiver| receiver.is::<Flow>()) || is_registered() {
+            return Ok(None);
+        }
+        dispatch(name, values, Span::NONE, &runtime, &|_, _| Ok(Dynamic::UNIT)).map(Some)
+    });
+}

@@ -1,0 +1,129 @@
+//! What `benv` and `senv` remember between entries.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use rhai::Module;
+
+use super::flow::{self, Flow, Step};
+use super::jobs::{Job, JobResult};
+use crate::cluster::{Client, Outcome};
+use crate::error::{Error, Result};
+use crate::function::compile::Role;
+use crate::plan::{Graph, JobGraph, Operator, Settings};
+
+#[derive(Clone)]
+pub struct Environment {
+    pub settings: Settings,
+    /// The sinks since the last `execute` and, for streams, the other operators too.
+    pub pending: Vec<Arc<Step>>,
+    pub last_result: Option<JobResult>,
+    /// Whether `print`, `collect` or `count` has run since the last `execute`.
+    pub has_run_eagerly: bool,
+}
+
+/// What a session's methods work with.
+pub struct Runtime {
+    pub client: Client,
+    /// Set by Ctrl-C.
+    pub interrupted: Arc<AtomicBool>,
+    /// Whether stdin is there for data, and not for the script.
+    pub(super) stdin_is_free: bool,
+    pub(super) jobs_started: AtomicUsize,
+    pub(super) background_jobs: Mutex<Vec<Job>>,
+    environments: [Mutex<Environment>; 2],
+    scripts: Mutex<Arc<Module>>,
+}
+
+pub fn is_sink(operator: &Operator) -> bool {
+    matches!(operator, Operator::Sink(_) | Operator::Call(Role::Consume, _))
+}
+
+impl Runtime {
+    pub fn new(client: Client, stdin_is_free: bool) -> Runtime {
+        let environment = Environment {
+            settings: client.config.settings(),
+            pending: Vec::new(),
+            last_result: None,
+            has_run_eagerly: false,
+        };
+        let (interrupted, jobs_started, background_jobs, scripts) = Default::default();
+        let environments = [environment.clone(), environment].map(Mutex::new);
+        Runtime { client, interrupted, stdin_is_free, jobs_started, background_jobs, environments, scripts }
+    }
+
+    pub(super) fn environment(&self, is_stream: bool) -> MutexGuard<'_, Environment> {
+        self.environments[usize::from(is_stream)].lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    }
+
+    /// The script functions as they are now.
+    pub(super) fn scripts(&self) -> Arc<Module> {
+        self.scripts.lock().expect("not poisoned").clone()
+    }
+
+    pub(super) fn set_scripts(&self, scripts: Arc<Module>) {
+        *self.scripts.lock().expect("not poisoned") = scripts;
+    }
+
+    pub(super) fn define(&self, step: &Arc<Step>, is_stream: bool) {
+        let operator = &step.lock().node.operator;
+        if is_sink(operator) || is_stream && !matches!(operator, Operator::Source(_)) {
+            self.environment(is_stream).pending.push(step.clone());
+        }
+    }
+
+    /// Keeps a stream's last operator from running on its own, where another has taken its place.
+    pub(super) fn undefine(&self, flow: &Flow) {
+        self.environment(flow.is_stream).pending.retain(|step| !Arc::ptr_eq(step, &flow.links[0].step));
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        self.interrupted.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn settings(&self, is_stream: bool) -> Settings {
+        self.environment(is_stream).settings.clone()
+    }
+
+    /// The job that would make all of a flow's records.
+    pub(super) fn plan(&self, flow: &Flow, sink: Option<crate::connector::Sink>) -> Result<JobGraph> {
+        let node = |sink| {
+            crate::plan::Node::new(
+                Operator::Sink(sink),
+                "result",
+                crate::plan::Parallelism::OfInput,
+                Default::default(),
+            )
+        };
+        let end = sink.map_or_else(|| flow.links[0].step.clone(), |sink| Step::new(node(sink), flow.to_port(0)));
+        self.client.plan(&mut flow::graph(&[end], flow.is_stream), &self.settings(flow.is_stream))
+    }
+
+    /// Takes what has been defined, as one graph.
+    pub(super) fn take_pending(&self, is_stream: bool) -> Option<Graph> {
+        let pending = std::mem::take(&mut self.environment(is_stream).pending);
+        (!pending.is_empty()).then(|| flow::graph(&pending, is_stream))
+    }
+
+    /// Runs a job in the foreground.
+    pub(super) fn run(&self, graph: Graph, name: Option<String>) -> Result<(Outcome, JobResult)> {
+        let (is_stream, job) = (graph.is_stream, self.new_job(name));
+        let (outcome, result) = job.run(self, graph, &self.settings(is_stream), &|| self.is_interrupted())?;
+        self.environment(is_stream).last_result = Some(result.clone());
+        Ok((outcome, result))
+    }
+
+    /// An error that names the sinks which have been defined and never run.
+    pub fn check_sinks_ran(&self) -> Result<()> {
+        for (is_stream, name) in [(false, "benv"), (true, "senv")] {
+            let pending = self.environment(is_stream).pending.clone();
+            let sinks = pending.iter().map(|step| step.lock().node.clone()).filter(|node| is_sink(&node.operator));
+            if let [first, ..] = &sinks.clone().collect::<Vec<_>>()[..] {
+                let names: Vec<_> = sinks.map(|node| format!("`{}`", node.name)).collect();
+                let error = Error::new(format!("{} never ran", names.join(", "))).at(first.span);
+                return Err(error.note(format!("sinks run at `{name}.execute()`")));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,179 @@
+//! Jobs and their results, as scripts see them.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
+
+use rhai::{Dynamic, Engine};
+
+use super::Runtime;
+use crate::cluster::{Outcome, Progress};
+use crate::error::{Cause, Error, Result};
+use crate::function::STACK_BYTES;
+use crate::function::dialect::raise;
+use crate::plan::{Graph, Settings};
+
+#[derive(Clone)]
+pub struct JobResult {
+    id: String,
+    name: String,
+    runtime: Duration,
+    progress: Progress,
+}
+
+impl std::fmt::Display for JobResult {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} finished in {} ms (job {})", self.name, self.runtime.as_millis(), self.id)
+    }
+}
+
+#[derive(Clone)]
+pub struct Job(Arc<Shared>);
+
+struct Shared {
+    /// Flink's form: 32 hex digits.
+    id: String,
+    name: String,
+    progress: Mutex<Progress>,
+    is_cancelled: AtomicBool,
+    /// Set for a job in the background when it ends.
+    end: (Mutex<Option<Result<JobResult>>>, Condvar),
+}
+
+impl Runtime {
+    pub(super) fn new_job(&self, name: Option<String>) -> Job {
+        self.jobs_started.fetch_add(1, Ordering::Relaxed);
+        let name = name.unwrap_or_else(|| format!("Job at {:.0}", jiff::Timestamp::now()));
+        let (progress, is_cancelled, end) = Default::default();
+        Job(Arc::new(Shared { id: format!("{:032x}", fastrand::u128(..)), name, progress, is_cancelled, end }))
+    }
+
+    /// Runs a job in the background. What can be known to be wrong fails at once.
+    pub(super) fn start(self: &Arc<Self>, mut graph: Graph, name: Option<String>) -> Result<Job> {
+        let settings = self.settings(graph.is_stream);
+        self.client.check_slots(&self.client.plan(&mut graph, &settings)?)?;
+        let (runtime, handle) = (self.clone(), self.new_job(name));
+        let job = handle.clone();
+        let run = move || {
+            let end = job.run(&runtime, graph, &settings, &|| job.0.is_cancelled.load(Ordering::Relaxed));
+            match &end {
+                Err(error) if error.cause == Cause::OutputClosed => runtime.interrupted.store(true, Ordering::Relaxed),
+                Err(error) if error.cause != Cause::Cancelled => {
+                    _ = runtime.client.console.write_line(&format!("{} failed: {error}", job.0.name), true);
+                }
+                _ => {}
+            }
+            *job.0.end.0.lock().expect("not poisoned") = Some(end.map(|(_, result)| result));
+            job.0.end.1.notify_all();
+        };
+        std::thread::Builder::new()
+            .stack_size(STACK_BYTES)
+            .spawn(run)
+            .map_err(|error| format!("cannot start the job: {error}"))?;
+        self.background_jobs.lock().expect("not poisoned").push(handle.clone());
+        Ok(handle)
+    }
+
+    /// The jobs that were started in the background.
+    pub fn jobs(&self) -> Vec<Job> {
+        self.background_jobs.lock().expect("not poisoned").clone()
+    }
+}
+
+impl Job {
+    pub(super) fn run(
+        &self,
+        runtime: &Runtime,
+        graph: Graph,
+        settings: &Settings,
+        is_cancelled: &(dyn Fn() -> bool + Sync),
+    ) -> Result<(Outcome, JobResult)> {
+        let outcome = runtime.client.run(graph, settings, &self.0.progress, is_cancelled);
+        for warning in self.warnings() {
+            runtime.client.console.write_line(&format!("warning: {warning}"), true)?;
+        }
+        let (outcome, progress) = (outcome?, self.0.progress.lock().expect("not poisoned").clone());
+        let result = JobResult { id: self.0.id.clone(), name: self.0.name.clone(), runtime: outcome.runtime, progress };
+        Ok((outcome, result))
+    }
+
+    pub fn id(&self) -> &str {
+        &self.0.id
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        let progress = self.0.progress.lock().expect("not poisoned");
+        progress.warnings.iter().map(|(warning, count)| format!("{count} {warning}")).collect()
+    }
+
+    /// In Flink's words.
+    pub fn status(&self) -> &'static str {
+        match &*self.0.end.0.lock().expect("not poisoned") {
+            None => "RUNNING",
+            Some(Ok(_)) => "FINISHED",
+            Some(Err(error)) if error.cause == Cause::Cancelled => "CANCELED",
+            Some(Err(_)) => "FAILED",
+        }
+    }
+
+    /// Returns once the job has stopped.
+    pub fn cancel(&self) {
+        self.0.is_cancelled.store(true, Ordering::Relaxed);
+        _ = self.wait(&|| false);
+    }
+
+    pub fn wait(&self, gives_up: &dyn Fn() -> bool) -> Result<JobResult> {
+        let mut end = self.0.end.0.lock().expect("not poisoned");
+        while end.is_none() && !gives_up() {
+            end = self.0.end.1.wait_timeout(end, Duration::from_millis(100)).expect("not poisoned").0;
+        }
+        end.clone().unwrap_or_else(|| Err(Error::cancelled()))
+    }
+}
+
+impl std::fmt::Display for Job {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let warnings: String = self.warnings().iter().map(|warning| format!("; {warning}")).collect();
+        write!(f, "{} is {} (job {}){warnings}", self.name(), self.status(), self.id())
+    }
+}
+
+/// Registers `read` as a property and as a method, under each of `names`.
+fn property<T: Clone + Send + Sync + 'static>(engine: &mut Engine, names: &[&str], read: fn(&mut T) -> Dynamic) {
+    for name in names {
+        engine.register_get(*name, read).register_fn(*name, read);
+    }
+}
+
+pub fn register(engine: &mut Engine, runtime: &Arc<Runtime>) {
+    engine.register_type_with_name::<JobResult>("result").register_type_with_name::<Job>("job");
+    engine.register_fn("to_string", |result: JobResult| result.to_string());
+    property(engine, &["job_id", "jobId", "getJobID"], |result: &mut JobResult| result.id.clone().into());
+    property(engine, &["net_runtime", "netRuntime", "getNetRuntime"], |result: &mut JobResult| {
+        (result.runtime.as_millis() as i64).into()
+    });
+    for name in ["accumulator", "getAccumulatorResult"] {
+        engine.register_fn(name, |result: JobResult, name: &str| {
+            result.progress.counters.get(name).map_or(Dynamic::UNIT, |total| (*total).into())
+        });
+    }
+    engine.register_fn("to_string", |job: Job| job.to_string());
+    property(engine, &["job_id", "jobId", "getJobID"], |job: &mut Job| job.id().into());
+    property(engine, &["status"], |job: &mut Job| job.status().into());
+    property(engine, &["warnings"], |job: &mut Job| job.warnings().into());
+    engine.register_fn("cancel", |job: Job| job.cancel());
+    for name in ["wait", "result"] {
+        let runtime = runtime.clone();
+        engine.register_fn(name, move |job: Job| {
+            // Unlike Ctrl-C, a job that was cancelled does not end the script.
+            job.wait(&|| runtime.is_interrupted()).map_err(|error| match error.cause {
+                Cause::Cancelled if !runtime.is_interrupted() => raise(format!("{} was cancelled", job.name()).into()),
+                _ => raise(error),
+            })
+        });
+    }
+}

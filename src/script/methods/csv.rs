@@ -1,0 +1,134 @@
+//! The options of `read_csv_file`. Each changes the source in place, as in Flink.
+
+use crate::connector::csv::{Kind, Options};
+use crate::connector::{Format, Source, TextSource};
+use crate::error::Result;
+use crate::fail;
+use crate::plan::Operator;
+use crate::script::arguments::Arguments;
+use crate::script::catalogue::{Method, On};
+use crate::script::type_names;
+use crate::value::{Type, Value};
+
+fn option<T: 'static>(signature: &'static str, read: fn(&Arguments) -> Result<T>, set: fn(&mut Options, T)) -> Method {
+    Method::new(signature, &[On::CsvSource], move |flow, args| {
+        let value = read(args)?;
+        if let Operator::Source(Source::Text(TextSource { format: Format::Csv(csv), .. })) =
+            &mut flow.links[0].step.lock().node.operator
+        {
+            set(&mut csv.options, value);
+        }
+        Ok(flow.clone())
+    })
+}
+
+pub fn methods() -> Vec<Method> {
+    vec![
+        option(
+            "types(types...)",
+            |args| args.texts(0)?.iter().map(|name| kind(name)).collect(),
+            |csv, types| csv.types = Some(types),
+        )
+        .help("Gives tuples of these types: string, long, double or boolean. There is then no header.")
+        .example(
+            r#"benv.read_csv_file("data/roads.csv").types("string", "string", "long").first(1).print()"#,
+            "(a,b,7)",
+        ),
+        option("pojo_type(names...)", names, |csv, names| csv.names = Some(names))
+            .help("Gives rows with these names for the first fields. There is then no header.")
+            .example(
+                r#"benv.read_csv_file("data/roads.csv").pojo_type("from", "to").first(1).print()"#,
+                "{from: a, to: b}",
+            ),
+        option("column_types(types)", column_types, |csv, types| csv.column_types.extend(types))
+            .help("Sets the types of some columns by name, in place of a guess.")
+            .example(
+                r#"benv.read_csv_file("data/customers.csv").column_types(#{ id: "double" })"#,
+                "DataSet<{id: double, name: string, region: string}>",
+            ),
+        option(
+            "header(is_present)",
+            |args| args.get(0, "true or false"),
+            |csv, is_present| csv.header = Some(is_present),
+        )
+        .help("Says whether the first line names the columns. Without names they are f0, f1 and so on.")
+        .example(
+            r#"benv.read_csv_file("data/customers.csv").header(false).first(1).print()"#,
+            "{f0: id, f1: name, f2: region}",
+        ),
+        option("ignore_first_line()", |_| Ok(()), |csv, ()| csv.ignore_first_line = true)
+            .help("Takes the first line of each file for a header, and not a record.")
+            .example(
+                r#"benv.read_csv_file("data/customers.csv").ignore_first_line().types("long").first(1).print()"#,
+                "(1)",
+            ),
+        option("field_delimiter(text)", |args| args.word(0), |csv, text| csv.field_delimiter = Some(text))
+            .help("What separates fields. Unset, it is the best of comma, semicolon, tab and bar.")
+            .example(
+                r#"benv.read_csv_file("data/hamlet.txt").field_delimiter(" ").types("string").first(1).print()"#,
+                "(To)",
+            ),
+        option("line_delimiter(text)", |args| args.word(0), |csv, text| csv.line_delimiter = Some(text))
+            .help("What separates records. A file with another than LF or CRLF is read by one subtask.")
+            .example(
+                r#"benv.read_csv_file("data/hamlet.txt").line_delimiter(" ").types("string").first(2).print()"#,
+                "(To)\n(be)",
+            ),
+        option("ignore_comments(prefix)", |args| args.word(0), |csv, prefix| csv.comment = Some(prefix))
+            .help("Skips lines that start with `prefix`. Each file is then read by one subtask.")
+            .example(r#"benv.read_csv_file("data/roads.csv").ignore_comments("a,").count()"#, "3"),
+        option("parse_quoted_strings(quote)", quote, |csv, quote| csv.quote = Some(quote))
+            .help("The character that quotes fields, in place of `\"`.")
+            .example(r#"benv.read_csv_file("data/roads.csv").parse_quoted_strings("'").count()"#, "5"),
+        option("include_fields(mask)", mask, |csv, mask| csv.include_fields = Some(mask))
+            .help("Keeps the fields at which the mask has a 1.")
+            .example(
+                r#"benv.read_csv_file("data/roads.csv").include_fields("001").types("long").first(1).print()"#,
+                "(7)",
+            ),
+        option("ignore_invalid_lines()", |_| Ok(()), |csv, ()| csv.ignore_invalid_lines = true)
+            .help("Skips and counts lines with the wrong number of fields, or a field that is not of its stated type.")
+            .example(r#"benv.read_csv_file("data/customers.csv").ignore_invalid_lines().types("long").count()"#, "3"),
+        option("null_values(texts...)", |args| args.texts(0), |csv, texts| csv.null_values = texts)
+            .help("Texts that stand for null in every column, as an empty field does.")
+            .example(
+                r#"benv.read_csv_file("data/customers.csv").null_values(["Ash"]).first(1).print()"#,
+                "{id: 1, name: null, region: north}",
+            ),
+    ]
+}
+
+fn kind(name: &str) -> Result<Kind> {
+    Ok(match type_names::parse(name) {
+        Ok(Type::Str) => Kind::Str,
+        Ok(Type::Int) => Kind::Int,
+        Ok(Type::Float) => Kind::Float,
+        Ok(Type::Bool) => Kind::Bool,
+        _ => fail!("a CSV column is a string, long, double or boolean, not `{name}`"),
+    })
+}
+
+fn names(args: &Arguments) -> Result<Vec<String>> {
+    let names = args.texts(0)?;
+    match names.iter().enumerate().find(|(position, name)| names[..*position].contains(name)) {
+        Some((_, name)) => fail!("two fields are named `{name}`"),
+        None => Ok(names),
+    }
+}
+
+fn column_types(args: &Arguments) -> Result<Vec<(String, Kind)>> {
+    args.entries(0)?.into_iter().map(|(column, ty): (_, Value)| Ok((column, kind(&ty.to_string())?))).collect()
+}
+
+fn quote(args: &Arguments) -> Result<u8> {
+    if let [quote] = args.text(0)?.as_bytes() { Ok(*quote) } else { Err(args.wrong(0, "one ASCII character")) }
+}
+
+fn mask(args: &Arguments) -> Result<Vec<bool>> {
+    let flag = |letter| match letter {
+        '1' | 'T' | 't' => Ok(true),
+        '0' | 'F' | 'f' => Ok(false),
+        _ => Err(args.wrong(0, "a string of 0 and 1")),
+    };
+    args.word(0)?.chars().map(flag).collect()
+}

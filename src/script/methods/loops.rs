@@ -1,0 +1,122 @@
+//! Iterations. The step is called once, to build the plan that every round runs, all within one job.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use rhai::{Dynamic, FnPtr};
+
+use super::DATA_SET;
+use crate::error::{Error, Result};
+use crate::function::compile::Call;
+use crate::function::{Function, dialect};
+use crate::plan::{Exchange, Fold, Operator, Parallelism};
+use crate::script::arguments::Arguments;
+use crate::script::catalogue::Method;
+use crate::script::flow::{Flow, Link, Step};
+
+pub fn methods() -> Vec<Method> {
+    vec![
+        Method::new("iterate(rounds, step)", DATA_SET, iterate)
+            .help("Feeds the data set through `step` this many times. What the step does not change is computed once.")
+            .example("benv.from_elements(1).iterate(10, |xs| xs.map(|x| x * 2)).print()", "1024"),
+        Method::new("iterate_with_termination(rounds, step)", DATA_SET, iterate_with_termination)
+            .help("As `iterate`, where `step` gives `[next, criterion]`, and an empty criterion ends the loop.")
+            .example("benv.from_elements(1).iterate_with_termination(99, |xs| [xs.map(|x| x * 2), xs.filter(|x| x < 8)]).print()", "16"),
+        Method::new("iterate_delta(workset, rounds, key, step)", DATA_SET, iterate_delta)
+            .help("`step(solution, workset)` gives `[changes, next_workset]`, until the workset is empty. Changes replace by key.")
+            .example(
+                "benv.from_elements([1, 0]).iterate_delta(benv.from_elements([1, 1]), 9, 0, |all, work| [work, work.filter(|w| false)]).print()",
+                "(1,1)",
+            ),
+    ]
+}
+
+struct Loop<'a> {
+    id: usize,
+    rounds: usize,
+    args: &'a Arguments<'a>,
+    closings: Vec<(Arc<Step>, Link)>,
+}
+
+impl<'a> Loop<'a> {
+    fn new(args: &'a Arguments, rounds: usize) -> Loop<'a> {
+        static LOOPS: AtomicUsize = AtomicUsize::new(0);
+        Loop { id: LOOPS.fetch_add(1, Ordering::Relaxed), rounds, args, closings: Vec::new() }
+    }
+
+    fn variable(&self, like: &Flow, first: Vec<Link>, gives_all: bool) -> Flow {
+        let operator = Operator::LoopVariable { id: self.id, rounds: self.rounds, gives_all };
+        self.args.add(like, operator, Parallelism::Environment, first)
+    }
+
+    /// Calls the step, which is the last argument, and must give `N` data sets.
+    fn step<const N: usize>(&self, variables: &[&Flow]) -> Result<[Flow; N]> {
+        let step: FnPtr = self.args.get(self.args.values.len() - 1, "a closure")?;
+        let variables = variables.iter().map(|flow| Dynamic::from(Flow::clone(flow))).collect();
+        let result = (self.args.call)(&step, variables).map_err(|error| dialect::to_error(*error))?;
+        let results = if N == 1 { vec![result] } else { result.into_array().unwrap_or_default() };
+        let flows = results.iter().map(|result| self.args.as_flow(result, false)).collect::<Option<Vec<_>>>();
+        let wanted = if N == 1 { "a data set" } else { "an array of two data sets" };
+        flows
+            .and_then(|flows| flows.try_into().ok())
+            .ok_or_else(|| Error::new(format!("the step must return {wanted}")))
+    }
+
+    fn feed(&mut self, variable: &Flow, links: Vec<Link>) {
+        self.closings.extend(links.into_iter().map(|link| (variable.links[0].step.clone(), link)));
+    }
+
+    /// Makes the loop go on only while `criterion` has records.
+    fn go_on_while(&mut self, criterion: &Flow, variables: &[&Flow]) {
+        let any = self.args.add_named("", criterion, Operator::Limit(1), Parallelism::OfInput, criterion.to_port(0));
+        variables.iter().for_each(|variable| self.feed(variable, any.sent(2, None, Exchange::Broadcast)));
+    }
+
+    /// The records that leave the loop through `variable`.
+    fn result(self, variable: &Flow) -> Flow {
+        let result = self.args.add_named(
+            "",
+            variable,
+            Operator::Pass,
+            Parallelism::OfInput,
+            vec![variable.links[0].step.outlet(1)],
+        );
+        result.links[0].step.lock().closings = self.closings;
+        result
+    }
+}
+
+fn iterate(flow: &Flow, args: &Arguments) -> Result<Flow> {
+    let mut rounds = Loop::new(args, args.count(0)?);
+    let variable = rounds.variable(flow, flow.to_port(0), false);
+    let [next] = rounds.step(&[&variable])?;
+    rounds.feed(&variable, next.to_port(1));
+    Ok(rounds.result(&variable))
+}
+
+fn iterate_with_termination(flow: &Flow, args: &Arguments) -> Result<Flow> {
+    let mut rounds = Loop::new(args, args.count(0)?);
+    let variable = rounds.variable(flow, flow.to_port(0), false);
+    let [next, criterion] = rounds.step(&[&variable])?;
+    rounds.feed(&variable, next.to_port(1));
+    rounds.go_on_while(&criterion, &[&variable]);
+    Ok(rounds.result(&variable))
+}
+
+/// The solution set is the latest record of each key, among the first ones and all changes since.
+fn iterate_delta(flow: &Flow, args: &Arguments) -> Result<Flow> {
+    let (mut rounds, key) = (Loop::new(args, args.count(1)?), args.key_at(2)?.function);
+    let by_key = |flow: &Flow, port| flow.sent(port, Some(vec![key.clone()]), Exchange::Hash);
+    let reducer = Call::new(Function::builtin("latest", &[], "a, b", "b", args.span)?, true);
+    let latest = |changes: &Flow, fold| {
+        let reduce = Operator::Reduce { reducer: reducer.clone(), fold, keeps_key: true };
+        args.add_named("solution set", flow, reduce, Parallelism::Environment, by_key(changes, 0))
+    };
+    let (changes, workset) =
+        (rounds.variable(flow, by_key(flow, 0), true), rounds.variable(flow, args.flow(0, flow)?.to_port(0), false));
+    let [next_changes, next_workset] = rounds.step(&[&latest(&changes, Fold::Lasting), &workset])?;
+    rounds.feed(&changes, by_key(&next_changes, 1));
+    rounds.feed(&workset, next_workset.to_port(1));
+    rounds.go_on_while(&next_workset, &[&changes, &workset]);
+    Ok(latest(&rounds.result(&changes), Fold::Whole))
+}

@@ -1,0 +1,36 @@
+//! The methods, by topic.
+
+mod aggregates;
+mod csv;
+mod jobs;
+mod loops;
+mod pairs;
+mod placement;
+mod records;
+mod settings;
+mod sinks;
+mod sources;
+
+use super::catalogue::{On, Topic};
+
+const ENVIRONMENTS: &[On] = &[On::Benv, On::Senv];
+const DATA_SET: &[On] = &[On::DataSet];
+const STREAM: &[On] = &[On::Stream];
+const RECORDS: &[On] = &[On::DataSet, On::Stream];
+const OPERATORS: &[On] = &[On::DataSet, On::Stream, On::Sink];
+
+pub fn topics() -> Vec<Topic> {
+    let topics = [
+        ("Sources", sources::methods()),
+        ("CSV options", csv::methods()),
+        ("Per record", records::methods()),
+        ("Groups and aggregates", aggregates::methods()),
+        ("Two inputs", pairs::methods()),
+        ("Order and placement", placement::methods()),
+        ("Loops", loops::methods()),
+        ("Results and sinks", sinks::methods()),
+        ("Jobs", jobs::methods()),
+        ("Operator settings", settings::methods()),
+    ];
+    topics.into_iter().map(|(name, methods)| Topic { name, methods }).collect()
+}

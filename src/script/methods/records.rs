@@ -1,0 +1,139 @@
+//! Methods that take records one at a time. They hold nothing and move nothing between subtasks.
+
+use super::{DATA_SET, RECORDS, placement, sinks};
+use crate::connector::{Encoding, Sink};
+use crate::error::Result;
+use crate::fail;
+use crate::function::Function;
+use crate::function::compile::{Call, Role};
+use crate::plan::{Exchange, Node, Operator, Parallelism, Reshape};
+use crate::script::arguments::Arguments;
+use crate::script::catalogue::Method;
+use crate::script::flow::{Flow, Step};
+use crate::script::type_names;
+
+fn calling(signature: &'static str, role: Role) -> Method {
+    Method::new(signature, RECORDS, move |flow, args| Ok(args.then_call(flow, role, args.function(0)?)))
+}
+
+fn reshaping(signature: &'static str, reshape: fn(&Arguments) -> Result<Reshape>) -> Method {
+    Method::new(signature, RECORDS, move |flow, args| Ok(args.then(flow, Operator::Reshape(reshape(args)?, None))))
+}
+
+pub fn methods() -> Vec<Method> {
+    vec![
+        calling("map(function)", Role::Map)
+            .help("Replaces each record with what the function returns.")
+            .example("benv.from_elements(1, 2).map(|x| [x, x * x]).print()", "(1,1)\n(2,4)"),
+        calling("flat_map(function)", Role::FlatMap)
+            .help("Replaces each record with what the function collects, then the elements of the array it returns.")
+            .example(r#"benv.from_elements("to be").flat_map(|line| line.split(" ")).print()"#, "to\nbe"),
+        calling("filter(function)", Role::Filter)
+            .help("Keeps the records for which the function returns true.")
+            .example("benv.from_elements(1, 2, 3).filter(|x| x % 2 == 1).print()", "1\n3"),
+        Method::new("try_map(function, [rejects_path], [options])", RECORDS, try_map)
+            .help("As `map`, but skips and counts the records that fail. With a path, each job writes them there.")
+            .example(r#"benv.from_elements("1", "x", "3").try_map(|s| parse_int(s)).print()"#, "1\n3"),
+        Method::new("project(fields...)", RECORDS, |flow, args| Ok(args.then_call(flow, Role::Map, Function::project(&args.fields(0)?, args.span)?)))
+            .help("Makes a tuple of these fields.")
+            .example(r#"benv.from_elements(["a", 1, true]).project(2, 0).print()"#, "(true,a)"),
+        reshaping("select(names...)", |args| Ok(Reshape::Select(args.texts(0)?)))
+            .help("Keeps these fields of each row, in this order.")
+            .example(r#"benv.from_elements(#{ a: 1, b: 2, c: 3 }).select("c", "a").print()"#, "{c: 3, a: 1}"),
+        reshaping("drop(names...)", |args| Ok(Reshape::Drop(args.texts(0)?)))
+            .help("Removes these fields from each row.")
+            .example(r#"benv.from_elements(#{ a: 1, b: 2 }).drop("a").print()"#, "{b: 2}"),
+        reshaping("rename(old, [new])", renamings)
+            .help("Renames one field, or several given as `#{ old: \"new\" }`.")
+            .example(r#"benv.from_elements(#{ a: 1, b: 2 }).rename("a", "x").print()"#, "{x: 1, b: 2}"),
+        Method::new("returns(type)", RECORDS, returns)
+            .help("States and checks the records' type, so that what follows an interpreted closure is compiled again.")
+            .example(r#"benv.from_elements(1).map(|x| [x, "a"]).returns("(long, string?)")"#, "DataSet<(long, string?)>"),
+        Method::new("sample(size)", RECORDS, sample)
+            .help("Keeps records at random: with a fraction each by that chance, or of a data set exactly `size`.")
+            .example("benv.generate_sequence(1, 100).sample(5).count()", "5"),
+        Method::new("zip_with_index()", DATA_SET, zip_with_index)
+            .help("Gives `[index, record]`, counting from 0 in order. The records wait until all are counted.")
+            .example(r#"benv.from_elements("a", "b").zip_with_index().print()"#, "(0,a)\n(1,b)"),
+        Method::new("with_broadcast_set(data, name)", DATA_SET, with_broadcast_set)
+            .help("Lets the last closure read a whole data set as `ctx.broadcast_variable(name)`. Each subtask holds it.")
+            .example(
+                r#"benv.from_elements(1).map(|x, ctx| x + ctx.broadcast_variable("n")[0]).with_broadcast_set(benv.from_elements(10), "n").print()"#,
+                "11",
+            ),
+    ]
+}
+
+fn renamings(args: &Arguments) -> Result<Reshape> {
+    Ok(Reshape::Rename(match args.optional_text(1)? {
+        Some(new) => vec![(args.text(0)?, new)],
+        None => args.entries(0)?.into_iter().map(|(old, new)| (old, new.to_string())).collect(),
+    }))
+}
+
+fn returns(flow: &Flow, args: &Arguments) -> Result<Flow> {
+    Ok(args.add_named(
+        "",
+        flow,
+        Operator::Cast(type_names::parse(&args.text(0)?)?),
+        Parallelism::OfInput,
+        flow.to_port(0),
+    ))
+}
+
+fn try_map(flow: &Flow, args: &Arguments) -> Result<Flow> {
+    let mapped = args.then(flow, Operator::TryMap(Call::new(args.function(0)?, false)));
+    if !args.has(1) {
+        return Ok(mapped);
+    }
+    // Each job on this flow replaces the file, so one that was there before is refused now.
+    let mut target = sinks::target(args, 1, &mut |_, _| false)?;
+    target.check()?;
+    (target.overwrite, target.is_one_file) = (true, true);
+    let sink = Operator::Sink(Sink::File { target, encoding: Encoding::Text });
+    let rejects =
+        Step::new(Node::new(sink, "rejects", Parallelism::OfInput, args.span), vec![mapped.links[0].step.outlet(1)]);
+    let result = args.add_named("", flow, Operator::Pass, Parallelism::OfInput, mapped.links);
+    result.links[0].step.lock().companions.push(rejects);
+    Ok(result)
+}
+
+fn sample(flow: &Flow, args: &Arguments) -> Result<Flow> {
+    let builtin = |body: &str| Function::builtin("random", &[], "record", body, args.span);
+    match args.values[0].as_float() {
+        Ok(chance @ 0.0..=1.0) => Ok(args.then_call(flow, Role::Filter, builtin(&format!("random() < {chance:.17}"))?)),
+        Err(_) if !flow.is_stream => Ok(placement::first(
+            &placement::sort(flow, args, vec![(builtin("random()")?, false)]),
+            args,
+            args.count(0)?,
+        )),
+        _ => Err(args.wrong(0, "a fraction from 0.0 to 1.0")),
+    }
+}
+
+fn zip_with_index(flow: &Flow, args: &Arguments) -> Result<Flow> {
+    let tallies = args.add_named("", flow, Operator::Tally, Parallelism::OfInput, flow.to_port(0));
+    Ok(args.add(
+        flow,
+        Operator::Index,
+        Parallelism::OfInput,
+        [flow.to_port(0), tallies.sent(1, None, Exchange::Broadcast)].concat(),
+    ))
+}
+
+fn with_broadcast_set(flow: &Flow, args: &Arguments) -> Result<Flow> {
+    let (set, name) = (args.flow(0, flow)?, args.text(1)?);
+    if set.links[0].step.depends_on(&flow.links[0].step) {
+        fail!("an operator cannot read its own result as a broadcast set");
+    }
+    let step = &mut *flow.links[0].step.lock();
+    let Operator::Call(_, call) = &mut step.node.operator else {
+        fail!("`with_broadcast_set` must follow an operator with a closure, such as `map`, `filter` or `reduce_group`");
+    };
+    if call.broadcast_sets.iter().any(|(known, _)| *known == name) {
+        fail!("this operator already has a broadcast set `{name}`");
+    }
+    call.broadcast_sets.push((name, crate::value::Type::Never));
+    step.feeders.extend(set.sent(call.broadcast_sets.len(), None, Exchange::Broadcast));
+    Ok(flow.clone())
+}

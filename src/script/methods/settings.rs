@@ -1,0 +1,78 @@
+//! Methods that describe or configure the last operator. Each changes it in place, as in Flink.
+
+use super::{OPERATORS, RECORDS};
+use crate::connector::Sink;
+use crate::error::Result;
+use crate::fail;
+use crate::plan::{Chaining, Exchange, Node, Operator, Parallelism};
+use crate::script::arguments::Arguments;
+use crate::script::catalogue::{Method, On};
+use crate::script::flow::{Flow, State};
+
+const STREAM_OPERATORS: &[On] = &[On::Stream, On::Sink];
+
+fn setting(signature: &'static str, on: &'static [On], set: fn(&mut Node, &Arguments) -> Result<()>) -> Method {
+    Method::new(signature, on, move |flow, args| match &flow.links[..] {
+        [link] if link.input.exchange == Exchange::Any && !matches!(flow.state, State::Grouped(..)) => {
+            // `returns` only describes the operator before it.
+            let step = link.step.lock();
+            let owner = if let Operator::Cast(_) = step.node.operator {
+                step.feeders[0].step.clone()
+            } else {
+                link.step.clone()
+            };
+            drop(step);
+            set(&mut owner.lock().node, args).map(|()| flow.clone())
+        }
+        _ => fail!("`{}` must follow an operator, and not a union or a partitioning", args.method.name),
+    })
+}
+
+pub fn methods() -> Vec<Method> {
+    vec![
+        Method::new("explain()", OPERATORS, explain)
+            .help("The optimized plan as text: its chains, exchanges and slots, and which closures are compiled.")
+            .example(r#"benv.from_elements(1).map(|x| x + 1).explain().contains("map (compiled): long")"#, "true"),
+        Method::new("schema()", RECORDS, |flow, args| Ok(args.runtime.schema(flow)?.to_string()))
+            .help("The records' type.")
+            .example(r#"benv.from_elements(["a", 1], ["b", ()]).schema()"#, "(string, long?)"),
+        setting("name(name)", OPERATORS, |node, args| args.word(0).map(|name| node.name = name))
+            .help("Names the operator in plans.")
+            .example(r#"benv.from_elements(1).name("ones").explain().contains("Source: ones")"#, "true"),
+        setting("set_parallelism(subtasks)", OPERATORS, set_parallelism)
+            .help("How many subtasks run the operator, whatever the environment says.")
+            .example(
+                "benv.generate_sequence(1, 4).set_parallelism(2).map_partition(|xs| [xs]).print()",
+                "(1,2)\n(3,4)",
+            ),
+        setting("start_new_chain()", STREAM_OPERATORS, |node, _| Ok(node.chaining = Chaining::StartsChain))
+            .help("Cuts the chain before this operator.")
+            .example(r#"senv.from_elements(1).map(|x| x).start_new_chain().explain().contains("[2] map")"#, "true"),
+        setting("disable_chaining()", STREAM_OPERATORS, |node, _| Ok(node.chaining = Chaining::Disabled))
+            .help("Cuts the chain before and after this operator.")
+            .example(r#"senv.from_elements(1).map(|x| x).disable_chaining().explain().contains("[2] map (")"#, "true"),
+        setting("slot_sharing_group(name)", STREAM_OPERATORS, |node, args| {
+            args.word(0).map(|name| node.slot_group = Some(name))
+        })
+        .help("Gives this operator, and those that follow only from it, slots of their own.")
+        .example(r#"senv.from_elements(1).map(|x| x).slot_sharing_group("g").explain().contains("slot 2")"#, "true"),
+        setting("uid(id)", STREAM_OPERATORS, |node, args| args.word(0).map(|id| node.uid = Some(id)))
+            .help("Gives the operator an id that stays the same when the script changes. Ids in a job must differ.")
+            .example(r#"senv.from_elements(1).uid("numbers")"#, "DataStream<long>"),
+    ]
+}
+
+fn explain(flow: &Flow, args: &Arguments) -> Result<String> {
+    Ok(args.runtime.plan(flow, (!matches!(flow.state, State::Sink)).then_some(Sink::Collect))?.explain())
+}
+
+fn set_parallelism(node: &mut Node, args: &Arguments) -> Result<()> {
+    match (args.parallelism(0)?, node.parallelism) {
+        (1, Parallelism::Single) => {}
+        (_, Parallelism::Single) => {
+            fail!("`{}` runs at parallelism 1; to go on in parallel, use `rebalance`", node.name)
+        }
+        (subtasks, _) => node.parallelism = Parallelism::Set(subtasks),
+    }
+    Ok(())
+}

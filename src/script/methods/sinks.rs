@@ -1,0 +1,138 @@
+//! Methods that end a flow: those that run a job at once, and the sinks that `execute` runs.
+
+use rhai::Array;
+
+use super::{DATA_SET, RECORDS, STREAM, sources};
+use crate::cluster::Outcome;
+use crate::connector::{Encoding, Sink, Target};
+use crate::error::Result;
+use crate::fail;
+use crate::function::compile::Role;
+use crate::function::dialect;
+use crate::plan::{Exchange, Node, Operator, Parallelism};
+use crate::script::arguments::Arguments;
+use crate::script::catalogue::Method;
+use crate::script::flow::{self, Flow, State, Step};
+use crate::value::Value;
+
+pub fn methods() -> Vec<Method> {
+    vec![
+        Method::new("print()", DATA_SET, |flow, args| run(flow, args, Sink::Print { to_stderr: false, label: None }).map(drop))
+            .help("Runs a job, and prints its records in subtask order.")
+            .example(r#"benv.from_elements(["to", 4], 1.0e7, ()).print()"#, "(to,4)\n1.0E7\nnull"),
+        Method::new("print_to_err()", DATA_SET, |flow, args| run(flow, args, Sink::Print { to_stderr: true, label: None }).map(drop))
+            .help("As `print`, on stderr.")
+            .example("benv.from_elements(1).print_to_err()", ""),
+        Method::new("collect()", DATA_SET, |flow, args| Ok(run(flow, args, Sink::Collect)?.records(dialect::to_dynamic)))
+            .help("Runs a job, and returns its records as an array, which must fit in memory.")
+            .example("benv.generate_sequence(1, 3).collect()", "[1, 2, 3]"),
+        Method::new("count()", DATA_SET, |flow, args| Ok(run(flow, args, Sink::Count)?.count as i64))
+            .help("Runs a job, and returns how many records it made.")
+            .example("benv.from_elements(1, 1).count()", "2"),
+        Method::new("execute_and_collect([limit])", STREAM, execute_and_collect)
+            .help("Runs the stream to its end, or to `limit` records, and returns them as an array.")
+            .example("senv.from_sequence(1, 1000000000000).execute_and_collect(2)", "[1, 2]"),
+        Method::new("print([label])", STREAM, |flow, args| print(flow, args, false))
+            .help("A sink that prints each record in the shell, after the label and, if parallel, its subtask.")
+            .example(r#"senv.from_elements(1).print("n"); senv.execute();"#, "n> 1"),
+        Method::new("print_to_err([label])", STREAM, |flow, args| print(flow, args, true))
+            .help("As `print`, on stderr.")
+            .example("senv.from_elements(1).print_to_err(); senv.execute();", ""),
+        Method::new("print_on_task_manager([label])", RECORDS, |flow, args| print(flow, args, false))
+            .help("A sink that prints as a stream's `print` does.")
+            .example(r#"benv.from_elements(1).print_on_task_manager("n"); benv.execute();"#, "n> 1"),
+        Method::new("write_as_text(path, [options])", RECORDS, write_as_text)
+            .help("A sink of printed lines: one file at parallelism 1 or with `.txt`, else parts. Option: `overwrite`.")
+            .example(r#"benv.from_elements([1, 2]).write_as_text("out.txt"); benv.execute(); benv.read_text_file("out.txt").print()"#, "(1,2)"),
+        Method::new("write_as_csv(path, [options], [field_delimiter])", RECORDS, write_as_csv)
+            .help("As `write_as_text`, for `.csv` and `.tsv`. Rows get a header. Also `field_delimiter`, `line_delimiter`.")
+            .example(r#"benv.from_elements(#{ a: "x,y" }).write_as_csv("out.csv"); benv.execute(); benv.read_text_file("out.csv").print()"#, "a\n\"x,y\""),
+        Method::new("write_to_socket(host, port)", STREAM, write_to_socket)
+            .help("A sink that sends printed lines to a TCP server, over one connection.")
+            .example(r#"senv.from_elements(1).write_to_socket("localhost", 9999).explain().contains("Sink: write_to_socket"); exit()"#, ""),
+        Method::new("output(function)", RECORDS, |flow, args| Ok(args.then_call(flow, Role::Consume, args.function(0)?).with(State::Sink)))
+            .help("A sink that calls the function on each record.")
+            .example("benv.from_elements(1).output(|x| print(`got ${x}`)); benv.execute();", "got 1"),
+        Method::new("discard()", RECORDS, |flow, args| Ok(sink(flow, args, Sink::Discard)))
+            .help("A sink that drops its records, for a job that is run for its counters.")
+            .example(r#"benv.from_elements(5).map(|x, ctx| ctx.counter("n").add(x)).discard(); benv.execute().accumulator("n")"#, "5"),
+    ]
+}
+
+fn run(flow: &Flow, args: &Arguments, sink: Sink) -> Result<Outcome> {
+    let sink =
+        Step::new(Node::new(Operator::Sink(sink), args.method.name, Parallelism::OfInput, args.span), flow.to_port(0));
+    let (outcome, _) = args.runtime.run(flow::graph(&[sink], false), None)?;
+    args.runtime.environment(false).has_run_eagerly = true;
+    Ok(outcome)
+}
+
+fn execute_and_collect(flow: &Flow, args: &Arguments) -> Result<Array> {
+    let limit = if args.has(0) { args.count(0)? } else { usize::MAX };
+    let gathered = args.prepare(Operator::Limit(limit), flow.to_port(0));
+    args.add(flow, Operator::Sink(Sink::Collect), Parallelism::Single, vec![gathered]);
+    let graph = args.runtime.take_pending(true).expect("a sink was just added");
+    Ok(args.runtime.run(graph, None)?.0.records(dialect::to_dynamic))
+}
+
+fn sink(flow: &Flow, args: &Arguments, sink: Sink) -> Flow {
+    args.then(flow, Operator::Sink(sink)).with(State::Sink)
+}
+
+fn print(flow: &Flow, args: &Arguments, to_stderr: bool) -> Result<Flow> {
+    Ok(sink(flow, args, Sink::Print { to_stderr, label: Some(args.optional_text(0)?.unwrap_or_default()) }))
+}
+
+/// The path at `index`, with the options after it. `other` says whether it knows an option besides `overwrite`.
+pub fn target(args: &Arguments, index: usize, other: &mut dyn FnMut(&str, &Value) -> bool) -> Result<Target> {
+    let mut target = Target {
+        path: sources::path(args, index)?,
+        overwrite: args.runtime.client.config.overwrites,
+        is_one_file: false,
+        staged_in: None,
+    };
+    let has_options = args.values.get(index + 1).is_some_and(|options| !options.is_string());
+    for (name, value) in if has_options { args.entries(index + 1)? } else { Vec::new() } {
+        match (name.as_str(), &value) {
+            ("overwrite", Value::Bool(overwrite)) => target.overwrite = *overwrite,
+            _ if other(&name, &value) => {}
+            _ => fail!("`{}` has no option `{name}: {value}`", args.method.name),
+        }
+    }
+    Ok(target)
+}
+
+fn file(flow: &Flow, args: &Arguments, mut target: Target, extensions: &[&str], encoding: Encoding) -> Flow {
+    target.is_one_file =
+        target.path.extension().is_some_and(|own| extensions.iter().any(|known| own.eq_ignore_ascii_case(known)));
+    sink(flow, args, Sink::File { target, encoding })
+}
+
+fn write_as_text(flow: &Flow, args: &Arguments) -> Result<Flow> {
+    args.entries(1)?;
+    Ok(file(flow, args, target(args, 0, &mut |_, _| false)?, &["txt", "text", "log"], Encoding::Text))
+}
+
+fn write_as_csv(flow: &Flow, args: &Arguments) -> Result<Flow> {
+    let mut field_delimiter = if args.word(0)?.to_lowercase().ends_with(".tsv") { "\t" } else { "," }.to_owned();
+    let mut line_delimiter = "\n".to_owned();
+    // Flink's form is `writeAsCsv(path, lineDelimiter, fieldDelimiter)`.
+    if args.has(2) || args.values.get(1).is_some_and(|second| second.is_string()) {
+        (line_delimiter, field_delimiter) = (args.word(1)?, if args.has(2) { args.word(2)? } else { field_delimiter });
+    }
+    let target = target(args, 0, &mut |name, value| {
+        let Value::Str(text) = value else { return false };
+        match name {
+            "field_delimiter" => field_delimiter.clone_from(text),
+            "line_delimiter" => line_delimiter.clone_from(text),
+            _ => return false,
+        }
+        !text.is_empty()
+    })?;
+    Ok(file(flow, args, target, &["csv", "tsv"], Encoding::Csv { field_delimiter, line_delimiter }))
+}
+
+fn write_to_socket(flow: &Flow, args: &Arguments) -> Result<Flow> {
+    let sink = Operator::Sink(Sink::Socket { host: args.word(0)?, port: sources::port(args, 1)? });
+    Ok(args.add(flow, sink, Parallelism::Single, flow.sent(0, None, Exchange::Any)).with(State::Sink))
+}

@@ -1,0 +1,109 @@
+//! Methods that start a flow.
+
+use std::ops::{Range, RangeInclusive};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rhai::Dynamic;
+
+use super::ENVIRONMENTS;
+use crate::connector::{Format, Origin, Source};
+use crate::error::{Error, Result};
+use crate::function::dialect;
+use crate::plan::{Operator, Parallelism};
+use crate::script::arguments::Arguments;
+use crate::script::catalogue::{Method, On};
+use crate::script::flow::{Flow, State};
+
+pub fn methods() -> Vec<Method> {
+    vec![
+        Method::new("from_elements([records...])", ENVIRONMENTS, |env, args| values(env, args, &args.values))
+            .help("Its arguments as records, at parallelism 1.")
+            .example(r#"benv.from_elements(["a", 1], ["b", 2]).print()"#, "(a,1)\n(b,2)"),
+        Method::new("from_collection(records)", ENVIRONMENTS, from_collection)
+            .help("The elements of an array or range as records, at parallelism 1.")
+            .example("benv.from_collection(1..3).print()", "1\n2"),
+        Method::new("generate_sequence(first, last)", ENVIRONMENTS, sequence)
+            .help("The integers from `first` to `last`, both included. Each subtask makes one run of them.")
+            .example("benv.generate_sequence(1, 100).count()", "100"),
+        Method::new("from_sequence(first, last)", ENVIRONMENTS, sequence)
+            .help("The same as `generate_sequence`.")
+            .example("senv.from_sequence(1, 3).execute_and_collect()", "[1, 2, 3]"),
+        Method::new("read_text_file(path)", ENVIRONMENTS, |env, args| read(env, args, Format::Lines))
+            .help("The lines of a file, of a folder's files, or of stdin as \"-\". Subtasks read in parallel.")
+            .example(
+                r#"benv.read_text_file("data/hamlet.txt").first(1).print()"#,
+                "To be, or not to be,--that is the question:--",
+            ),
+        Method::new("read_csv_file(path)", ENVIRONMENTS, |env, args| {
+            Ok(read(env, args, Format::Csv(Box::default()))?.with(State::CsvSource))
+        })
+        .help("Rows from CSV. It finds the delimiter, header and column types, and parses only the fields in use.")
+        .example(r#"benv.read_csv_file("data/customers.csv").first(1).print()"#, "{id: 1, name: Ash, region: north}"),
+        Method::new("socket_text_stream(host, port)", &[On::Senv], socket)
+            .help("The lines that a TCP server sends, until it closes the connection. Parallelism 1.")
+            .example(r#"senv.socket_text_stream("localhost", 9999)"#, "DataStream<string>"),
+        Method::new("follow_text_file(path)", &[On::Senv], follow)
+            .help("A file's lines and then, without end, those that are added. It survives rotation and truncation.")
+            .example(r#"senv.follow_text_file("app.log")"#, "DataStream<string>"),
+    ]
+}
+
+fn values(env: &Flow, args: &Arguments, values: &[Dynamic]) -> Result<Flow> {
+    let values = Arc::new(values.iter().map(dialect::to_value).collect::<Result<_>>()?);
+    Ok(args.add(env, Operator::Source(Source::Values(values)), Parallelism::Single, Vec::new()))
+}
+
+fn from_collection(env: &Flow, args: &Arguments) -> Result<Flow> {
+    let exclusive =
+        args.get::<Range<i64>>(0, "").map(|range| range.end.checked_sub(1).map_or((1, 0), |last| (range.start, last)));
+    match exclusive.or_else(|_| args.get::<RangeInclusive<i64>>(0, "").map(RangeInclusive::into_inner)) {
+        Ok((first, last)) => {
+            Ok(args.add(env, Operator::Source(Source::Sequence(first, last)), Parallelism::Single, Vec::new()))
+        }
+        Err(_) => values(env, args, &args.get::<rhai::Array>(0, "an array or range")?),
+    }
+}
+
+fn sequence(env: &Flow, args: &Arguments) -> Result<Flow> {
+    Ok(args.add(
+        env,
+        Operator::Source(Source::Sequence(args.int(0)?, args.int(1)?)),
+        Parallelism::Environment,
+        Vec::new(),
+    ))
+}
+
+/// A path as users write it, with `~/` or `file://`.
+pub fn path(args: &Arguments, index: usize) -> Result<PathBuf> {
+    let text = args.word(index)?;
+    Ok(match (text.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => text.strip_prefix("file://").unwrap_or(&text).into(),
+    })
+}
+
+pub fn port(args: &Arguments, index: usize) -> Result<u16> {
+    args.int(index)?.try_into().map_err(|_| args.wrong(index, "a number from 0 to 65535"))
+}
+
+fn read(env: &Flow, args: &Arguments, format: Format) -> Result<Flow> {
+    let is_stdin = args.word(0)? == "-";
+    if is_stdin && !args.runtime.stdin_is_free {
+        return Err(
+            Error::new("stdin holds the script, so it cannot hold data too").note("pass the script with `-f` or `-c`")
+        );
+    }
+    let parallelism = if is_stdin { Parallelism::Single } else { Parallelism::Environment };
+    Ok(args.add(env, Operator::Source(Source::text(Origin::Path(path(args, 0)?), format)), parallelism, Vec::new()))
+}
+
+fn socket(env: &Flow, args: &Arguments) -> Result<Flow> {
+    let source = Source::text(Origin::Socket { host: args.word(0)?, port: port(args, 1)? }, Format::Lines);
+    Ok(args.add(env, Operator::Source(source), Parallelism::Single, Vec::new()))
+}
+
+fn follow(env: &Flow, args: &Arguments) -> Result<Flow> {
+    let source = Source::text(Origin::Follow(path(args, 0)?), Format::Lines);
+    Ok(args.add(env, Operator::Source(source), Parallelism::Single, Vec::new()))
+}

@@ -1,0 +1,198 @@
+//! Runs entries one after another, keeping their variables and functions.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
+
+use rhai::{AST, Dynamic, Engine, Scope};
+
+use super::catalogue::On;
+use super::flow::{Flow, State, Step};
+use super::jobs::{Job, JobResult};
+use super::{Runtime, catalogue, globals, jobs};
+use crate::connector::Sink;
+use crate::error::{Cause, Error, Result};
+use crate::function::dialect;
+
+pub struct Session {
+    pub runtime: Arc<Runtime>,
+    engine: Arc<Engine>,
+    scope: Scope<'static>,
+    functions: AST,
+    /// Why `print` could not write, which it has no way to say itself.
+    print_failure: Arc<Mutex<Option<Error>>>,
+}
+
+/// How an entry's value is shown.
+pub enum Echo {
+    Nothing,
+    Result(String),
+    /// Not a result, and so not for a script's stdout.
+    Remark(String),
+}
+
+/// A session as it was before an entry.
+pub struct Snapshot {
+    scope: Scope<'static>,
+    pending: [Vec<Arc<Step>>; 2],
+    jobs_started: usize,
+}
+
+impl Session {
+    pub fn new(runtime: Runtime) -> Session {
+        let (runtime, mut engine) = (Arc::new(runtime), dialect::engine());
+        let print_failure = Arc::<Mutex<Option<Error>>>::default();
+        let print = |to_stderr| {
+            let (runtime, failure) = (runtime.clone(), print_failure.clone());
+            move |line: &str| {
+                if let Err(error) = runtime.client.console.write_line(line, to_stderr) {
+                    *failure.lock().expect("not poisoned") = Some(error);
+                    runtime.interrupted.store(true, Ordering::Relaxed);
+                }
+            }
+        };
+        dialect::register_eprint(engine.on_print(print(false)), print(true));
+        let watched = runtime.clone();
+        engine.on_progress(move |_| watched.is_interrupted().then(|| Dynamic::from(Error::cancelled())));
+        engine.register_type_with_name::<Flow>("flow");
+        catalogue::register(&mut engine, &runtime);
+        globals::register(&mut engine, &runtime);
+        jobs::register(&mut engine, &runtime);
+        Session { runtime, engine: Arc::new(engine), scope: Scope::new(), functions: AST::empty(), print_failure }
+    }
+
+    pub fn set_variable(&mut self, name: &str, value: Dynamic) {
+        self.scope.set_or_push(name, value);
+    }
+
+    pub fn variables(&self) -> impl Iterator<Item = (&str, &Dynamic)> {
+        self.scope.iter_raw().map(|(name, _, value)| (name, value))
+    }
+
+    pub fn function_names(&self) -> impl Iterator<Item = &str> {
+        self.functions.iter_functions().map(|function| function.name).filter(|name| !name.contains('$'))
+    }
+
+    /// Forgets variables, functions, and sinks that have not run.
+    pub fn reset(&mut self) {
+        (self.scope, self.functions) = (Scope::new(), AST::empty());
+        [false, true].into_iter().for_each(|is_stream| self.runtime.environment(is_stream).pending.clear());
+    }
+
+    pub fn environments() -> [(&'static str, Dynamic); 2] {
+        [("benv", false), ("senv", true)].map(|(name, is_stream)| (name, Dynamic::from(Flow::environment(is_stream))))
+    }
+
+    /// Says whether a text is the start of an entry, and not a whole one or a wrong one.
+    pub fn needs_more(&self) -> impl Fn(&str) -> bool + use<> {
+        let engine = self.engine.clone();
+        // A mistake stays where it is when a line is added. A missing piece is then looked for in that line.
+        move |source| {
+            let line = |source: &str| engine.compile(source).err().map(|error| error.position().line());
+            line(source).is_some() && line(&format!("{source}\n\n@")).flatten() > Some(source.lines().count())
+        }
+    }
+
+    /// Runs an entry that starts on line `line` of the session.
+    pub fn run(&mut self, source: &str, line: usize) -> Result<Dynamic> {
+        let padded = "\n".repeat(line - 1) + source;
+        let entry = self.engine.compile(padded).map_err(|error| dialect::to_error(error.into()))?;
+        dialect::note_script(&entry);
+        self.functions += entry;
+        self.runtime.set_scripts(AsRef::<Arc<rhai::Module>>::as_ref(&self.functions).clone());
+        let (pending, variables) = (self.pending(), self.scope.len());
+        let run = || {
+            self.engine.eval_ast_with_scope(&mut self.scope, &self.functions).map_err(|error| dialect::to_error(*error))
+        };
+        let outcome = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|panic| Err(Error::internal(panic)));
+        self.functions.clear_statements();
+        self.forget_shadowed(variables);
+        if outcome.is_err() {
+            // What a failed entry defined is not to run with the next `execute`.
+            for (is_stream, before) in [false, true].into_iter().zip(pending) {
+                self.runtime.environment(is_stream).pending.truncate(before.len());
+            }
+        }
+        self.print_failure.lock().expect("not poisoned").take().map_or(outcome, Err)
+    }
+
+    /// Frees the values that the variables from `first` on have hidden.
+    fn forget_shadowed(&mut self, first: usize) {
+        let mut names: Vec<_> = self.scope.iter_raw().map(|(name, ..)| name).collect();
+        let new: Vec<_> = names.drain(..names.len().saturating_sub(first)).collect();
+        if new.iter().any(|name| names.contains(name)) {
+            let mut latest = indexmap::IndexMap::new();
+            latest.extend(std::mem::take(&mut self.scope).into_iter().map(|(name, value, _)| (name, value)));
+            latest.into_iter().for_each(|(name, value)| _ = self.scope.push_dynamic(name, value));
+        }
+    }
+
+    fn pending(&self) -> [Vec<Arc<Step>>; 2] {
+        [false, true].map(|is_stream| self.runtime.environment(is_stream).pending.clone())
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot {
+            scope: self.scope.clone(),
+            pending: self.pending(),
+            jobs_started: self.runtime.jobs_started.load(Ordering::Relaxed),
+        }
+    }
+
+    /// Undoes what has run since, unless that was a job. Returns whether it did.
+    pub fn restore(&mut self, snapshot: Snapshot) -> bool {
+        let ran_no_job = snapshot.jobs_started == self.runtime.jobs_started.load(Ordering::Relaxed);
+        if ran_no_job {
+            self.scope = snapshot.scope;
+            for (is_stream, pending) in [false, true].into_iter().zip(snapshot.pending) {
+                self.runtime.environment(is_stream).pending = pending;
+            }
+        }
+        ran_no_job
+    }
+
+    /// A data set or stream shows its record type, and runs nothing.
+    pub fn echo(&self, value: Dynamic) -> Result<Echo> {
+        let value = value.flatten();
+        if let Some(flow) = value.read_lock::<Flow>() {
+            let name = match flow.kinds()[..] {
+                [On::Sink] => return Ok(Echo::Nothing),
+                [.., On::DataSet] => "DataSet",
+                [.., On::Stream] => "DataStream",
+                [On::Groups] => "GroupedDataSet",
+                _ => return Ok(Echo::Remark(format!("{}; `:help` lists its methods", flow.kinds()[0].name()))),
+            };
+            return Ok(Echo::Result(format!("{name}<{}>", self.runtime.schema(&flow.with(State::Plain))?)));
+        }
+        let text =
+            |function| self.engine.eval_expression_with_scope(Scope::new().push("value", value.clone()), function);
+        Ok(match () {
+            () if value.is_unit() => Echo::Nothing,
+            () if value.is::<JobResult>() || value.is::<Job>() => {
+                Echo::Remark(text("value.to_string()").map_err(|error| dialect::to_error(*error))?)
+            }
+            () => Echo::Result(text("value.to_string()").map_err(|error| dialect::to_error(*error))?),
+        })
+    }
+
+    /// Waits for the jobs in the background, or stops them.
+    pub fn finish(&self, waits: bool) -> Result<()> {
+        let jobs = self.runtime.jobs();
+        let running = jobs.iter().filter(|job| waits && job.status() != "CANCELED");
+        let outcome = running.clone().try_for_each(|job| job.wait(&|| self.runtime.is_interrupted()).map(drop));
+        jobs.iter().for_each(Job::cancel);
+        match jobs.iter().filter_map(|job| job.wait(&|| true).err()).find(|error| error.cause == Cause::OutputClosed) {
+            Some(closed) => Err(closed),
+            None => outcome,
+        }
+    }
+}
+
+impl Runtime {
+    pub(super) fn schema(&self, flow: &Flow) -> Result<crate::value::Type> {
+        let plan = self.plan(flow, Some(Sink::Collect))?;
+        let result =
+            plan.graph.nodes.iter().find(|node| matches!(node.operator, crate::plan::Operator::Sink(Sink::Collect)));
+        Ok(result.expect("just added").takes[0].clone())
+    }
+}

@@ -1,0 +1,58 @@
+//! Errors as users see them: the cause, the line of the script, and notes.
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+
+use super::console::harmless;
+use super::entries::Entry;
+use crate::error::{Error, Span};
+
+/// Rhai counts lines in 16 bits, so the session's numbering starts over before that.
+const MAX_FIRST_LINE: usize = 30_000;
+
+/// The entries so far. Their lines are numbered through the whole session, so that a closure which fails long after
+/// its entry can be found.
+#[derive(Default)]
+pub struct Sources {
+    /// Each with its file's name and its first line in the session.
+    entries: Vec<(usize, String, Entry)>,
+    lines: usize,
+}
+
+pub struct Place<'a> {
+    file: &'a str,
+    line: usize,
+    text: &'a str,
+    column: usize,
+}
+
+impl Sources {
+    /// Returns the entry's first line in the session.
+    pub fn add(&mut self, file: &str, entry: &Entry) -> usize {
+        let first = if self.lines < MAX_FIRST_LINE { self.lines + 1 } else { 1 };
+        self.lines = first + entry.source.matches('\n').count();
+        self.entries.push((first, file.into(), entry.clone()));
+        first
+    }
+
+    pub fn find(&self, span: Span) -> Option<Place<'_>> {
+        self.entries.iter().rev().find_map(|(first, file, entry)| {
+            let index = usize::from(span.line).checked_sub(*first)?;
+            let text = entry.source.split('\n').nth(index)?;
+            Some(Place { file, line: entry.line + index, text, column: usize::from(span.column).saturating_sub(1) })
+        })
+    }
+}
+
+pub fn render(error: &Error, place: Option<Place>, has_colour: bool) -> String {
+    let mut group = Group::with_title(Level::ERROR.primary_title(harmless(&error.message)));
+    if let Some(Place { file, line, text, column }) = place {
+        let text = harmless(text);
+        let start = text.char_indices().nth(column).map_or(text.len(), |(at, _)| at);
+        let word =
+            text[start..].find(|letter: char| !letter.is_alphanumeric() && letter != '_').unwrap_or(text.len() - start);
+        let marked = AnnotationKind::Primary.span(start..start + word);
+        group = group.element(Snippet::source(text).line_start(line).path(harmless(file)).annotation(marked));
+    }
+    let group = group.elements(error.notes.iter().map(|note| Level::NOTE.message(harmless(note))));
+    if has_colour { Renderer::styled() } else { Renderer::plain() }.render(&[group])
+}

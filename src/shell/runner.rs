@@ -1,0 +1,117 @@
+//! Runs entries, from wherever they come, and shows their values and errors.
+
+use std::io::BufRead;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::flag;
+
+use super::commands;
+use super::console::Terminal;
+use super::entries::{Entry, Splitter};
+use super::report::{self, Sources};
+use crate::cluster::Console;
+use crate::error::{Cause, Error, Result, Span};
+use crate::script::{Echo, Session};
+
+pub struct Runner {
+    pub session: Session,
+    pub terminal: Arc<Terminal>,
+    is_interactive: bool,
+    sources: Sources,
+    /// While nothing runs there is nothing to clean up, so a signal ends the process at once.
+    is_idle: Arc<AtomicBool>,
+    last_signal: Arc<AtomicUsize>,
+}
+
+impl Runner {
+    pub fn new(session: Session, terminal: Arc<Terminal>, is_interactive: bool) -> Result<Runner> {
+        let (is_idle, last_signal) = (Arc::<AtomicBool>::default(), Arc::<AtomicUsize>::default());
+        let interrupted = &session.runtime.interrupted;
+        let register = |signal| {
+            if signal != SIGINT || !is_interactive {
+                flag::register_conditional_default(signal, is_idle.clone())?;
+                // The second signal does not wait for whatever keeps the first from being noticed.
+                flag::register_conditional_default(signal, interrupted.clone())?;
+            }
+            flag::register_usize(signal, last_signal.clone(), signal as usize)?;
+            flag::register(signal, interrupted.clone()).map(drop)
+        };
+        [SIGINT, SIGTERM, SIGHUP]
+            .into_iter()
+            .try_for_each(register)
+            .map_err(|error| format!("cannot handle signals: {error}"))?;
+        Ok(Runner { session, terminal, is_interactive, sources: Sources::default(), is_idle, last_signal })
+    }
+
+    /// As shells report a process that a signal has ended.
+    pub fn signal_status(&self) -> u8 {
+        128 + self.last_signal.load(Ordering::Relaxed) as u8
+    }
+
+    /// Whether the prompt carries on after this.
+    pub fn survives(&self, error: &Error) -> bool {
+        let is_told_to_end = ![0, SIGINT as usize].contains(&self.last_signal.load(Ordering::Relaxed));
+        !matches!(error.cause, Cause::Exit(_) | Cause::OutputClosed) && !is_told_to_end
+    }
+
+    pub fn while_idle<T>(&self, wait: impl FnOnce() -> T) -> T {
+        self.is_idle.store(true, Ordering::Relaxed);
+        let result = wait();
+        self.is_idle.store(false, Ordering::Relaxed);
+        result
+    }
+
+    pub fn run_file(&mut self, path: &Path) -> Result<()> {
+        let file = std::fs::File::open(path).map_err(|error| Error::io("read", path, error))?;
+        self.run_lines(&path.display().to_string(), &mut std::io::BufReader::new(file).lines())
+    }
+
+    /// Stops at the first error.
+    pub fn run_lines(&mut self, file: &str, lines: &mut dyn Iterator<Item = std::io::Result<String>>) -> Result<()> {
+        let mut splitter = Splitter::default();
+        while let Some(line) = self.while_idle(|| lines.next()) {
+            let line = line.map_err(|error| Error::io("read", file.as_ref(), error))?;
+            splitter.push(&line, &self.session.needs_more()).iter().try_for_each(|entry| self.run(file, entry))?;
+        }
+        splitter.finish().iter().try_for_each(|entry| self.run(file, entry))
+    }
+
+    pub fn run(&mut self, file: &str, entry: &Entry) -> Result<()> {
+        let line = self.sources.add(file, entry);
+        let start =
+            Span { line: line as u16, column: 1 + (entry.source.len() - entry.source.trim_start().len()) as u16 };
+        let outcome = match entry.source.trim().strip_prefix(':') {
+            _ if entry.is_in_comment => Err(Error::new("a `/*` comment is never closed")),
+            Some(command) => commands::run(self, command),
+            None => self.session.run(&entry.source, line).and_then(|value| match entry.is_silent {
+                true => Ok(()),
+                false => self.show(self.session.echo(value)?),
+            }),
+        };
+        let was_cancelled = self.session.runtime.is_interrupted();
+        outcome
+            .map_err(|error| error.at(start))
+            .and_then(|()| if was_cancelled { Err(Error::cancelled()) } else { Ok(()) })
+    }
+
+    pub fn show(&self, echo: Echo) -> Result<()> {
+        match echo {
+            Echo::Nothing => Ok(()),
+            Echo::Result(text) => self.terminal.write_line(&text, false),
+            Echo::Remark(text) => self.terminal.write_line(&text, true),
+        }
+    }
+
+    pub fn report(&self, error: &Error) {
+        let text = match error.cause {
+            Cause::Cancelled => "cancelled".into(),
+            _ => {
+                report::render(error, self.sources.find(error.span), self.is_interactive && self.terminal.has_colour())
+            }
+        };
+        _ = self.terminal.write_raw(format!("{text}\n").as_bytes(), true);
+    }
+}
