@@ -18,6 +18,7 @@ pub struct Config {
     pub spill_folder: PathBuf,
     pub overwrites: bool,
     pub compiles: bool,
+    pub falls_back: bool,
     pub optimizes: bool,
     pub chains: bool,
     pub batch_bytes: usize,
@@ -33,6 +34,7 @@ impl Default for Config {
             spill_folder: std::env::temp_dir(),
             overwrites: false,
             compiles: true,
+            falls_back: true,
             optimizes: true,
             chains: true,
             batch_bytes: 64 << 10,
@@ -68,6 +70,7 @@ impl Config {
                 "fs.overwrite-files" => self.overwrites = flag(value)?,
                 "pipeline.operator-chaining" | "pipeline.operator-chaining.enabled" => self.chains = flag(value)?,
                 "execution.compile" => self.compiles = flag(value)?,
+                "execution.fallback" => self.falls_back = flag(value)?,
                 "execution.optimize" => self.optimizes = flag(value)?,
                 "execution.batch-size" => self.batch_bytes = size(value)?,
                 _ => return Ok(false),
@@ -116,10 +119,11 @@ impl Config {
     pub fn settings(&self) -> Settings {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let parallelism = self.parallelism.unwrap_or(cores.min(self.total_slots().unwrap_or(cores)));
-        let Config { compiles, optimizes, chains, batch_bytes, .. } = *self;
+        let Config { compiles, falls_back, optimizes, chains, batch_bytes, .. } = *self;
         Settings {
             parallelism,
             compiles,
+            falls_back,
             optimizes,
             chains,
             batch_bytes,

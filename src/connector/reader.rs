@@ -66,8 +66,8 @@ impl Reader for TextReader {
             return Ok(progress);
         }
         let name = blocks.file.name();
-        let replaced = (format!("bytes in {name} that are not UTF-8 were replaced with \u{FFFD}"), blocks.replaced);
-        for (warning, count) in [replaced, (format!("invalid lines in {name} were skipped"), parser.skipped())] {
+        let replaced = (format!("byte(s) in {name} that are not UTF-8 were replaced with \u{FFFD}"), blocks.replaced);
+        for (warning, count) in [replaced, (format!("invalid line(s) in {name} were skipped"), parser.skipped())] {
             if count > 0 {
                 *self.warnings.entry(warning).or_default() += count;
             }

@@ -41,7 +41,7 @@ impl JobGraph {
                 .filter(|position| groups[node.inputs[*position].from] == groups[id])
                 .filter(|position| !has_sides || !forks_in_chain[node.inputs[*position].from]);
             let feeder = chained.map(|position| node.inputs[position].from);
-            let is_fork = graph.consumers(id).count() > 1;
+            let is_fork = graph.consumers(id).count() > 1 || matches!(node.operator, Operator::LoopVariable { .. });
             forks.push(is_fork || node.inputs.iter().any(|input| node.closes_loop(input) || forks[input.from]));
             forks_in_chain.push(is_fork || feeder.is_some_and(|feeder| forks_in_chain[feeder]));
             vertex_of.push(feeder.map_or(vertices.len(), |feeder| vertex_of[feeder]));

@@ -27,6 +27,8 @@ pub const MAX_PARALLELISM: usize = 1024;
 pub struct Settings {
     pub parallelism: usize,
     pub compiles: bool,
+    /// Whether a closure that cannot be compiled is interpreted, and not refused.
+    pub falls_back: bool,
     pub optimizes: bool,
     pub chains: bool,
     /// For all of a job's tables and buffers together.

@@ -62,9 +62,17 @@ pub fn assign_types(graph: &mut Graph, settings: &Settings) -> Result<()> {
         let newly_read = pass.hidden.iter().filter(|(_, hidden)| pass.reads.was_read(hidden)).map(|(field, _)| *field);
         let newly_read: Vec<_> = newly_read.collect();
         if newly_read.is_empty() && !has_widened {
-            return Ok(());
+            return if settings.falls_back { Ok(()) } else { check_compiled(graph) };
         }
         known_read.extend(newly_read);
+    }
+}
+
+fn check_compiled(graph: &Graph) -> Result<()> {
+    let mut calls = graph.nodes.iter().flat_map(|node| node.operator.calls());
+    match calls.find_map(|call| Some((call.interpreted.as_ref()?, call.function.span))) {
+        Some((reason, span)) => Err(Error::new(format!("this closure cannot be compiled: {reason}")).at(span)),
+        None => Ok(()),
     }
 }
 

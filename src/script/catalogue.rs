@@ -2,12 +2,12 @@
 //! completion and the reference all come from here.
 
 use std::any::TypeId;
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::ops::RangeInclusive;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use heck::ToLowerCamelCase;
-use rhai::{Dynamic, Engine, Module};
+use rhai::{AST, Dynamic, Engine, Module};
 
 use super::arguments::Arguments;
 use super::flow::Flow;
@@ -142,7 +142,7 @@ fn dispatch(
     runtime: &Arc<Runtime>,
     call: Callback,
 ) -> dialect::Outcome {
-    let flow: Flow = values[0].clone_cast();
+    let (name, flow): (_, Flow) = (if name == PRINT_METHOD { "print" } else { name }, values[0].clone_cast());
     let run = || {
         let method = find(name, &flow)?;
         let values: Vec<_> = values[1..].iter().map(|value| value.flatten_clone()).collect();
@@ -155,36 +155,45 @@ fn dispatch(
     run().map_err(|error| raise(error.at(span)))
 }
 
-pub(super) fn register(engine: &mut Engine, runtime: &Arc<Runtime>) {
-    let (mut module, mut signatures) = (Module::new(), BTreeSet::new());
-    for method in all() {
-        let arities = *method.arity().start()..=MAX_REGISTERED_ARGUMENTS.min(*method.arity().end());
-        signatures.extend(
-            arities.flat_map(|arity| [(method.name.to_owned(), arity), (method.name.to_lower_camel_case(), arity)]),
-        );
-    }
-    for (name, arity) in signatures {
-        let params: Vec<_> = [TypeId::of::<Flow>()].into_iter().chain(vec![TypeId::of::<Dynamic>(); arity]).collect();
-        let (registered, runtime) = (if name == "print" { PRINT_METHOD.into() } else { name.clone() }, runtime.clone());
-        register_raw(&mut module, &registered, &params, move |context, values| {
-            let call = |function: &rhai::FnPtr, arguments| function.call_raw(&context, None, arguments);
-            dispatch(&name, values, dialect::span(context.call_position()), &runtime, &call)
+/// Registers methods as entries come to call them, known or not, so that each call has its place in the script.
+pub(super) struct Registry {
+    runtime: Arc<Runtime>,
+    /// By name and number of arguments.
+    registered: Arc<Mutex<HashSet<(String, usize)>>>,
+}
+
+impl Registry {
+    pub fn new(engine: &mut Engine, runtime: &Arc<Runtime>) -> Registry {
+        let registry = Registry { runtime: runtime.clone(), registered: Arc::default() };
+        let (runtime, registered) = (runtime.clone(), registry.registered.clone());
+        // This takes the calls that cannot be registered. Rhai also comes here when a registered method has failed,
+        // which must not then run twice.
+        #[expect(deprecated, reason = "marked so because it is volatile")]
+        engine.on_missing_function(move |name, values, _, _| {
+            let is_registered = || registered.lock().expect("not poisoned").contains(&(name.into(), values.len() - 1));
+            if !values.first().is_some_and(|receiver| receiver.is::<Flow>()) || is_registered() {
+                return Ok(None);
+            }
+            let call = |_: &_, _| Err(raise("call this as a method, with a dot".into()));
+            dispatch(name, values, Span::NONE, &runtime, &call).map(Some)
         });
+        registry
     }
-    engine.register_global_module(module.into());
-    let runtime = runtime.clone();
-    // This takes unknown methods, and calls with more arguments than can be registered. Rhai also calls it when a
-    // registered method has failed, which must not then run twice.
-    #[expect(deprecated, reason = "marked so because it is volatile")]
-    engine.on_missing_function(move |name, values, _, _| {
-        let (name, count) = (name.trim_end_matches('$'), values.len().saturating_sub(1));
-        let is_registered = || {
-            count <= MAX_REGISTERED_ARGUMENTS
-                && all().any(|method| method.is_called(name) && method.arity().contains(&count))
-        };
-        if !values.first().is_some_and(|receiver| receiver.is::<Flow>()) || is_registered() {
-            return Ok(None);
+
+    pub fn register_calls(&self, entry: &AST, engine: &mut Engine) {
+        let (mut module, mut registered) = (Module::new(), self.registered.lock().expect("not poisoned"));
+        for (name, arity) in dialect::method_calls(entry) {
+            if arity <= MAX_REGISTERED_ARGUMENTS && registered.insert((name.clone(), arity)) {
+                let params = [vec![TypeId::of::<Flow>()], vec![TypeId::of::<Dynamic>(); arity]].concat();
+                let runtime = self.runtime.clone();
+                register_raw(&mut module, &name.clone(), &params, move |context, values| {
+                    let call = |function: &rhai::FnPtr, arguments| function.call_raw(&context, None, arguments);
+                    dispatch(&name, values, dialect::span(context.call_position()), &runtime, &call)
+                });
+            }
         }
-        dispatch(name, values, Span::NONE, &runtime, &|_, _| Ok(Dynamic::UNIT)).map(Some)
-    });
+        if !module.is_empty() {
+            engine.register_global_module(module.into());
+        }
+    }
 }

@@ -6,17 +6,19 @@ use std::sync::{Arc, Mutex};
 
 use rhai::{AST, Dynamic, Engine, Scope};
 
-use super::catalogue::On;
+use super::catalogue::{On, Registry};
 use super::flow::{Flow, State, Step};
 use super::jobs::{Job, JobResult};
-use super::{Runtime, catalogue, globals, jobs};
+use super::{Runtime, globals, jobs};
 use crate::connector::Sink;
 use crate::error::{Cause, Error, Result};
 use crate::function::dialect;
+use crate::plan::JobGraph;
 
 pub struct Session {
     pub runtime: Arc<Runtime>,
-    engine: Arc<Engine>,
+    engine: Engine,
+    methods: Registry,
     scope: Scope<'static>,
     functions: AST,
     /// Why `print` could not write, which it has no way to say itself.
@@ -55,10 +57,20 @@ impl Session {
         let watched = runtime.clone();
         engine.on_progress(move |_| watched.is_interrupted().then(|| Dynamic::from(Error::cancelled())));
         engine.register_type_with_name::<Flow>("flow");
-        catalogue::register(&mut engine, &runtime);
+        let methods = Registry::new(&mut engine, &runtime);
+        engine.on_var(|name, _, mut context| {
+            unshare_flow(context.scope_mut(), name);
+            Ok(None)
+        });
         globals::register(&mut engine, &runtime);
         jobs::register(&mut engine, &runtime);
-        Session { runtime, engine: Arc::new(engine), scope: Scope::new(), functions: AST::empty(), print_failure }
+        Session { runtime, engine, methods, scope: Scope::new(), functions: AST::empty(), print_failure }
+    }
+
+    /// The job that would collect a data set or stream.
+    pub fn plan(&self, value: &Dynamic) -> Result<JobGraph> {
+        let flow = value.read_lock::<Flow>().ok_or("only a data set or stream has a plan")?;
+        self.runtime.plan(&flow, Some(Sink::Collect))
     }
 
     pub fn set_variable(&mut self, name: &str, value: Dynamic) {
@@ -83,13 +95,17 @@ impl Session {
         [("benv", false), ("senv", true)].map(|(name, is_stream)| (name, Dynamic::from(Flow::environment(is_stream))))
     }
 
-    /// Says whether a text is the start of an entry, and not a whole one or a wrong one.
-    pub fn needs_more(&self) -> impl Fn(&str) -> bool + use<> {
-        let engine = self.engine.clone();
-        // A mistake stays where it is when a line is added. A missing piece is then looked for in that line.
-        move |source| {
-            let line = |source: &str| engine.compile(source).err().map(|error| error.position().line());
-            line(source).is_some() && line(&format!("{source}\n\n@")).flatten() > Some(source.lines().count())
+    /// Whether a text is the start of an entry, and not a whole one or a wrong one.
+    pub fn needs_more(source: &str) -> bool {
+        let error = |source: &str| dialect::shared_engine().compile(source).err();
+        match error(source).as_ref().map(rhai::ParseError::err_type) {
+            None => false,
+            Some(rhai::ParseErrorType::FnMissingBody(_)) => source.trim_end().ends_with(')'),
+            // A mistake stays where it is when a line is added. A missing piece is then looked for in that line.
+            Some(_) => {
+                error(&format!("{source}\n\n@")).and_then(|error| error.position().line())
+                    > Some(source.lines().count())
+            }
         }
     }
 
@@ -98,6 +114,7 @@ impl Session {
         let padded = "\n".repeat(line - 1) + source;
         let entry = self.engine.compile(padded).map_err(|error| dialect::to_error(error.into()))?;
         dialect::note_script(&entry);
+        self.methods.register_calls(&entry, &mut self.engine);
         self.functions += entry;
         self.runtime.set_scripts(AsRef::<Arc<rhai::Module>>::as_ref(&self.functions).clone());
         let (pending, variables) = (self.pending(), self.scope.len());
@@ -185,6 +202,16 @@ impl Session {
             Some(closed) => Err(closed),
             None => outcome,
         }
+    }
+}
+
+/// Makes closures capture a flow by value. Rhai locks a captured variable for the whole of a chain that starts with
+/// it, so `edges.iterate(9, |x| x.join(edges))` would otherwise fail.
+fn unshare_flow(scope: &mut Scope, name: &str) {
+    if let Some(variable) =
+        scope.get_mut(name).filter(|variable| variable.is_shared() && variable.read_lock::<Flow>().is_some())
+    {
+        *variable = variable.flatten_clone();
     }
 }
 

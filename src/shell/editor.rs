@@ -17,7 +17,6 @@ pub struct Assistant {
     names: Vec<(String, Option<Vec<&'static str>>)>,
     /// The entry that a line starting with `.` would carry on.
     previous: String,
-    needs_more: Box<dyn Fn(&str) -> bool>,
 }
 
 impl Assistant {
@@ -28,7 +27,7 @@ impl Assistant {
         let variables = environments.iter().map(|(name, value)| (*name, value)).chain(session.variables());
         let variables = variables.map(|(name, value)| (name.to_owned(), methods(value)));
         let names = variables.chain(session.function_names().map(|name| (name.to_owned(), None))).collect();
-        Assistant { names, previous: previous.into(), needs_more: Box::new(session.needs_more()) }
+        Assistant { names, previous: previous.into() }
     }
 
     fn candidates(&self, before: &str) -> Vec<&str> {
@@ -82,14 +81,10 @@ impl Completer for Assistant {
 
 impl Validator for Assistant {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
-        let (needs_more, mut splitter) = (&self.needs_more, Splitter::default());
+        let mut splitter = Splitter::default();
         let earlier = if continues(context.input()) { self.previous.as_str() } else { "" };
-        earlier.lines().chain(context.input().split('\n')).for_each(|line| _ = splitter.push(line, needs_more));
-        Ok(if splitter.is_unfinished(needs_more) {
-            ValidationResult::Incomplete
-        } else {
-            ValidationResult::Valid(None)
-        })
+        earlier.lines().chain(context.input().split('\n')).for_each(|line| _ = splitter.push(line));
+        Ok(if splitter.is_unfinished() { ValidationResult::Incomplete } else { ValidationResult::Valid(None) })
     }
 }
 

@@ -1,6 +1,7 @@
 //! Where one entry ends and the next begins. Typed, pasted and piped text is all cut here.
 
 use super::syntax::Scanner;
+use crate::script::Session;
 
 #[derive(Clone)]
 pub struct Entry {
@@ -29,14 +30,22 @@ pub struct Splitter {
 }
 
 impl Splitter {
-    /// Returns the entries that this line has shown to be complete. `needs_more` asks the parser.
-    pub fn push(&mut self, line: &str, needs_more: &dyn Fn(&str) -> bool) -> Vec<Entry> {
+    /// Returns the entries that this line has shown to be complete.
+    pub fn push(&mut self, line: &str) -> Vec<Entry> {
         self.lines += 1;
         let line = if self.lines == 1 && line.starts_with("#!") { "" } else { line.trim_start_matches('\u{FEFF}') };
-        let mut alone = Scanner::default();
-        alone.scan_line(line);
-        let starts_entry = alone.last.is_some() && !self.scanner.is_open() && !continues(line);
-        let mut entries = Vec::from_iter((starts_entry && !needs_more(&self.source)).then(|| self.finish()).flatten());
+        let (mut line, mut entries) = (line.to_owned(), Vec::new());
+        if let Some(start) = self.scanner.start_of_code(&line).filter(|start| !continues(&line[*start..])) {
+            // A comment before the code may have begun in an earlier line, so it stays with that.
+            let comment: String = line.drain(..start).collect();
+            line.insert_str(0, &" ".repeat(comment.chars().count()));
+            if self.scanner.is_open() {
+                self.scanner.scan_line(&comment);
+                self.source.extend([&comment, " "]);
+            }
+            entries.extend((!Session::needs_more(&self.source)).then(|| self.finish()).flatten());
+        }
+        let line = line.as_str();
         if self.source.is_empty() {
             self.first_line = self.lines;
         }
@@ -52,8 +61,8 @@ impl Splitter {
         entries
     }
 
-    pub fn is_unfinished(&self, needs_more: &dyn Fn(&str) -> bool) -> bool {
-        self.scanner.is_open() || needs_more(&self.source)
+    pub fn is_unfinished(&self) -> bool {
+        self.scanner.is_open() || Session::needs_more(&self.source)
     }
 
     /// Takes what there is as an entry.

@@ -86,7 +86,7 @@ fn run_text(runner: &mut Runner, mut text: String, previous: &mut Option<(Entry,
         text = format!("{}\n{text}", restored.ok_or_else(error)?.source);
     }
     let mut splitter = Splitter::default();
-    let mut entries: Vec<_> = text.lines().flat_map(|line| splitter.push(line, &runner.session.needs_more())).collect();
+    let mut entries: Vec<_> = text.lines().flat_map(|line| splitter.push(line)).collect();
     entries.extend(splitter.finish());
     for (position, entry) in entries.iter().enumerate() {
         *previous =

@@ -74,7 +74,7 @@ impl Runner {
         let mut splitter = Splitter::default();
         while let Some(line) = self.while_idle(|| lines.next()) {
             let line = line.map_err(|error| Error::io("read", file.as_ref(), error))?;
-            splitter.push(&line, &self.session.needs_more()).iter().try_for_each(|entry| self.run(file, entry))?;
+            splitter.push(&line).iter().try_for_each(|entry| self.run(file, entry))?;
         }
         splitter.finish().iter().try_for_each(|entry| self.run(file, entry))
     }

@@ -34,6 +34,13 @@ impl Scanner {
         self.open.last() == Some(&Open::Comment)
     }
 
+    /// Where a line's code starts, if it has any and no bracket or string is open.
+    pub fn start_of_code(&self, line: &str) -> Option<usize> {
+        let mut scanner = self.open.iter().all(|open| *open == Open::Comment).then(|| self.clone())?;
+        let is_code = |(class, byte): (Class, u8)| class != Class::Comment && !byte.is_ascii_whitespace();
+        scanner.scan_line(line).into_iter().zip(line.bytes()).position(is_code)
+    }
+
     /// Returns the class of each byte.
     pub fn scan_line(&mut self, line: &str) -> Vec<Class> {
         let (bytes, mut classes) = (line.as_bytes(), Vec::with_capacity(line.len()));

@@ -84,6 +84,10 @@ impl Column {
         if self.kind == Kind::Float && self.has_inexact_ints { Kind::Str } else { self.kind }
     }
 
+    pub fn is_all_null(&self) -> bool {
+        self.kind == Kind::Empty && !self.has_gaps && !(self.keeps_empty_text && self.has_nulls)
+    }
+
     pub fn is_text(&self) -> bool {
         self.kind().ty() == Type::Str
     }

@@ -75,7 +75,13 @@ struct FileLayout {
 
 impl Csv {
     pub(super) fn record_type(&self, can_rerun: bool) -> Type {
-        let fields = self.columns.iter().map(|column| column.ty(can_rerun || self.is_settled));
+        if self.columns.is_empty() {
+            return Type::Never;
+        }
+        let fields = self.columns.iter().map(|column| match self.is_settled && column.is_all_null() {
+            true => Type::Null,
+            false => column.ty(can_rerun || self.is_settled),
+        });
         match self.options.types.is_some() && self.options.names.is_none() {
             true => Type::tuple(fields),
             false => Type::Row(self.columns.iter().map(|column| column.name.clone()).collect(), fields.collect()),

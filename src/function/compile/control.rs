@@ -220,9 +220,9 @@ impl<'a> Emitter<'a, '_> {
         }
         let before = self.slots.clone();
         self.frame().loops.push(Default::default());
-        let next = reached(round(self, count));
+        let next = reached(round(self, count))?;
         let (breaks, _) = self.frame().loops.pop().expect("pushed above");
-        if let Some(next) = next? {
+        if let Some(next) = next {
             let known = carried.clone();
             for (index, (old, new)) in before.iter().zip(&self.slots).enumerate() {
                 if !old.value.is_same(&new.value) {

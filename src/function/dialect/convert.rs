@@ -70,6 +70,7 @@ fn kind_of_name(name: &str) -> &str {
         "f64" => "double",
         "Row" => "row",
         "Fn" => "function",
+        "Flow" => "data set or stream",
         "&str | ImmutableString | String" => "string",
         other => other,
     }

@@ -19,6 +19,7 @@ pub use collections::{field_position, sort_values};
 pub use convert::{kind, raise, span, to_dynamic, to_error, to_value};
 pub(super) use row::{ROW_LITERAL, note_literal_keys, row_names};
 
+use super::ir::{Access, Expr};
 use super::{MAX_CALL_DEPTH, library, lower};
 use crate::error::Result;
 use crate::value::Value;
@@ -67,7 +68,7 @@ thread_local! {
 }
 
 /// An engine with nothing of a session or job in it.
-pub(super) fn shared_engine() -> Arc<Engine> {
+pub fn shared_engine() -> Arc<Engine> {
     ENGINE.with(Arc::clone)
 }
 
@@ -81,15 +82,31 @@ pub(super) fn call_standard(name: &str, arguments: &[Value]) -> Result<(Value, V
     Ok((to_value(&result.map_err(|error| to_error(*error))?)?, to_value(&arguments[0])?))
 }
 
+/// A script's statements, and the bodies of its functions and closures.
+fn bodies(script: &AST) -> impl Iterator<Item = Expr> {
+    let module: &Module = script.as_ref();
+    let sources =
+        script.iter_functions().filter_map(|function| module.get_script_fn(function.name, function.params.len()));
+    sources.map(|source| lower::definition(source).body).chain([lower::block(script.statements())])
+}
+
 /// Makes the field names that `script` spells out strict: see [`row`].
 pub fn note_script(script: &AST) {
-    note_literal_keys(&lower::block(script.statements()));
-    let module: &Module = script.as_ref();
-    for function in script.iter_functions() {
-        if let Some(source) = module.get_script_fn(function.name, function.params.len()) {
-            note_literal_keys(&lower::definition(source).body);
-        }
+    bodies(script).for_each(|body| note_literal_keys(&body));
+}
+
+/// The name and number of arguments of each method call.
+pub fn method_calls(script: &AST) -> Vec<(String, usize)> {
+    let mut calls = Vec::new();
+    for body in bodies(script) {
+        body.walk(&mut |expr| {
+            calls.extend(expr.links().iter().filter_map(|link| match &link.access {
+                Access::Method(name) => Some((name.clone(), link.arguments.len())),
+                _ => None,
+            }));
+        });
     }
+    calls
 }
 
 /// Registers `eprint`, and sends `debug` the same way.

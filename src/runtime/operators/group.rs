@@ -126,6 +126,10 @@ impl Table for Group {
         self.keys.bytes() + self.sides.iter().map(|(side, _)| side.bytes()).sum::<usize>()
     }
 
+    fn keys(&self) -> usize {
+        self.keys.len
+    }
+
     fn held(&self, port: usize) -> Rows<'_> {
         self.sides[port].0.store.rows()
     }

@@ -181,6 +181,10 @@ impl Table for Join {
         self.keys.bytes() + self.build.bytes()
     }
 
+    fn keys(&self) -> usize {
+        self.keys.len
+    }
+
     fn held(&self, _: usize) -> Rows<'_> {
         self.build.store.rows()
     }

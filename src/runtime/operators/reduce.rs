@@ -118,6 +118,10 @@ impl Table for Reduce {
         self.states.bytes()
     }
 
+    fn keys(&self) -> usize {
+        self.states.keys.len
+    }
+
     fn held(&self, _: usize) -> Rows<'_> {
         self.states.store.rows()
     }

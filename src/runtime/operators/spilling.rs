@@ -18,6 +18,7 @@ const MAX_FUTILE_DEALS: usize = 3;
 
 pub trait Table: Operator {
     fn bytes(&self) -> usize;
+    fn keys(&self) -> usize;
     /// The keyed rows of a port that it holds.
     fn held(&self, port: usize) -> Rows<'_>;
     fn clear(&mut self);
@@ -89,7 +90,7 @@ impl<T: Table> Spilling<T> {
 
     fn make_room(&mut self, port: usize) -> Result<()> {
         let (held, codec) = (self.table.held(port), &self.codecs[port]);
-        if held.len < 2 || codec.parts.is_empty() || self.current.futile_deals >= MAX_FUTILE_DEALS {
+        if self.table.keys() < 2 || self.current.futile_deals >= MAX_FUTILE_DEALS {
             if self.table.bytes() <= self.memory.group_limit() {
                 return Ok(());
             }

@@ -49,7 +49,7 @@ pub fn methods() -> Vec<Method> {
             .example(r#"benv.from_elements(#{ a: "x,y" }).write_as_csv("out.csv"); benv.execute(); benv.read_text_file("out.csv").print()"#, "a\n\"x,y\""),
         Method::new("write_to_socket(host, port)", STREAM, write_to_socket)
             .help("A sink that sends printed lines to a TCP server, over one connection.")
-            .example(r#"senv.from_elements(1).write_to_socket("localhost", 9999).explain().contains("Sink: write_to_socket"); exit()"#, ""),
+            .example(r#"senv.from_elements(1).write_to_socket("localhost", 9999).explain().contains("Sink: write_to_socket")"#, "true"),
         Method::new("output(function)", RECORDS, |flow, args| Ok(args.then_call(flow, Role::Consume, args.function(0)?).with(State::Sink)))
             .help("A sink that calls the function on each record.")
             .example("benv.from_elements(1).output(|x| print(`got ${x}`)); benv.execute();", "got 1"),

@@ -1,0 +1,130 @@
+#!/usr/bin/env python3
+"""Time the shell beside Flink, DuckDB and Polars on the same jobs, and check that all agree.
+
+The shell is timed as a whole process (best of three). The peers are timed warm and without
+start-up, except on `hello`, so the ratios favour the peers. A ratio above 1 means that the
+shell is faster. The peers and the data are set up in --cache on first use.
+"""
+
+import argparse
+import hashlib
+import math
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+HERE = Path(__file__).resolve().parent
+SHELL = shlex.join([str(HERE.parent / "bin/start-shell"), "local"])
+PEERS = ["flink", "duckdb", "polars"]
+FLINK = "apache-flink-libraries==1.20.5"  # the last line of releases with the DataSet API
+OPENS = [f"--add-opens=java.base/java.{name}=ALL-UNNAMED" for name in ("lang", "util", "time")]
+
+
+class Run(NamedTuple):
+    seconds: float
+    megabytes: int
+    digest: str
+
+
+def set_up(cache: Path, scale: float, seed: int) -> Path:
+    """Install the peers and write the data, once. Returns the data folder."""
+    python, data = cache / "venv/bin/python", cache / f"data-{scale:g}-{seed}"
+    if not (cache / "classes/FlinkJobs.class").exists():
+        subprocess.run([sys.executable, "-m", "venv", cache / "venv"], check=True)
+        subprocess.run([python, "-m", "pip", "-q", "install", "duckdb", "polars", "numpy", FLINK], check=True)
+        javac: list[str | Path] = ["javac", "-nowarn", "-cp", flink_jar(cache), "-d", cache / "classes"]
+        subprocess.run([*javac, HERE / "peers/FlinkJobs.java"], check=True)
+    if not (data / "edges.csv").exists():
+        generate: list[str | Path] = [python, HERE / "generate.py", data, f"--scale={scale}", f"--seed={seed}"]
+        subprocess.run(generate, check=True)
+    return data
+
+
+def flink_jar(cache: Path) -> Path:
+    return next(cache.glob("venv/lib/*/site-packages/pyflink/lib/flink-dist*.jar"))
+
+
+def take_sorted_output(data: Path) -> str:
+    """Hash what the sort job wrote (one file, or parts in name order), then remove it."""
+    target, digest = data / "sorted", hashlib.sha256()
+    parts = [p for p in target.iterdir() if p.name[0] not in "._"] if target.is_dir() else [target]
+    for part in sorted(parts, key=lambda p: (len(p.name), p.name)):
+        digest.update(part.read_bytes())
+    subprocess.run(["rm", "-r", target], check=True)
+    return digest.hexdigest()
+
+
+def measure(command: Sequence[str | Path], job: str, data: Path, stdin: str | Path = os.devnull) -> Run | None:
+    """Run one command. Returns None where the engine cannot say the job."""
+    with open(stdin) as source, tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        start = time.perf_counter()
+        child = subprocess.Popen(command, cwd=data, stdin=source, stdout=out, stderr=err)
+        _, status, usage = os.wait4(child.pid, 0)
+        seconds, code = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
+        out.seek(0)
+        err.seek(0)
+        printed, errors = out.read(), err.read()
+    if code == 3 and stdin == os.devnull:
+        return None
+    if code != 0:
+        sys.exit(f"{job}: {command[0]} failed: {errors.strip()[-600:]}")
+    if stdin == os.devnull and job != "hello":
+        seconds = float(re.findall(r"seconds=([\d.]+)", errors)[0])
+    rows = sorted(re.sub(r"^\d+> ", "", line) for line in printed.splitlines())
+    digest = take_sorted_output(data) if job == "sort" else hashlib.sha256(repr(rows).encode()).hexdigest()
+    return Run(seconds, usage.ru_maxrss // 1024, digest)
+
+
+def peer_command(peer: str, job: str, cache: Path) -> list[str | Path]:
+    if peer == "flink":
+        return ["java", "-Xmx6g", *OPENS, "-cp", f"{flink_jar(cache)}:{cache / 'classes'}", "FlinkJobs", job]
+    return [cache / "venv/bin/python", HERE / "peers/columnar.py", peer, job]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("jobs", nargs="*", default=sorted(p.stem for p in (HERE / "jobs").glob("*.rhai")))
+    parser.add_argument("--shell", default=SHELL, help="the shell's command")
+    parser.add_argument("--peers", nargs="*", default=PEERS, choices=PEERS)
+    parser.add_argument("--cache", type=Path, default=Path.home() / ".cache/millrace-bench")
+    parser.add_argument("--scale", type=float, default=1.0)
+    parser.add_argument("--seed", type=int, default=1)
+    args = parser.parse_args()
+    data = set_up(args.cache, args.scale, args.seed)
+
+    over_flink, over_best, wrong = [], [], []
+    for job in args.jobs:
+        runs = {peer: run for peer in args.peers if (run := measure(peer_command(peer, job, args.cache), job, data))}
+        ratios = ""
+        if args.shell:
+            script = HERE / f"jobs/{job}.rhai"
+            ours = min(run for _ in range(3) if (run := measure(shlex.split(args.shell), job, data, script)))
+            if runs:
+                best = min(runs.values()).seconds / ours.seconds
+                ratios = f"  x{best:.2f} the best peer"
+                if job != "hello" and "flink" in runs:
+                    over_flink.append(runs["flink"].seconds / ours.seconds)
+                if runs.keys() - {"flink"}:
+                    over_best.append(best)
+            runs = {"shell": ours, **runs}
+        if len({run.digest for run in runs.values()}) > 1:
+            wrong.append(job)
+        cells = "  ".join(f"{name} {run.seconds:.3f}s {run.megabytes}MB" for name, run in runs.items())
+        print(f"{job:10} {cells}{ratios}{'  RESULTS DIFFER' if job in wrong else ''}", flush=True)
+
+    for name, all_ratios in (("Flink", over_flink), ("the faster of DuckDB and Polars", over_best)):
+        if all_ratios:
+            mean = math.prod(all_ratios) ** (1 / len(all_ratios))
+            print(f"over {name}: geometric mean x{mean:.2f}, worst x{min(all_ratios):.2f}")
+    sys.exit(f"results differ: {' '.join(wrong)}" if wrong else 0)
+
+
+if __name__ == "__main__":
+    main()

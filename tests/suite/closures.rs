@@ -1,0 +1,339 @@
+//! Random closures give the same results and errors compiled as interpreted.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use fastrand::Rng;
+
+use crate::support::{Embedded, for_seeds, pick};
+
+const PRELUDE: &str = r#"
+    fn twice(x) { x + x }
+    fn fib(n) { if n < 2 { n } else { fib(n - 1) + fib(n - 2) } }
+    fn grown(items, item) { items.push(item); items }
+    let offset = 3;
+    let table = #{ a: 1, b: 2 };
+    let primes = [2, 3, 5];
+    let data = [
+        #{ n: 7, x: 2.5, s: "To be, or", maybe: 4, ns: [3, 1, 2] },
+        #{ n: 0, x: -0.0, s: "", maybe: (), ns: [] },
+        #{ n: -3, x: 1e-20, s: " Größe 12 ", maybe: -1, ns: [5] },
+        #{ n: 9223372036854775807, x: 1e300, s: "42", maybe: (), ns: [0, 0] },
+    ];"#;
+
+/// Ways to write a value of each sort. `<i>` stands for any integer, and so on.
+const FORMS: &[(&str, &[&str], &[&str])] = &[
+    (
+        "i",
+        &["r.n", "i", "0", "1", "2", "-1", "7", "offset", "r[\"n\"]"],
+        &[
+            "(<i> + <i>)",
+            "(<i> - <i>)",
+            "(<i> * <i>)",
+            "(<i> / <i>)",
+            "(<i> % <i>)",
+            "(<i> / 2)",
+            "(<i> % 2)",
+            "(<i> / 10)",
+            "(<i> % -3)",
+            "(<i> % 8)",
+            "(<i> ** 2)",
+            "(-(<i>))",
+            "(<i> & <i>)",
+            "(<i> ^ <i>)",
+            "(<i> << 2)",
+            "(<i> >> 1)",
+            "abs(<i>)",
+            "min(<i>, <i>)",
+            "max(<i>, <i>)",
+            "<s>.len()",
+            "<s>.len",
+            "<l>.len()",
+            "<l>[<i>]",
+            "<l>[0]",
+            "<l>[-1]",
+            "(<o> ?? <i>)",
+            "(if <b> { <i> } else { <i> })",
+            "parse_int(<s>)",
+            "<f>.to_int()",
+            "twice(<i>)",
+            "fib(<i> % 9)",
+            "<s>.index_of(<s>)",
+            "<l>.index_of(<i>)",
+            "<t>[0]",
+            "<t>.f0",
+            "<l>.reduce(|sum, x| sum + x, 0)",
+            "(switch <i> { 0 => <i>, 1 | 2 => <i>, 3..9 if <b> => 5, _ => <i> })",
+            "<m>.len()",
+            "(switch <s> { \"\" => 0, \"42\" => <i>, _ => 2 })",
+            "(|x| x + <i>).call(<i>)",
+            "<r>.a",
+            "<s>[<i>].to_int()",
+            "sign(<i>)",
+            "(loop { if <b> { break <i> } break 3 })",
+        ],
+    ),
+    (
+        "f",
+        &["r.x", "f", "0.5", "0.0", "-2.0", "1e18"],
+        &[
+            "(<f> + <f>)",
+            "(<f> - <i>)",
+            "(<i> * <f>)",
+            "(<f> / <f>)",
+            "(<f> % <f>)",
+            "(<f> ** 2)",
+            "(-(<f>))",
+            "sqrt(<f>)",
+            "<i>.to_float()",
+            "<f>.floor()",
+            "<f>.round()",
+            "min(<f>, <f>)",
+            "max(<i>, <f>)",
+            "abs(<f>)",
+            "parse_float(<s>)",
+            "(if <b> { <f> } else { <i> })",
+            "twice(<f>)",
+        ],
+    ),
+    (
+        "b",
+        &["true", "false", "(r.n > 0)"],
+        &[
+            "(<i> < <i>)",
+            "(<i> == <i>)",
+            "(<f> >= <i>)",
+            "(<f> == <f>)",
+            "(<f> != <f>)",
+            "(<s> == <s>)",
+            "(<s> < <s>)",
+            "(<o> == ())",
+            "(<o> > <i>)",
+            "(<o> != <o>)",
+            "(<b> && <b>)",
+            "(<b> || <b>)",
+            "(!<b>)",
+            "<s>.contains(<s>)",
+            "<s>.starts_with(<s>)",
+            "<s>.matches(\"^\\\\d+$\")",
+            "(<i> in <l>)",
+            "(<i> in 0..5)",
+            "(<s> in <m>)",
+            "(<l> == <l>)",
+            "(<t> == <t>)",
+            "(<t> < <t>)",
+            "<l>.is_empty()",
+            "<l>.some(|x| x > <i>)",
+            "<l>.all(|x| x < <i>)",
+            "(<i> % 2 == 0)",
+            "<s>.is_empty()",
+            "(<s> !in <w>)",
+            "(<r> == <r>)",
+        ],
+    ),
+    (
+        "s",
+        &["r.s", "s", "\"\"", "\"a\"", "\"b\"", "\" \"", "\"é,1\""],
+        &[
+            "(<s> + <s>)",
+            "(<s> + <i>)",
+            "(<f> + <s>)",
+            "(<s> + <o>)",
+            "`${<i>}-${<s>}`",
+            "`${<f>} ${<o>} ${<b>}`",
+            "`${<l>}`",
+            "`${<t>}${<r>}`",
+            "<s>.to_lower()",
+            "<s>.to_upper()",
+            "<s>.trim()",
+            "<s>.sub_string(<i>, <i>)",
+            "<s>.sub_string(<i>)",
+            "<s>.replace(<s>, <s>)",
+            "<s>.replace_regex(\"[aeiou]\", \"_\")",
+            "<w>.join(<s>)",
+            "<l>.join(\",\")",
+            "<w>[0]",
+            "<i>.to_string()",
+            "<f>.to_string()",
+            "type_of(<a>)",
+            "(if <b> { <s> } else { <s> })",
+            "<t>[1]",
+            "twice(<s>)",
+            "format_number(<f>, 2)",
+            "<r>.b",
+            "(<s>.captures(\"(\\\\w+) (\\\\w+)\")?[2] ?? \"none\")",
+        ],
+    ),
+    (
+        "o",
+        &["r.maybe", "o", "()"],
+        &[
+            "(<o> + <i>)",
+            "(<o> * <o>)",
+            "(<i> / <o>)",
+            "try_int(<s>)",
+            "<m>[<s>]",
+            "table[<s>]",
+            "<l>.get(<i>)",
+            "<l>.find(|x| x > <i>)",
+            "(if <b> { <i> })",
+            "<i>",
+            "abs(<o>)",
+            "<m>.get(<s>)",
+        ],
+    ),
+    (
+        "l",
+        &["r.ns", "l", "k", "[]", "primes"],
+        &[
+            "[<i>, <i>]",
+            "[<i>]",
+            "(<l> + <l>)",
+            "<l>.map(|x| x * <i>)",
+            "<l>.map(|x, at| x + at)",
+            "<l>.filter(|x| x > <i>)",
+            "<l>.sort()",
+            "<l>.reverse()",
+            "<l>.extract(<i>)",
+            "<l>.extract(<i>, <i>)",
+            "grown(<l>, <i>)",
+            "<w>.map(|x| x.len())",
+            "<m>.values()",
+            "<l>.sort(|x, y| sign(y % 9 - x % 9))",
+            "(if <b> { <l> } else { <l> })",
+            "<l>.dedup()",
+        ],
+    ),
+    (
+        "w",
+        &["[\"b\", \"a\"]"],
+        &[
+            "<s>.split(<s>)",
+            "<s>.split()",
+            "<s>.split(\",\", 2)",
+            "<s>.split_regex(\"\\\\W+\")",
+            "<m>.keys()",
+            "<w>.sort()",
+            "<l>.map(|x| `${x}`)",
+        ],
+    ),
+    ("m", &["m"], &["m"]),
+    ("t", &["t"], &["[<i>, <s>]"]),
+    ("r", &["row"], &["#{ a: <i>, b: <s> }", "(<r> + #{ b: <s> })"]),
+    (
+        "a",
+        &["r"],
+        &[
+            "<i>",
+            "<f>",
+            "<b>",
+            "<s>",
+            "<o>",
+            "<l>",
+            "<w>",
+            "<t>",
+            "<r>",
+            "<m>",
+            "[<a>, <a>]",
+            "#{ z: <a>, \"y y\": <a> }",
+            "(if <b> { <a> } else { <a> })",
+        ],
+    ),
+    (
+        "do",
+        &["i += 1;"],
+        &[
+            "i = <i>;",
+            "i += <i>;",
+            "f *= <f>;",
+            "f += <i>;",
+            "s += <s>;",
+            "s = <s>;",
+            "o = <o>;",
+            "o += 1;",
+            "l = <l>;",
+            "k = l;",
+            "l.push(<i>);",
+            "k.push(<i>);",
+            "l[0] = <i>;",
+            "k[-1] += <i>;",
+            "l.append(<l>);",
+            "o = l.pop();",
+            "l.sort();",
+            "l.truncate(<i>);",
+            "l += <l>;",
+            "s.trim();",
+            "m[<s>] = <i>;",
+            "m[s] = (m[s] ?? 0) + 1;",
+            "t[0] += <i>;",
+            "t.f1 = <s>;",
+            "row.a = <i>;",
+            "row.b += <s>;",
+            "r.n = <i>;",
+            "r.ns.push(<i>);",
+            "{ let copy = m; copy[<s>] = 9; i += copy.len(); }",
+            "{ let i = <i>; <do> }",
+            "if <b> { <do> }",
+            "if <b> { <do> } else { <do> <do> }",
+            "for x in <l> { i += x % 5; <do> }",
+            "for (x, at) in <w> { if at == 1 { continue } s += x; }",
+            "for x in 0..3 { <do> if <b> { break } }",
+            "for x in range(4, 0, -2) { l.push(x); <do> }",
+            "{ let n = 0; while n < 3 && <b> { n += 1; <do> } }",
+            "{ let n = 0; do { n += 1; <do> } until n > 1; }",
+            "if <b> { return <a>; }",
+            "if <b> && <b> { throw <s>; }",
+            "for c in s { i += c.to_int() % 3; }",
+        ],
+    ),
+];
+
+fn generate(rng: &mut Rng, sort: &str, depth: usize) -> String {
+    // Now and then a value is of the wrong sort.
+    let sort = if sort != "do" && rng.usize(..150) == 0 { pick(rng, &["o", "s", "f"]) } else { sort };
+    let (_, leaves, forms) = FORMS.iter().find(|(name, ..)| *name == sort).unwrap();
+    let form = if depth == 0 || rng.usize(..6) == 0 { pick(rng, leaves) } else { pick(rng, forms) };
+    let holes = regex::Regex::new("<([a-z]+)>").unwrap();
+    let text = holes.replace_all(form, |hole: &regex::Captures| generate(rng, &hole[1], depth - 1));
+    if text.starts_with('-') { format!("({text})") } else { text.into() }
+}
+
+#[test]
+fn compiled_equals_interpreted() {
+    let (all, compiled) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    for_seeds(300, |rng| {
+        let locals = "let i = 1; let f = r.x; let s = r.s; let o = r.maybe; let l = r.ns; let k = [4]; let m = #{}; let t = [1, \"t\"]; let row = #{ a: 1, b: \"b\" };";
+        let steps: Vec<_> = (0..rng.usize(..4)).map(|_| generate(rng, "do", 3)).collect();
+        let closure = format!(
+            "|r| {{ {locals}\n{}\nreturn [{}, i, f, s, o, l, k, m, t, row] }}",
+            steps.join("\n"),
+            generate(rng, "a", 4)
+        );
+        let outcomes = ["true", "false"].map(|compiles| {
+            let mut shell = Embedded::new(&[("execution.compile", compiles), ("parallelism.default", "1")]);
+            shell
+                .eval(&format!("{PRELUDE} let each = {closure};"))
+                .unwrap_or_else(|error| panic!("{closure}\n{error}"));
+            let run =
+                |first| format!("benv.from_collection(data.extract({first}) + data.extract(0, {first})).map(each)");
+            if compiles == "true"
+                && let Ok(plan) = shell.eval(&format!("{}.explain()", run(0)))
+            {
+                all.fetch_add(1, Ordering::Relaxed);
+                compiled.fetch_add(usize::from(plan.to_string().contains("map (compiled)")), Ordering::Relaxed);
+            }
+            // The first record that fails hides the later ones, so two orders are tried.
+            [0, 2].map(|first| match shell.eval(&format!("{}.collect()", run(first))) {
+                Ok(records) => format!("{records:?}"),
+                Err(error) => format!("error: {error}"),
+            })
+        });
+        assert!(
+            outcomes[0] == outcomes[1],
+            "{closure}\ncompiled:    {:?}\ninterpreted: {:?}",
+            outcomes[0],
+            outcomes[1]
+        );
+    });
+    let (all, compiled) = (all.into_inner(), compiled.into_inner());
+    assert!(10 * compiled >= 9 * all, "only {compiled} of {all} closures were compiled");
+}

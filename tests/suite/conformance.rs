@@ -1,0 +1,73 @@
+//! Each case's `.out` is what Apache Flink 1.20.5 printed. Its first line says how to compare.
+
+use crate::support::{files, pipe, project};
+
+fn comparable<'a>(text: &'a str, rule: &str) -> Vec<&'a str> {
+    let unprefixed = |line: &'a str| {
+        line.split_once("> ").filter(|(prefix, _)| prefix.parse::<u8>().is_ok()).map_or(line, |(_, rest)| rest)
+    };
+    let mut lines: Vec<_> =
+        text.lines().map(|line| if rule == "sorted-unprefixed" { unprefixed(line) } else { line }).collect();
+    if rule != "exact" {
+        lines.sort();
+    }
+    lines
+}
+
+fn check(flags: &[&str]) {
+    let folder = project("tests/conformance");
+    for case in files(&folder, "rhai")
+        .into_iter()
+        .filter(|case| !case.file_name().unwrap().to_string_lossy().starts_with("stream"))
+    {
+        let [script, expected] =
+            [case.clone(), case.with_extension("out")].map(|path| std::fs::read_to_string(path).unwrap());
+        let (rule, ran) = (script.lines().next().unwrap().rsplit(' ').next().unwrap(), pipe(&folder, flags, &script));
+        assert_eq!(ran.status, 0, "{}: {}", case.display(), ran.stderr);
+        assert_eq!(comparable(&ran.stdout, rule), comparable(&expected, rule), "{}", case.display());
+    }
+}
+
+#[test]
+fn compiled_without_fallback() {
+    check(&["-D", "execution.fallback=false"]);
+}
+
+#[test]
+fn interpreted() {
+    check(&["-D", "execution.compile=false"]);
+}
+
+#[test]
+fn unoptimized_with_tiny_batches_and_memory() {
+    check(&[
+        "-D",
+        "execution.optimize=false",
+        "-D",
+        "execution.batch-size=1",
+        "-D",
+        "taskmanager.memory.managed.size=1m",
+    ]);
+}
+
+#[test]
+fn benchmark_jobs_are_compiled() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let inputs = [
+        ("words.txt", "To be\n"),
+        ("access.log", "h - - [t] \"GET /a/b HTTP/1.1\" 404 7\n"),
+        ("medals.csv", "country,year,gold,silver,bronze\nKenya,2004,1,2,3\n"),
+        ("customers.csv", "id,region\n1,north\n"),
+        ("orders.csv", "id,customer,cents,quantity\n1,1,250,2\n"),
+        ("edges.csv", "src,dst\n1,1\n"),
+        ("events.csv", "ts,user,cents\n1000,1,250\n"),
+    ];
+    inputs.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+    for job in files(&project("benches/jobs"), "rhai")
+        .into_iter()
+        .filter(|job| !job.ends_with("state.rhai") && !job.ends_with("window.rhai"))
+    {
+        let ran = pipe(folder.path(), &["-D", "execution.fallback=false"], &std::fs::read_to_string(&job).unwrap());
+        assert_eq!(ran.status, 0, "{}: {}", job.display(), ran.stderr);
+    }
+}

@@ -1,0 +1,126 @@
+//! Reading and writing files: against the `csv` crate, with splits everywhere, and with wrong guesses.
+
+use fastrand::Rng;
+use millrace::value::Value;
+use tempfile::TempDir;
+
+use crate::support::{Embedded, for_seeds, pick, pipe};
+
+fn field(rng: &mut Rng, delimiter: char) -> String {
+    let mut text = |pieces: &[&str]| (0..rng.usize(..4)).map(|_| pick(rng, pieces)).collect::<String>();
+    let (plain, quoted) = (
+        text(&["a", "é", "7", " ", "x\"", "a long run of text that crosses a vector's end"]),
+        text(&["a", "\"\"", "\n", "\r\n", "|", "9,z"]),
+    );
+    if rng.bool() { plain } else { format!("\"{}\"", quoted.replace('|', &delimiter.to_string())) }
+}
+
+#[test]
+fn fields_are_those_of_the_csv_crate_wherever_splits_fall() {
+    for_seeds(60, |rng| {
+        let (folder, delimiter, line_end, width) =
+            (TempDir::new().unwrap(), pick(rng, &[',', ';', '\t']), pick(rng, &["\n", "\r\n"]), rng.usize(1..4));
+        let lines: Vec<_> = (0..rng.usize(1..8))
+            .map(|row| {
+                (0..width).fold(format!("r{row}"), |line, _| format!("{line}{delimiter}{}", field(rng, delimiter)))
+            })
+            .collect();
+        let (text, path) = (lines.join(line_end) + pick(rng, &["", line_end]), folder.path().join("in.csv"));
+        std::fs::write(&path, &text).unwrap();
+        let mut reference =
+            csv::ReaderBuilder::new().has_headers(false).delimiter(delimiter as u8).from_reader(text.as_bytes());
+        let expected: Vec<_> =
+            reference.records().map(|record| Value::Array(record.unwrap().iter().map(Value::from).collect())).collect();
+        let read = format!(
+            "benv.read_csv_file({path:?}).field_delimiter({delimiter:?}).types({:?})",
+            vec!["string"; width + 1]
+        );
+        for subtasks in [1, 2, 3, 7, text.len().min(48)] {
+            assert_eq!(
+                Embedded::new(&[]).records(&format!("{read}.set_parallelism({subtasks}).collect()")),
+                expected,
+                "{text:?} in {subtasks}"
+            );
+        }
+    });
+}
+
+#[test]
+fn a_split_at_every_byte_invents_no_record_and_cuts_no_character() {
+    let folder = TempDir::new().unwrap();
+    std::fs::write(folder.path().join("in.csv"), "k,v\n1,\"a\n9,z\nb\"\n2,é\n").unwrap();
+    let script = r#"print(benv.read_csv_file("in.csv").map(|r| r.k).collect()); benv.read_text_file("in.csv").filter(|l| "2" in l).print()"#;
+    assert_eq!(pipe(folder.path(), &["-p", "21"], script).stdout, "[1, 2]\n2,é\n");
+}
+
+#[test]
+fn large_files_are_cut_exactly() {
+    let folder = TempDir::new().unwrap();
+    // Read from its middle, the inside of each quoted field looks like records.
+    let record = |n: usize| format!("{n},\"{}\"\n", "9,é\n".repeat(n % 3 * 40_000));
+    std::fs::write(folder.path().join("in.csv"), (0..20).fold("k,v\n".to_owned(), |text, n| text + record(n).as_str()))
+        .unwrap();
+    let ran = pipe(
+        folder.path(),
+        &["-p", "13"],
+        r#"benv.read_csv_file("in.csv").map(|r| [r.k, r.v.len()]).sum(0).and("sum", 1).print()"#,
+    );
+    assert_eq!(ran.stdout, format!("(190,{})\n", 19 * 160_000), "{}", ran.stderr);
+}
+
+#[test]
+fn what_is_written_reads_back_equal() {
+    for_seeds(40, |rng| {
+        let folder = TempDir::new().unwrap();
+        let texts = ["\"a\"", "\"\"", "\" \"", "\"x,y\"", "\"say \\\"hi\\\"\"", "\"two\\nlines\"", "\"NA\"", "()"];
+        let mut row = |n| {
+            format!(
+                "#{{ n: {n}, text: {}, x: {}, big: {} }}",
+                pick(rng, &texts),
+                pick(rng, &["0.1", "-1e30", "2.0", "()"]),
+                rng.i64(..)
+            )
+        };
+        let rows = format!(
+            "[#{{ n: 0, text: \"t\", x: 0.5, big: 1 }}, {}]",
+            (1..20).map(&mut row).collect::<Vec<_>>().join(", ")
+        );
+        let (path, mut shell) = (
+            folder.path().join(pick(rng, &["out", "out.csv", "out.tsv"])),
+            Embedded::new(&[("parallelism.default", "3")]),
+        );
+        let script = format!(
+            "benv.from_collection({rows}).sort_by(\"n\").write_as_csv({path:?}); benv.execute(); benv.read_csv_file({path:?}).collect()"
+        );
+        assert_eq!(shell.records(&script), shell.records(&rows));
+    });
+}
+
+#[test]
+fn a_late_record_that_does_not_fit_the_guess_changes_no_value() {
+    let cases = [
+        ("2.5", "sum(\"x\")", "{x: 50002.5, y: a}"),
+        ("", "sum(\"x\")", "{x: 50000, y: a}"),
+        ("007", "max(\"x\").map(|r| r.x + \"!\")", "1!"),
+        ("abc", "filter(|r| r.x == \"abc\")", "{x: abc, y: b}"),
+        ("18446744073709551616", "filter(|r| r.y == \"b\")", "{x: 18446744073709551616, y: b}"),
+        ("NA", "filter(|r| r.y == \"b\")", "{x: null, y: b}"),
+    ];
+    for (last, steps, expected) in cases {
+        let folder = TempDir::new().unwrap();
+        std::fs::write(folder.path().join("in.csv"), format!("x,y\n{}{last},b\n", "1,a\n".repeat(50_000))).unwrap();
+        let ran = pipe(folder.path(), &["-p", "2"], &format!("benv.read_csv_file(\"in.csv\").{steps}.print()"));
+        assert_eq!(ran.stdout.trim_end(), expected, "{}", ran.stderr);
+    }
+}
+
+#[test]
+fn where_a_job_cannot_start_over_it_names_the_line_and_the_option() {
+    let input = format!("x\n{}2.5\n", "1\n".repeat(200_000));
+    let ran = pipe(&std::env::temp_dir(), &["-c", r#"benv.read_csv_file("-").sum("x").print()"#], &input);
+    assert!(
+        ran.status == 1 && ran.stderr.contains("in stdin, line 200002") && ran.stderr.contains("column_types"),
+        "{}",
+        ran.stderr
+    );
+}

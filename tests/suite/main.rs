@@ -1,0 +1,13 @@
+//! All tests, in one binary, since each binary takes a while to link.
+//!
+//! `UPDATE=1` rewrites the transcripts and the reference. `ROUNDS=100` runs the property tests 100 times as long.
+
+mod closures;
+mod conformance;
+mod csv_files;
+mod docs;
+mod jobs;
+mod pipelines;
+mod prompt;
+mod support;
+mod transcripts;

@@ -1,0 +1,152 @@
+//! The prompt, in a real pseudo-terminal.
+
+use rexpect::reader::Options;
+use rexpect::session::{PtySession, spawn_with_options};
+use tempfile::TempDir;
+
+use crate::support::{BINARY, eventually, pipe, workspace};
+
+pub struct Prompt {
+    pub terminal: PtySession,
+    folder: TempDir,
+}
+
+impl Prompt {
+    pub fn start(flags: &[&str]) -> Prompt {
+        Prompt::start_in(workspace(), flags)
+    }
+
+    fn start_in(folder: TempDir, flags: &[&str]) -> Prompt {
+        let mut command = std::process::Command::new(BINARY);
+        command
+            .arg("local")
+            .args(flags)
+            .current_dir(folder.path())
+            .env("TERM", "xterm")
+            .env("XDG_STATE_HOME", folder.path());
+        let terminal =
+            spawn_with_options(command, Options::new().timeout_ms(Some(30_000)).strip_ansi_escape_codes(true)).unwrap();
+        let mut prompt = Prompt { terminal, folder };
+        prompt.expect("millrace> ");
+        prompt
+    }
+
+    pub fn send(&mut self, keys: &str) {
+        self.terminal.send(keys).unwrap();
+        self.terminal.flush().unwrap();
+    }
+
+    /// Returns what came before `text`.
+    pub fn expect(&mut self, text: &str) -> String {
+        // The terminal library takes each byte for a character.
+        self.terminal.exp_string(&text.bytes().map(char::from).collect::<String>()).unwrap()
+    }
+
+    /// Types a line, and waits for a line of output and then the next prompt.
+    pub fn ask(&mut self, line: &str, answer: &str) {
+        self.send(&format!("{line}\r"));
+        self.expect(&format!("{answer}\r\n"));
+        self.expect("millrace> ");
+    }
+
+    /// Clock ticks of processor time so far.
+    fn cpu_ticks(&self) -> u64 {
+        let leader = rustix::termios::tcgetpgrp(self.terminal.process().get_file_handle().unwrap()).unwrap();
+        let stat = std::fs::read_to_string(format!("/proc/{leader}/stat")).unwrap();
+        stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum()
+    }
+}
+
+#[test]
+fn a_paste_with_tabs_runs_as_it_would_piped() {
+    let text = format!("let n = [1,2]\n\t.len();\n{}`n is ${{n}}`\n", "n += 1;\n".repeat(500));
+    assert_eq!(pipe(&std::env::temp_dir(), &[], &text).stdout, "n is 502\n");
+    for keys in [format!("\x1b[200~{text}\x1b[201~\r"), text.replace('\n', "\r")] {
+        let mut prompt = Prompt::start(&[]);
+        // The terminal takes more only as its output is read.
+        let mut writer = prompt.terminal.process().get_file_handle().unwrap();
+        std::thread::spawn(move || std::io::Write::write_all(&mut writer, keys.as_bytes()));
+        prompt.expect("n is 502");
+    }
+}
+
+#[test]
+fn an_entry_ends_where_the_syntax_says() {
+    let mut prompt = Prompt::start(&[]);
+    prompt.ask("let s = \"{;\"; // (\rs.len() * 21", "42");
+    prompt.ask("fn f(x) {\rx +\r1\r}\rf(99)", "100");
+    prompt.ask(
+        "let counts = benv.from_elements(1, 2, 1)\r  .map(|n| [n, 1])\r  .group_by(0).sum(1)\rcounts.count() * 101",
+        "202",
+    );
+    prompt.ask("counts", "DataSet<(long, long)>");
+}
+
+#[test]
+fn ctrl_c_stops_a_busy_loop_and_keeps_the_variables() {
+    for compiles in ["true", "false"] {
+        let mut prompt = Prompt::start(&["-D", &format!("execution.compile={compiles}")]);
+        prompt.ask("let keep = 5; keep + 10", "15");
+        for busy in
+            ["benv.from_elements(1).map(|x| { print(`at ${x}`); loop {} }).print()", "print(`at ${1}`); loop {}"]
+        {
+            prompt.send(&format!("{busy}\r"));
+            prompt.expect("at 1\r\n");
+            prompt.send("\x03");
+            prompt.expect("cancelled");
+            prompt.expect("millrace> ");
+        }
+        for _ in 0..2 {
+            prompt.send("half typed");
+            prompt.expect("typed");
+            prompt.send("\x03");
+            prompt.expect("millrace> ");
+        }
+        prompt.ask("keep * 11", "55");
+        eventually("the shell is idle", || {
+            let before = prompt.cpu_ticks();
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            prompt.cpu_ticks() == before
+        });
+    }
+}
+
+#[test]
+fn the_prompt_outlives_errors_and_reset_keeps_the_environments() {
+    let mut prompt = Prompt::start(&["-D", "taskmanager.memory.managed.size=1m"]);
+    let failures = [
+        ("let = ;", "error"),
+        ("fn f(n) { f(n + 1) } f(0)", "more than 1000 deep"),
+        ("benv.generate_sequence(1, 1 << 40).collect()", "do not fit"),
+        (
+            "benv.generate_sequence(1, 1 << 40).group_by(|n| 7).reduce_group(|ns| ns).count()",
+            "the group with the key 7",
+        ),
+        ("let x = 1;\r:reset\rx", "no variable `x`"),
+    ];
+    for (line, message) in failures {
+        prompt.send(&format!("{line}\r"));
+        prompt.expect(message);
+        prompt.ask("benv.from_elements(1, 2).count() * 111", "222");
+    }
+    prompt.send(":quit\r");
+    prompt.terminal.exp_eof().unwrap();
+}
+
+#[test]
+fn help_completion_and_history_work() {
+    let mut prompt = Prompt::start(&[]);
+    prompt.ask("benv.generate_s\t(1, 321).cou\t()", "321");
+    prompt.send(":help flatMap\r");
+    prompt.expect("flat_map(function), on a data set");
+    prompt.expect("millrace> ");
+    prompt.ask("1000 + 234", "1234");
+    prompt.send("\x04");
+    prompt.terminal.exp_eof().unwrap();
+    Prompt::start_in(prompt.folder, &[]).ask("\x1b[A", "1234");
+}
+
+#[test]
+fn control_characters_in_data_do_not_reach_the_terminal() {
+    Prompt::start(&[]).ask(r#"benv.from_elements("\x1b[2J\x07").print()"#, "␛[2J␇");
+}

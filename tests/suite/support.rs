@@ -1,0 +1,140 @@
+//! Ways to run scripts: in a real process, or in a session of this one, which is quicker.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use millrace::cluster::{Client, Config, Console};
+use millrace::error::Result;
+use millrace::function::{STACK_BYTES, dialect};
+use millrace::script::{Runtime, Session};
+use millrace::value::Value;
+use tempfile::TempDir;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_millrace");
+
+pub fn project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+pub fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    paths.retain(|path| path.extension().unwrap_or_default() == extension);
+    paths.sort();
+    paths
+}
+
+/// An empty folder but for the example data.
+pub fn workspace() -> TempDir {
+    let folder = TempDir::new().unwrap();
+    std::os::unix::fs::symlink(project("scripts/data"), folder.path().join("data")).unwrap();
+    folder
+}
+
+pub struct Ran {
+    pub stdout: String,
+    pub stderr: String,
+    pub status: i32,
+}
+
+pub fn spawn(folder: &Path, flags: &[&str]) -> Child {
+    let mut command = Command::new(BINARY);
+    command.arg("local").args(flags).current_dir(folder).env_remove("RUST_BACKTRACE");
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+}
+
+pub fn finish(child: Child) -> Ran {
+    let output = child.wait_with_output().unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Ran { stdout, stderr, status: output.status.code().unwrap_or(-1) }
+}
+
+pub fn pipe(folder: &Path, flags: &[&str], input: &str) -> Ran {
+    let mut child = spawn(folder, flags);
+    let (mut stdin, input) = (child.stdin.take().unwrap(), input.to_owned());
+    std::thread::spawn(move || stdin.write_all(input.as_bytes()));
+    finish(child)
+}
+
+pub fn signal(child: &Child, signal: rustix::process::Signal) {
+    rustix::process::kill_process(rustix::process::Pid::from_child(child), signal).unwrap();
+}
+
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < Duration::from_secs(30), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+#[derive(Default)]
+pub struct Captured(Mutex<Vec<u8>>);
+
+impl Console for Captured {
+    fn write(&self, text: &[u8], to_stderr: bool) -> Result<()> {
+        self.0.lock().unwrap().extend(if to_stderr { &[] } else { text });
+        Ok(())
+    }
+}
+
+pub struct Embedded {
+    pub session: Session,
+    console: Arc<Captured>,
+}
+
+impl Embedded {
+    pub fn new(settings: &[(&str, &str)]) -> Embedded {
+        let (mut config, console) = (Config::default(), Arc::<Captured>::default());
+        settings.iter().for_each(|(key, value)| assert!(config.set(key, value).unwrap()));
+        Embedded { session: Session::new(Runtime::new(Client::local(config, console.clone()), false)), console }
+    }
+
+    pub fn eval(&mut self, source: &str) -> Result<Value> {
+        dialect::to_value(&self.session.run(source, 1)?)
+    }
+
+    pub fn records(&mut self, source: &str) -> Vec<Value> {
+        match self.eval(source) {
+            Ok(Value::Array(records)) => records,
+            other => panic!("{source}\ngave {other:?}"),
+        }
+    }
+
+    pub fn take_stdout(&self) -> String {
+        String::from_utf8(std::mem::take(&mut self.console.0.lock().unwrap())).unwrap()
+    }
+}
+
+/// Runs `check` with the seeds from 0 up, on a stack that sessions can use.
+pub fn for_seeds(count: u64, check: impl Fn(&mut fastrand::Rng) + Sync) {
+    let rounds: u64 = std::env::var("ROUNDS").map_or(1, |rounds| rounds.parse().unwrap());
+    let run = || {
+        let fails = |seed: &u64| {
+            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| check(&mut fastrand::Rng::with_seed(*seed))))
+                .is_err()
+        };
+        (0..count * rounds).filter(fails).take(5).collect::<Vec<_>>()
+    };
+    let failed = std::thread::scope(|scope| {
+        std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, run).unwrap().join().unwrap()
+    });
+    assert!(failed.is_empty(), "these seeds fail: {failed:?}");
+}
+
+pub fn pick<T: Clone>(rng: &mut fastrand::Rng, options: &[T]) -> T {
+    options[rng.usize(..options.len())].clone()
+}
+
+/// Compares `actual` with a file of the project, or under `UPDATE` writes it there.
+pub fn check_file(path: &Path, actual: &str) {
+    if std::env::var_os("UPDATE").is_some() {
+        return std::fs::write(path, actual).unwrap();
+    }
+    let expected = std::fs::read_to_string(path).unwrap();
+    let difference =
+        expected.lines().zip(actual.lines()).enumerate().find(|(_, (expected, actual))| expected != actual);
+    assert!(expected == actual, "{} differs (line, expected, actual): {difference:#?}", path.display());
+}
