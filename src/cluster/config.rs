@@ -122,6 +122,7 @@ impl Config {
         let Config { compiles, falls_back, optimizes, chains, batch_bytes, .. } = *self;
         Settings {
             parallelism,
+            in_batch_mode: false,
             compiles,
             falls_back,
             optimizes,

@@ -77,7 +77,7 @@ impl Reader for TextReader {
     }
 
     fn has_more_files(&self) -> bool {
-        self.source.files.len() > 1 && !self.splits.is_empty()
+        self.splits.len() + usize::from(self.current.is_some()) > 1
     }
 
     fn warnings(&mut self) -> Vec<(String, u64)> {

@@ -84,7 +84,7 @@ impl Function {
 
     /// Whether it may do more than return a value, so that it matters how often it runs.
     pub fn has_effects(&self) -> bool {
-        self.calls_any(&Function::VISIBLE_EFFECTS) || self.calls_any(&["random"])
+        self.calls_any(&Function::VISIBLE_EFFECTS) || self.calls_any(&["random", "now"])
     }
 
     pub fn calls_any(&self, names: &[&str]) -> bool {

@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicBool;
 
 use super::interpreter::Interpreters;
 use super::library::Patterns;
+use super::stream::Requests;
 use crate::error::{Error, Result};
 use crate::value::{Arena, Type};
 
@@ -25,6 +26,7 @@ pub struct Context {
     pub arena: Arena,
     /// The lists of records that `broadcast_variable` gives. Whoever adds one keeps its records alive.
     pub broadcast_sets: Vec<(String, Type, [u64; 3])>,
+    pub requests: RefCell<Requests>,
     pub(super) host: Option<Arc<dyn Host>>,
     pub(super) patterns: Patterns,
     pub(super) interpreters: Interpreters,
@@ -42,6 +44,7 @@ impl Context {
         Context {
             arena: Arena::with_limit(1 << 32),
             broadcast_sets: Vec::new(),
+            requests: RefCell::default(),
             host: None,
             patterns: Patterns::default(),
             interpreters: Interpreters::default(),

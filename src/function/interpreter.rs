@@ -3,13 +3,14 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use rhai::grain::Program;
 use rhai::{Dynamic, Engine, FnPtr, GlobalRuntimeState, Module, NativeCallContext, Position, Scope};
 
 use super::capture::{Captured, Closure};
 use super::dialect::{self, Outcome, raise};
+use super::stream::{self, NO_TIME, TimerCall, VARIABLES};
 use super::{Context, Function, Host, failure};
 use crate::error::{Error, Result, Span};
 use crate::value::{Value, words};
@@ -30,14 +31,45 @@ struct Interpreter {
 struct Collector {
     host: Arc<dyn Host>,
     collected: Option<Arc<Mutex<Vec<Value>>>>,
+    stream: Arc<Mutex<Stream>>,
     broadcast_sets: Arc<Mutex<HashMap<String, Dynamic>>>,
+}
+
+/// What one call on a stream reads and changes.
+#[derive(Default)]
+pub struct Stream {
+    /// As named in [`VARIABLES`].
+    pub variables: [Value; 3],
+    pub timestamp: i64,
+    pub watermark: i64,
+    pub is_process: bool,
+    pub is_keyed: bool,
+    pub timers: Vec<(TimerCall, i64)>,
+    pub side_outputs: Vec<(String, Value)>,
+}
+
+impl Collector {
+    /// Fails where this operator does not have `what`.
+    fn stream(&self, what: &str, needs_key: bool) -> Outcome<MutexGuard<'_, Stream>> {
+        match self.stream.lock().expect("not poisoned") {
+            stream if needs_key && !(stream.is_process && stream.is_keyed) => Err(raise(stream::needs_key(what))),
+            stream if !stream.is_process => Err(raise(stream::needs_process(what))),
+            stream => Ok(stream),
+        }
+    }
 }
 
 #[derive(Clone)]
 struct Counter(Arc<dyn Host>, String);
 
 /// Calls `function`. Returns what it collected, where it `may_collect`, and its result.
-pub fn call(cx: &Context, function: &Function, arguments: &[Value], may_collect: bool) -> Result<(Vec<Value>, Value)> {
+pub fn call(
+    cx: &Context,
+    function: &Function,
+    arguments: &[Value],
+    may_collect: bool,
+    stream: &mut Stream,
+) -> Result<(Vec<Value>, Value)> {
     let mut interpreters = cx.interpreters.0.borrow_mut();
     let key = Arc::as_ptr(&function.program) as usize;
     if !interpreters.contains_key(&key) {
@@ -46,13 +78,19 @@ pub fn call(cx: &Context, function: &Function, arguments: &[Value], may_collect:
     let Interpreter { engine, global, pointer, broadcast_sets } = &interpreters[&key];
     let mut dynamic: Vec<_> = arguments.iter().map(dialect::to_dynamic).collect();
     let collected = Arc::<Mutex<Vec<Value>>>::default();
+    let shared_stream = Arc::new(Mutex::new(std::mem::take(stream)));
     if !function.takes(arguments.len()) {
         for (name, ty, list) in &cx.broadcast_sets {
             let convert = || dialect::to_dynamic(&words::read(ty, list)).into_read_only().into_shared();
             broadcast_sets.lock().expect("not poisoned").entry(name.clone()).or_insert_with(convert);
         }
         let (host, collected) = (cx.host().clone(), may_collect.then(|| collected.clone()));
-        dynamic.push(Dynamic::from(Collector { host, collected, broadcast_sets: broadcast_sets.clone() }));
+        dynamic.push(Dynamic::from(Collector {
+            host,
+            collected,
+            stream: shared_stream.clone(),
+            broadcast_sets: broadcast_sets.clone(),
+        }));
     }
     let context = NativeCallContext::new_with_all_fields(engine, "", None, global, Position::NONE);
     let result = pointer.call_raw(&context, None, dynamic).map_err(|error| {
@@ -62,6 +100,7 @@ pub fn call(cx: &Context, function: &Function, arguments: &[Value], may_collect:
         }
         error
     })?;
+    *stream = std::mem::take(&mut *shared_stream.lock().expect("not poisoned"));
     let collected = std::mem::take(&mut *collected.lock().expect("not poisoned"));
     Ok((collected, dialect::to_value(&result)?))
 }
@@ -70,6 +109,7 @@ impl Interpreter {
     fn new(host: &Arc<dyn Host>, function: &Function) -> Result<Interpreter> {
         let mut engine = dialect::engine();
         register_collector(&mut engine);
+        register_stream(&mut engine);
         let (watcher, printer, complainer) = (host.clone(), host.clone(), host.clone());
         engine.on_progress(move |_| {
             watcher.cancelled().load(Ordering::Relaxed).then(|| Dynamic::from(Error::cancelled()))
@@ -123,4 +163,36 @@ fn register_collector(engine: &mut Engine) {
             sets.get(name).map(Dynamic::flatten_clone).ok_or_else(|| raise(failure::no_broadcast_set(name)))
         });
     }
+}
+
+fn register_stream(engine: &mut Engine) {
+    for (index, name) in VARIABLES.into_iter().enumerate() {
+        let needs_key = name != "broadcast_state";
+        engine.register_get(name, move |cx: &mut Collector| -> Outcome {
+            Ok(dialect::to_dynamic(&cx.stream(name, needs_key)?.variables[index]))
+        });
+        engine.register_set(name, move |cx: &mut Collector, value: Dynamic| -> Outcome<()> {
+            cx.stream(name, needs_key)?.variables[index] = match dialect::to_value(&value).map_err(raise)? {
+                Value::Row(names, fields) if name != "key" => Value::Map(names.iter().cloned().zip(fields).collect()),
+                other => other,
+            };
+            Ok(())
+        });
+    }
+    engine.register_get("watermark", |cx: &mut Collector| cx.stream.lock().expect("not poisoned").watermark);
+    engine.register_get("timestamp", |cx: &mut Collector| match cx.stream.lock().expect("not poisoned").timestamp {
+        NO_TIME => Dynamic::UNIT,
+        timestamp => timestamp.into(),
+    });
+    for (name, timer) in TimerCall::ALL.into_iter().flat_map(|(names, timer)| names.map(|name| (name, timer))) {
+        engine.register_fn(name, move |cx: Collector, time: Dynamic| -> Outcome<()> {
+            let mut stream = cx.stream(name, true)?;
+            stream.timers.push(dialect::to_value(&time).and_then(|time| timer.at(&time)).map_err(raise)?);
+            Ok(())
+        });
+    }
+    engine.register_fn("output", |cx: Collector, tag: &str, record: Dynamic| -> Outcome<()> {
+        cx.stream("output", false)?.side_outputs.push((tag.into(), dialect::to_value(&record).map_err(raise)?));
+        Ok(())
+    });
 }

@@ -12,6 +12,7 @@ mod interpreter;
 mod ir;
 pub mod library;
 mod lower;
+pub mod stream;
 
 pub use builtin::{Aggregate, Field};
 pub use capture::Function;

@@ -62,7 +62,7 @@ impl JobGraph {
             let input = &graph.nodes[id].inputs[position];
             if !input.reading.is_chained {
                 graph.nodes[id].inputs[position].reading =
-                    reading(&graph, &graph.nodes[id], position, forks[input.from]);
+                    reading(&graph, &graph.nodes[id], position, forks[input.from], settings.in_batch_mode);
             }
         }
         let slots = place(&mut vertices);
@@ -99,20 +99,19 @@ fn chainable_input(graph: &Graph, node: &Node, settings: &Settings) -> Option<us
     (input.exchange == Exchange::Forward && stays_in_loop && (is_one_operator || is_allowed)).then_some(position)
 }
 
-fn reading(graph: &Graph, node: &Node, position: usize, follows_fork: bool) -> Reading {
+fn reading(graph: &Graph, node: &Node, position: usize, follows_fork: bool, in_batch_mode: bool) -> Reading {
     let input: &Input = &node.inputs[position];
     let is_side = node.operator.is_side_port(input.port);
-    let turn = if is_side {
-        0
-    } else if graph.is_stream {
-        1
-    } else {
-        1 + position
+    let turn = match node.is_stream {
+        _ if is_side => 0,
+        // In batch mode, broadcast state is filled before it is read.
+        true => 1 + usize::from(in_batch_mode && input.exchange != Exchange::Broadcast),
+        false => 1 + position,
     };
     // Records that come together keep the order of their subtasks.
     let gathers = node.subtasks == 1 && input.exchange != Exchange::Hash
         || input.exchange == Exchange::Broadcast && !matches!(node.operator, Operator::Join(_));
-    let in_order = gathers && !graph.is_stream && graph.nodes[input.from].subtasks > 1;
+    let in_order = gathers && !graph.nodes[input.from].is_stream && graph.nodes[input.from].subtasks > 1;
     Reading { is_chained: false, turn, in_order, spools: in_order || follows_fork || node.in_loop.is_some() }
 }
 

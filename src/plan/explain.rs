@@ -59,6 +59,9 @@ impl Node {
             Operator::Sort { limit: Some(limit), .. } => format!("top {limit}"),
             Operator::Limit(count) => format!("first {count}"),
             Operator::Ranges { .. } => "find ranges".into(),
+            Operator::Window(_) => "window".into(),
+            Operator::IntervalJoin { .. } => "pair by time".into(),
+            Operator::SortByTime => "sort by time".into(),
             Operator::Tally => "count".into(),
             Operator::Join(join) => {
                 let when = if join.build == Build::EachRound { "" } else { ", kept between rounds" };

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Operator;
+use super::{Clock, Operator};
 use crate::error::{Error, Result, Span};
 use crate::function::Function;
 use crate::value::Type;
@@ -21,6 +21,8 @@ pub struct Node {
     /// Empty for a step that the planner added, or that is only part of the next.
     pub name: String,
     pub span: Span,
+    /// A stream's graph also holds the nodes of the data sets that it is joined with.
+    pub is_stream: bool,
     pub parallelism: Parallelism,
     pub slot_group: Option<String>,
     pub chaining: Chaining,
@@ -29,6 +31,7 @@ pub struct Node {
     // What the planner finds out.
     pub subtasks: usize,
     pub in_loop: Option<usize>,
+    pub clock: Clock,
     /// The record type of each port, and of each outlet.
     pub takes: Vec<Type>,
     pub gives: Vec<Type>,
@@ -109,6 +112,8 @@ impl Node {
             slot_group: None,
             chaining: Chaining::Allowed,
             uid: None,
+            is_stream: false,
+            clock: Clock::None,
             subtasks: 1,
             in_loop: None,
             takes: Vec::new(),
@@ -129,6 +134,11 @@ impl Graph {
         inputs.filter(move |(_, input)| input.from == node)
     }
 
+    /// Whether an input's rows end in their event time.
+    pub fn is_timed(&self, input: &Input) -> bool {
+        self.nodes[input.from].clock != Clock::None
+    }
+
     /// The loop whose rounds an input's records belong to.
     pub fn loop_of(&self, input: &Input) -> Option<usize> {
         let from = &self.nodes[input.from];
@@ -137,9 +147,17 @@ impl Graph {
 
     /// Adds a step that runs where an input's records come from, and returns it.
     pub(super) fn tap(&mut self, input: &Input, operator: Operator, span: Span) -> usize {
-        let (subtasks, in_loop) = (self.nodes[input.from].subtasks, self.loop_of(input));
+        let (Node { subtasks, is_stream, clock, .. }, in_loop) = (&self.nodes[input.from], self.loop_of(input));
+        let (subtasks, is_stream, clock) = (*subtasks, *is_stream, *clock);
         let inputs = vec![Input { outlet: input.outlet, ..Input::new(input.from) }];
-        self.nodes.push(Node { inputs, subtasks, in_loop, ..Node::new(operator, "", Parallelism::OfInput, span) });
+        self.nodes.push(Node {
+            inputs,
+            subtasks,
+            in_loop,
+            is_stream,
+            clock,
+            ..Node::new(operator, "", Parallelism::OfInput, span)
+        });
         self.nodes.len() - 1
     }
 

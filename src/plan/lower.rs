@@ -82,7 +82,7 @@ pub fn settle_exchanges(graph: &mut Graph) -> Result<()> {
                 return Err(Error::new(message).at(node.span).note("use `rebalance` or `rescale`"));
             }
             Exchange::Custom => Exchange::Custom,
-            _ if senders == 1 && receivers == 1 && !graph.is_stream => Exchange::Forward,
+            _ if senders == 1 && receivers == 1 && !node.is_stream => Exchange::Forward,
             other => other.clone(),
         };
     }

@@ -9,6 +9,7 @@ mod lower;
 mod operator;
 mod optimize;
 mod reshape;
+mod stream;
 mod typing;
 
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,7 @@ pub use chain::{JobGraph, Vertex};
 pub use graph::{Chaining, Exchange, Graph, Input, Node, Parallelism, Reading};
 pub use operator::{Build, Fold, Join, JoinKind, Operator};
 pub use reshape::Reshape;
+pub use stream::{Assigner, Clock, Process, Timestamps, Window};
 
 use crate::error::Result;
 
@@ -31,6 +33,8 @@ pub struct Settings {
     pub falls_back: bool,
     pub optimizes: bool,
     pub chains: bool,
+    /// Whether streams, which must then end, run as Flink's batch runtime mode does.
+    pub in_batch_mode: bool,
     /// For all of a job's tables and buffers together.
     pub memory: usize,
     /// About how much one batch holds.
@@ -48,7 +52,12 @@ impl Graph {
             optimize::choose_join_sides(&mut self, settings.memory);
             optimize::update_solutions_in_place(&mut self);
         }
+        stream::hold_watermarks(&mut self, settings.in_batch_mode);
         lower::add_keys(&mut self);
+        if settings.in_batch_mode {
+            stream::run_as_batch(&mut self)?;
+        }
+        stream::mark_event_time(&mut self);
         if settings.optimizes {
             optimize::keep_only_the_top(&mut self);
             optimize::combine_before_exchanges(&mut self);

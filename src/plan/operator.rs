@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Reshape;
+use super::{Process, Reshape, Timestamps, Window};
 use crate::connector::{Sink, Source};
 use crate::function::Function;
 use crate::function::compile::{Call, Role};
@@ -52,6 +52,15 @@ pub enum Operator {
     Tally,
     /// Gives `(index, record)`, by the tallies at port 1.
     Index,
+    Timestamps(Timestamps),
+    NoTimestamps,
+    SortByTime,
+    Process(Process),
+    Window(Window),
+    /// Gives `(left, right)` where the right time less the left lies within the bounds.
+    IntervalJoin {
+        bounds: [i64; 2],
+    },
     /// Takes the first round's records at port 0, the next round's at port 1, and at port 2 a record if there is to
     /// be one. Outlet 0 feeds the step, and outlet 1 gives the last round's records, or all rounds'.
     LoopVariable {
@@ -131,7 +140,8 @@ impl Operator {
         match self {
             Operator::Call(_, call) | Operator::TryMap(call) | Operator::Reduce { reducer: call, .. } => vec![call],
             Operator::Reshape(_, call) => call.iter().collect(),
-            Operator::Key(calls) => calls.iter().collect(),
+            Operator::Key(calls) | Operator::Process(Process { calls, .. }) => calls.iter().collect(),
+            Operator::Window(window) => window.reducer.iter().collect(),
             _ => Vec::new(),
         }
     }
@@ -139,7 +149,8 @@ impl Operator {
     pub(super) fn calls_mut(&mut self) -> Vec<&mut Call> {
         match self {
             Operator::Call(_, call) | Operator::TryMap(call) | Operator::Reduce { reducer: call, .. } => vec![call],
-            Operator::Key(calls) => calls.iter_mut().collect(),
+            Operator::Key(calls) | Operator::Process(Process { calls, .. }) => calls.iter_mut().collect(),
+            Operator::Window(window) => window.reducer.iter_mut().collect(),
             _ => Vec::new(),
         }
     }

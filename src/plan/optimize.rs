@@ -22,6 +22,7 @@ pub fn push_filters_down(graph: &mut Graph) {
         while let Node {
             operator: Operator::Call(Role::Filter, call), inputs, parallelism: Parallelism::OfInput, ..
         } = &graph.nodes[id]
+            && !graph.nodes[id].is_stream
             && call.function.takes(1)
             && !call.function.has_effects()
             && let [input @ Input { exchange: Exchange::Any, .. }] = &inputs[..]
@@ -65,7 +66,7 @@ fn estimate_sizes(graph: &Graph) -> Vec<f64> {
 /// enough goes to every subtask, so that the other stays where it is.
 pub fn choose_join_sides(graph: &mut Graph, memory: usize) {
     let sizes = estimate_sizes(graph);
-    for id in (0..graph.nodes.len()).filter(|_| !graph.is_stream).collect::<Vec<_>>() {
+    for id in (0..graph.nodes.len()).filter(|id| !graph.nodes[*id].is_stream).collect::<Vec<_>>() {
         let Node { operator: Operator::Join(join), inputs, in_loop, subtasks, .. } = &graph.nodes[id] else { continue };
         let (mut join, size) = (join.clone(), [0, 1].map(|port| sizes[inputs[port].from]));
         let invariant = (0..2).find(|port| in_loop.is_some() && graph.loop_of(&inputs[*port]).is_none());
@@ -113,7 +114,9 @@ pub fn update_solutions_in_place(graph: &mut Graph) {
 /// Before `first`, each subtask keeps only its own first records, and a sort becomes a top-n.
 pub fn keep_only_the_top(graph: &mut Graph) {
     for id in 0..graph.nodes.len() {
-        let Node { operator: Operator::Limit(count), inputs, .. } = &graph.nodes[id] else { continue };
+        let Node { operator: Operator::Limit(count), inputs, is_stream: false, .. } = &graph.nodes[id] else {
+            continue;
+        };
         let (count, feeder) = (*count, inputs[0].from);
         match sole_feeder(graph, &inputs[0]) {
             Some(Node { operator: Operator::Sort { descending, .. }, inputs, .. })
@@ -139,6 +142,7 @@ pub fn combine_before_exchanges(graph: &mut Graph) {
     for (id, position) in graph.all_inputs() {
         let node = &graph.nodes[id];
         if let Operator::Reduce { reducer, fold: Fold::Whole, keeps_key } = &node.operator
+            && !node.is_stream
             && node.subtasks.max(graph.nodes[node.inputs[position].from].subtasks) > 1
         {
             graph.insert(
@@ -174,7 +178,7 @@ pub fn reuse_partitioning(graph: &mut Graph) {
     for (id, position) in graph.all_inputs() {
         let (node, input) = (&graph.nodes[id], &graph.nodes[id].inputs[position]);
         if input.exchange == Exchange::Hash
-            && !graph.is_stream
+            && !node.is_stream
             && graph.nodes[input.from].subtasks == node.subtasks
             && let Some(key) = key_label(input).zip(node.takes[input.port].parts()[1].parts().first())
             && hashed_by(graph, input.from) == Some(key)

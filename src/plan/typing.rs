@@ -6,10 +6,11 @@
 use std::collections::HashSet;
 
 use super::lower::delivered;
-use super::{Exchange, Fold, Graph, Join, Node, Operator, Settings};
+use super::{Clock, Exchange, Fold, Graph, Join, Node, Operator, Process, Settings, Window};
 use crate::connector::Sink;
 use crate::error::{Cause, Error, Result};
 use crate::function::compile::{Call, Role};
+use crate::function::stream::Scope;
 use crate::value::{Reads, Type};
 
 /// A type that nests deeper is growing with each round or record, and becomes `any`.
@@ -43,7 +44,14 @@ pub fn assign_types(graph: &mut Graph, settings: &Settings) -> Result<()> {
             for input in node.inputs.iter().filter(|input| !node.closes_loop(input)) {
                 takes[input.port] = takes[input.port].unify(delivered(graph, input), &pass.reads);
             }
+            let has_times = match node.operator {
+                Operator::Timestamps(_) => takes[0].parts()[1].contains(&|ty| *ty == Type::Time),
+                _ => node.inputs.iter().any(|input| graph.nodes[input.from].clock == Clock::Times),
+            };
             let node = &mut graph.nodes[id];
+            if node.clock != Clock::None {
+                node.clock = if has_times { Clock::Times } else { Clock::Millis };
+            }
             node.takes = takes;
             node.gives = pass.outlets(id, node, &fed_back[id], can_rerun[id]).map_err(|error| error.at(node.span))?;
         }
@@ -117,7 +125,7 @@ impl Pass<'_> {
 
     /// May widen what the node takes.
     fn outlets(&mut self, id: usize, node: &mut Node, fed_back: &Type, can_rerun: bool) -> Result<Vec<Type>> {
-        let Node { operator, takes, inputs, span, .. } = node;
+        let Node { operator, takes, inputs, span, clock, .. } = node;
         let input = takes.first().cloned().unwrap_or(Type::Never);
         Ok(vec![match operator {
             Operator::Source(source) => self.hide_unread(id, &source.record_type(can_rerun)),
@@ -167,6 +175,16 @@ impl Pass<'_> {
             Operator::Group { .. } => Type::tuple(self.match_keys(takes)?.map(Type::list)),
             Operator::Join(join) => self.joined(join, takes)?,
             Operator::Ranges { .. } => Type::tuple([input, Type::tuple([Type::Int])]),
+            Operator::Timestamps(_) => halves(&input).0,
+            Operator::NoTimestamps | Operator::SortByTime => input,
+            Operator::Process(process) => return self.processed(process, takes),
+            Operator::Window(window) => return self.windowed(window, *clock, takes),
+            Operator::IntervalJoin { .. } if *clock == Clock::None => {
+                return Err(
+                    Error::new("an interval join needs event time").note("call `assign_timestamps` on both streams")
+                );
+            }
+            Operator::IntervalJoin { .. } => Type::tuple(self.match_keys(takes)?),
             Operator::Tally => Type::tuple([Type::Int, Type::Int]),
             Operator::Index => Type::tuple([Type::Int, input]),
             Operator::LoopVariable { .. } => {
@@ -187,6 +205,52 @@ impl Pass<'_> {
             }
             state = bounded(wider);
         }
+    }
+
+    /// Types the closures of a `process` together, until their state has a type that holds all they store.
+    fn processed(&self, process: &mut Process, takes: &mut [Type]) -> Result<Vec<Type>> {
+        if takes.len() == 2 {
+            self.match_keys(takes)?;
+        }
+        let mut scope = Scope::new(process.calls.iter().map(|call| &call.function), &process.tags);
+        loop {
+            let reason = process.calls.iter().find_map(|call| call.interpreted.clone());
+            let is_plain =
+                matches!(scope.state, Type::Row(..)) && scope.types_mut().all(|ty| ty.depth() <= MAX_GROWING_DEPTH);
+            if let Some(reason) =
+                reason.or((!is_plain).then(|| "state that is not only used as `ctx.state.NAME`".into()))
+            {
+                process.calls.iter_mut().for_each(|call| call.interpreted = Some(reason.clone()));
+                scope = scope.untyped();
+            }
+            let (before, mut output) = (scope.clone(), Type::Never);
+            for index in 0..process.calls.len() {
+                let (input, role) =
+                    (process.input(index, takes), if index == process.ports { Role::FlatMap } else { process.role });
+                let call = &mut process.calls[index];
+                call.scope = Some(scope);
+                output = output.unify(&call.type_as(role, &input, &self.reads)?, &self.reads);
+                scope = call.scope.clone().expect("set above");
+            }
+            if scope == before {
+                return Ok([output].into_iter().chain(scope.side_outputs.into_iter().map(|(_, ty)| ty)).collect());
+            }
+        }
+    }
+
+    fn windowed(&self, window: &mut Window, clock: Clock, takes: &mut [Type]) -> Result<Vec<Type>> {
+        let (record, keys) = halves(&takes[0]);
+        if let Some(reducer) = &mut window.reducer {
+            let state = self.state_of(reducer, record)?;
+            takes[0] = Type::tuple([state.clone(), keys]);
+            return Ok(vec![state; 2]);
+        }
+        if takes.len() == 2 {
+            return Ok(vec![Type::tuple(self.match_keys(takes)?.map(Type::list))]);
+        }
+        let bound = if window.has_time_bounds(clock) { Type::Time } else { Type::Int };
+        let bounds = Type::Row(["start".into(), "end".into()].into(), vec![bound; 2].into());
+        Ok(vec![Type::tuple(keys.parts().iter().cloned().chain([bounds, Type::list(record.clone())])), record])
     }
 
     /// Gives two keyed ports the same type of key. Returns their records' types.

@@ -60,7 +60,16 @@ pub fn vertex(id: usize, edges: &[Edge], creditors: &[Creditor], site: &Site) ->
         let ((node, input), receiver) = (edge.ends(plan), &plan.vertices[edge.receiver]);
         let leaves_loop = plan.graph.loop_of(input) != plan.graph.nodes[input.from].in_loop;
         let slots = receiver.first_slot..receiver.first_slot + receiver.subtasks;
-        (input, Rc::new(RefCell::new(Outbox::new(&input.exchange, &node.takes[input.port], slots, leaves_loop, site))))
+        (
+            input,
+            Rc::new(RefCell::new(Outbox::new(
+                &input.exchange,
+                (&node.takes[input.port], plan.graph.is_timed(input)),
+                slots,
+                leaves_loop,
+                site,
+            ))),
+        )
     });
     let mut builder =
         Builder { plan, site, stages: Vec::new(), stage_of: HashMap::new(), outboxes: outboxes.collect() };
@@ -73,7 +82,7 @@ pub fn vertex(id: usize, edges: &[Edge], creditors: &[Creditor], site: &Site) ->
     let kind = match &plan.graph.nodes[head] {
         Node { operator: Operator::LoopVariable { .. }, .. } => Kind::LoopVariable,
         Node { in_loop: Some(_), .. } => Kind::LoopStep,
-        _ if plan.graph.is_stream => Kind::Stream,
+        Node { is_stream: true, .. } => Kind::Stream,
         _ => Kind::Batch,
     };
     let outboxes = builder.outboxes.into_iter().map(|(_, outbox)| outbox).collect();
@@ -122,6 +131,7 @@ impl Builder<'_> {
     fn inbox(&self, id: usize, edges: &[Edge], creditors: &[Creditor]) -> Inbox {
         let (edge, subtask) = (&edges[id], self.site.task.subtask);
         let ((node, input), sender) = (edge.ends(self.plan), &self.plan.vertices[edge.sender]);
+        let is_timed = self.plan.graph.is_timed(input);
         let repeats = match &node.operator {
             _ if self.plan.graph.loop_of(input).is_some() => Repeats::EachRound,
             Operator::Join(join) if join.build == Build::Once && join.build_port == input.port => Repeats::Never,
@@ -142,8 +152,9 @@ impl Builder<'_> {
         let senders = (0..sender.subtasks).filter(|index| {
             receivers(&input.exchange, *index, sender.subtasks, subtask.count).contains(&subtask.index)
         });
-        let (place, ty) = ((self.stage_of[&edge.node], input.port), &node.takes[input.port]);
+        let (place, ty) = ((self.stage_of[&edge.node], input.port), &node.takes[input.port].with_trailer(is_timed));
         let mut inbox = Inbox::new(place, (input.reading, repeats), ty, senders, give_credit, self.site.memory.clone());
+        inbox.is_timed = is_timed;
         if edge.closes_loop && repeats == Repeats::EachRound {
             inbox.senders.iter_mut().for_each(|sender| sender.has_ended = true);
         }

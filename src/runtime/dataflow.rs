@@ -147,7 +147,7 @@ impl Running {
             self.task.carry_on()?;
         }
         if vertex.kind == Kind::Stream && !vertex.is_blocked() {
-            let now = jiff::Timestamp::now().as_millisecond();
+            let now = super::streams::now();
             let wanted = vertex.chain.tick(now)?.filter(|_| progress != Progress::More);
             if let Some(wanted) = wanted.filter(|wanted| self.alarm.is_none_or(|alarm| alarm <= now || alarm > *wanted))
             {

@@ -34,6 +34,7 @@ pub struct Inbox {
     pub port: usize,
     pub reading: Reading,
     pub repeats: Repeats,
+    pub is_timed: bool,
     pub senders: Vec<Sender>,
     pub unpacker: Unpacker,
     /// Gives a sender credit, and says whether to stop.
@@ -68,6 +69,7 @@ impl Inbox {
             port,
             reading,
             repeats,
+            is_timed: false,
             senders,
             unpacker,
             give_credit,

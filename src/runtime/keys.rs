@@ -29,6 +29,8 @@ pub struct KeyTable {
     long_texts: HashMap<Vec<u8>, u64>,
     long_bytes: usize,
     keys: Vec<u64>,
+    /// Numbers below `len` that new keys get first, from the back.
+    spare: Vec<u32>,
 }
 
 impl KeyTable {
@@ -48,6 +50,7 @@ impl KeyTable {
             long_texts: HashMap::new(),
             long_bytes: 0,
             keys: Vec::new(),
+            spare: Vec::new(),
         }
     }
 
@@ -67,6 +70,12 @@ impl KeyTable {
 
     pub fn clear(&mut self) {
         *self = KeyTable::new(self.codec.clone(), 64 * self.direct_limit as usize);
+    }
+
+    /// Forgets all keys. The next ones get `numbers`, which are all those given so far.
+    pub fn renumber(&mut self, numbers: Vec<u32>) {
+        self.clear();
+        (self.len, self.spare) = (numbers.len(), numbers);
     }
 
     pub fn bytes(&self) -> usize {
@@ -126,6 +135,10 @@ impl KeyTable {
     fn look_up_direct<const ADDS: bool>(&mut self, key: u64) -> u64 {
         let Some(entry) = self.direct.get_mut(key as usize) else { return MISSING };
         let is_new = ADDS && *entry == 0;
+        if !self.spare.is_empty() && is_new {
+            *entry = self.spare.pop().unwrap_or_default() + 1;
+            return u64::from(*entry - 1) | NEW_GROUP;
+        }
         self.len += usize::from(is_new);
         if ADDS {
             *entry = std::hint::select_unpredictable(is_new, self.len as u32, *entry);
@@ -198,8 +211,9 @@ impl KeyTable {
                 } else if *number != 0 {
                     slot = (slot + 1) & mask;
                 } else if ADDS {
-                    (self.len, self.hashed) = (self.len + 1, self.hashed + 1);
-                    *number = self.len as u64;
+                    let spare = self.spare.pop();
+                    (self.len, self.hashed) = (self.len + usize::from(spare.is_none()), self.hashed + 1);
+                    *number = spare.map_or(self.len as u64, |spare| u64::from(spare) + 1);
                     held.copy_from_slice(key(row));
                     break (*number - 1) | NEW_GROUP;
                 } else {

@@ -13,6 +13,7 @@ mod memory;
 mod operators;
 mod outbox;
 mod packet;
+mod streams;
 mod vertex;
 
 pub use context::{Event, Job};

@@ -9,6 +9,7 @@ use super::chain::{Operator, Output};
 use super::context::Site;
 use super::memory::{Kept, Memory};
 use super::packet::{Credit, Header, Mark, Packet};
+use super::streams;
 use crate::connector::Progress;
 use crate::error::Result;
 use crate::fail;
@@ -57,6 +58,10 @@ pub struct Outbox {
     /// Whether it goes from a loop to what follows the loop, and so ends only once.
     leaves_loop: bool,
     watermark: i64,
+    is_idle: bool,
+    /// The record's width, where a trailer follows it.
+    timed_width: Option<usize>,
+    words: Vec<u64>,
     memory: Rc<Memory>,
     batch_bytes: usize,
     choices: Vec<u64>,
@@ -65,8 +70,14 @@ pub struct Outbox {
 
 impl Outbox {
     /// `slots` are those of all receiving subtasks, and `ty` is what they get.
-    pub fn new(exchange: &Exchange, ty: &Type, slots: Range<usize>, leaves_loop: bool, site: &Site) -> Outbox {
-        let (subtask, layout) = (site.task.subtask, Layout::new(ty));
+    pub fn new(
+        exchange: &Exchange,
+        (ty, has_trailer): (&Type, bool),
+        slots: Range<usize>,
+        leaves_loop: bool,
+        site: &Site,
+    ) -> Outbox {
+        let (subtask, layout) = (site.task.subtask, Layout::new(&ty.with_trailer(has_trailer)));
         let receivers = receivers(exchange, subtask.index, subtask.count, slots.len());
         let lanes = receivers.clone().map(|receiver| Lane {
             slot: slots.start + receiver,
@@ -92,6 +103,9 @@ impl Outbox {
             sender: subtask.index,
             leaves_loop,
             watermark: i64::MIN,
+            is_idle: false,
+            timed_width: has_trailer.then(|| ty.width()),
+            words: Vec::new(),
             memory: site.memory.clone(),
             batch_bytes: site.memory.batch_bytes / receivers.len().div_ceil(16),
             choices: Vec::new(),
@@ -99,7 +113,9 @@ impl Outbox {
         }
     }
 
-    fn deal(&mut self, rows: Rows) -> Result<()> {
+    fn deal(&mut self, whole: Rows, words: &mut Vec<u64>) -> Result<()> {
+        let rows = self.timed_width.map_or(whole, |width| streams::compact(whole, width, words));
+        self.is_idle = false;
         let (count, choices) = (self.lanes.len(), &mut self.choices);
         choices.clear();
         match &mut self.route {
@@ -111,7 +127,7 @@ impl Outbox {
             }
             Route::AtRandom => choices.extend(rows.iter().map(|_| fastrand::u64(..count as u64))),
             Route::ByKey(codec) => codec.partition(rows, 0, count, choices),
-            Route::AsTold(at) => choices.extend(rows.iter().map(|row| row[*at])),
+            Route::AsTold(at) => choices.extend(whole.iter().map(|row| row[*at])),
         }
         for (row, choice) in choices.iter().enumerate() {
             let Some(chosen) = self.chosen.get_mut(*choice as usize) else {
@@ -176,7 +192,11 @@ impl Outbox {
 
 impl Operator for Rc<RefCell<Outbox>> {
     fn push(&mut self, _: usize, rows: Rows, _: &mut Output) -> Result<()> {
-        self.borrow_mut().deal(rows)
+        let mut outbox = self.borrow_mut();
+        let mut words = std::mem::take(&mut outbox.words);
+        outbox.deal(rows, &mut words)?;
+        outbox.words = words;
+        Ok(())
     }
 
     fn produce(&mut self, _: &mut Output) -> Result<Progress> {
@@ -197,7 +217,8 @@ impl Operator for Rc<RefCell<Outbox>> {
     }
 
     fn idle(&mut self, _: &mut Output) -> Result<()> {
-        self.borrow_mut().seal_all(Mark::Idle)
+        let mut outbox = self.borrow_mut();
+        if std::mem::replace(&mut outbox.is_idle, true) { Ok(()) } else { outbox.seal_all(Mark::Idle) }
     }
 
     fn flush(&mut self) -> Result<()> {

@@ -4,11 +4,12 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::chain::Chain;
-use super::inbox::{Inbox, Repeats};
+use super::inbox::{Inbox, Repeats, Sender};
 use super::outbox::Outbox;
 use super::packet::Mark;
 use crate::connector::Progress;
 use crate::error::Result;
+use crate::value::Rows;
 
 pub struct Vertex {
     pub chain: Chain,
@@ -142,8 +143,21 @@ impl Vertex {
             return Ok(Progress::Waiting);
         };
         let (header, batch) = self.inboxes[index].take(sender)?;
+        // A row's watermark is its sender's, as far as the other senders have come too.
+        let others = self.inboxes[index].is_timed.then(|| {
+            let own = std::mem::replace(&mut self.inboxes[index].senders[sender].watermark, i64::MAX);
+            let others = self.senders().filter(|other| !other.is_idle).map(|other| other.watermark).min();
+            self.inboxes[index].senders[sender].watermark = own;
+            others.unwrap_or(i64::MAX)
+        });
         let inbox = &mut self.inboxes[index];
-        let rows = inbox.unpacker.unpack(batch);
+        let Rows { stride, len, .. } = inbox.unpacker.unpack(batch);
+        if let Some(others) = others {
+            for row in inbox.unpacker.words.chunks_exact_mut(stride).take(len) {
+                row[stride - 1] = (row[stride - 1] as i64).min(others).max(self.watermark) as u64;
+            }
+        }
+        let rows = inbox.unpacker.rows();
         if rows.len > 0 {
             self.chain.deliver(inbox.stage, |operator, out| operator.push(inbox.port, rows, out))?;
         }
@@ -154,12 +168,15 @@ impl Vertex {
         Ok(Progress::More)
     }
 
+    fn senders(&self) -> impl Iterator<Item = &Sender> {
+        self.inboxes.iter().filter(|inbox| inbox.reading.turn > 0).flat_map(|inbox| &inbox.senders)
+    }
+
     /// Event time is that of the sender which is furthest behind, among those that are not idle.
     fn advance_event_time(&mut self) -> Result<()> {
-        let senders = || self.inboxes.iter().filter(|inbox| inbox.reading.turn > 0).flat_map(|inbox| &inbox.senders);
         let active =
-            senders().filter(|sender| !sender.is_idle && !sender.has_ended).map(|sender| sender.watermark).min();
-        let idle = senders().filter(|sender| sender.is_idle).map(|sender| sender.watermark).max();
+            self.senders().filter(|sender| !sender.is_idle && !sender.has_ended).map(|sender| sender.watermark).min();
+        let idle = self.senders().filter(|sender| sender.is_idle).map(|sender| sender.watermark).max();
         let watermark = active.or(idle).unwrap_or(i64::MAX);
         if watermark > self.watermark {
             self.watermark = watermark;

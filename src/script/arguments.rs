@@ -59,6 +59,21 @@ impl Arguments<'_> {
         count.ok_or_else(|| self.wrong(index, &format!("a number from 1 to {MAX_PARALLELISM}")))
     }
 
+    /// In milliseconds, from a duration or an integer of them.
+    pub fn duration(&self, index: usize, least: i64) -> Result<i64> {
+        /// About three centuries.
+        const MAX_MILLIS: i64 = 10_000_000_000_000;
+        let millis = match dialect::to_value(&self.values[index]) {
+            Ok(Value::Duration(micros)) => micros / crate::value::time::MICROS_PER_MILLI,
+            Ok(Value::Int(millis)) => millis,
+            _ => return Err(self.wrong(index, "a duration, such as `seconds(10)`,")),
+        };
+        let least = least.max(-MAX_MILLIS);
+        Some(millis)
+            .filter(|millis| (least..=MAX_MILLIS).contains(millis))
+            .ok_or_else(|| self.wrong(index, &format!("from {least} ms to 300 years")))
+    }
+
     pub fn text(&self, index: usize) -> Result<String> {
         self.values[index].as_char().map(String::from).or_else(|_| self.get(index, "a string"))
     }
@@ -187,14 +202,19 @@ impl Arguments<'_> {
         parallelism: Parallelism,
         feeders: Vec<Link>,
     ) -> Flow {
-        let step = Step::new(Node::new(operator, name, parallelism, self.span), feeders);
+        let step =
+            Step::new(Node { is_stream: like.is_stream, ..Node::new(operator, name, parallelism, self.span) }, feeders);
         self.runtime.define(&step, like.is_stream);
         Flow { is_stream: like.is_stream, links: vec![step.outlet(0)], state: State::Plain }
     }
 
     /// Adds a step that is only the first part of the next operator.
-    pub fn prepare(&self, operator: Operator, feeders: Vec<Link>) -> Link {
-        Step::new(Node::new(operator, "", Parallelism::OfConsumer, self.span), feeders).outlet(0)
+    pub fn prepare(&self, like: &Flow, operator: Operator, feeders: Vec<Link>) -> Link {
+        Step::new(
+            Node { is_stream: like.is_stream, ..Node::new(operator, "", Parallelism::OfConsumer, self.span) },
+            feeders,
+        )
+        .outlet(0)
     }
 
     /// Adds an operator that takes records one at a time, wherever they are.
@@ -203,6 +223,7 @@ impl Arguments<'_> {
         let feeders = match &flow.state {
             State::Grouped(key, _) => {
                 vec![self.prepare(
+                    flow,
                     Operator::Pass,
                     flow.sent(0, Some(vec![key.function.clone()]), crate::plan::Exchange::Hash),
                 )]

@@ -31,6 +31,9 @@ pub enum On {
     Joined,
     Stream,
     KeyedStream,
+    Connected,
+    Windows,
+    Interval,
     Sink,
 }
 
@@ -47,6 +50,9 @@ impl On {
             On::Joined => "a join",
             On::Stream => "a stream",
             On::KeyedStream => "a keyed stream",
+            On::Connected => "connected streams",
+            On::Windows => "windows",
+            On::Interval => "an interval join",
             On::Sink => "a sink",
         }
     }

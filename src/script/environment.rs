@@ -95,7 +95,10 @@ impl Runtime {
                 Default::default(),
             )
         };
-        let end = sink.map_or_else(|| flow.links[0].step.clone(), |sink| Step::new(node(sink), flow.to_port(0)));
+        let end = sink.map_or_else(
+            || flow.links[0].step.clone(),
+            |sink| Step::new(crate::plan::Node { is_stream: flow.is_stream, ..node(sink) }, flow.to_port(0)),
+        );
         self.client.plan(&mut flow::graph(&[end], flow.is_stream), &self.settings(flow.is_stream))
     }
 

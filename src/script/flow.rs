@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::catalogue::On;
 use crate::function::{Aggregate, Field, Function};
-use crate::plan::{Exchange, Graph, Input, JoinKind, Node};
+use crate::plan::{Exchange, Graph, Input, JoinKind, Node, Window};
 
 /// A node, and the steps that feed it. Setters such as `name` change it in place, as in Flink.
 pub struct Step(Mutex<StepData>);
@@ -106,6 +106,27 @@ pub enum State {
     Pairing(Arc<Pairing>),
     /// The pairs that `apply` takes in place of the default.
     Joined(Link),
+    Connected(Arc<[Flow; 2]>),
+    Windowed(Arc<Windowed>),
+    Interval(Arc<Interval>),
+}
+
+/// A window that waits for its function.
+#[derive(Clone)]
+pub struct Windowed {
+    pub feeders: Vec<Link>,
+    pub window: Window,
+    pub is_keyed: bool,
+    pub is_join: bool,
+    pub name: &'static str,
+}
+
+/// An interval join that waits for its bounds or its function.
+#[derive(Clone)]
+pub struct Interval {
+    pub feeders: Vec<Link>,
+    pub bounds: Option<[i64; 2]>,
+    pub excludes: [bool; 2],
 }
 
 /// Two inputs that wait for their keys or their function.
@@ -155,6 +176,9 @@ impl Flow {
             State::Aggregated(..) => vec![On::Aggregated, data],
             State::Pairing(_) => vec![On::Pairing],
             State::Joined(_) => vec![On::Joined, data],
+            State::Connected(_) => vec![On::Connected],
+            State::Windowed(_) => vec![On::Windows],
+            State::Interval(_) => vec![On::Interval],
         }
     }
 }

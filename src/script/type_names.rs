@@ -44,6 +44,8 @@ fn one(rest: &mut &str, depth: usize) -> Option<Type> {
             "double" | "float" => Type::Float,
             "boolean" | "bool" => Type::Bool,
             "char" => Type::Char,
+            "time" => Type::Time,
+            "duration" => Type::Duration,
             "any" => Type::Any,
             "map" => {
                 Type::Map(Arc::new(take(rest, '<').and_then(|()| inner(rest)).filter(|_| take(rest, '>').is_some())?))

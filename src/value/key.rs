@@ -82,7 +82,9 @@ impl KeyCodec {
     pub fn ordered(keyed: &Type, first: usize, descending: &[bool]) -> KeyCodec {
         fn flatten(ty: &Type, at: usize, descending: bool, parts: &mut Vec<(KeyPart, bool)>) {
             match (ty, ty.parts()) {
-                (Type::Bool | Type::Int | Type::Char, _) => parts.push((KeyPart::Int(at), descending)),
+                (Type::Bool | Type::Int | Type::Char | Type::Time | Type::Duration, _) => {
+                    parts.push((KeyPart::Int(at), descending))
+                }
                 (Type::Float, _) => parts.push((KeyPart::Float(at), descending)),
                 (Type::Str, _) => parts.push((KeyPart::Text(at), descending)),
                 (Type::Tuple(_) | Type::Row(..), _) => {
@@ -216,6 +218,10 @@ pub fn canonical_bytes(value: &Value, out: &mut Vec<u8>) {
                 canonical_bytes(item, out);
             }
             out.push(0);
+        }
+        Value::Time(micros) | Value::Duration(micros) => {
+            out.push(6 + u8::from(matches!(value, Value::Time(_))));
+            out.extend((*micros as u64 ^ SIGN).to_be_bytes());
         }
         Value::Null => out.push(0xFF),
     }

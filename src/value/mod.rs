@@ -12,6 +12,7 @@ pub mod list;
 pub mod ops;
 mod rows;
 pub mod text;
+pub mod time;
 mod types;
 pub mod words;
 
@@ -42,6 +43,9 @@ pub enum Value {
     Array(Vec<Value>),
     Row(Names, Vec<Value>),
     Map(BTreeMap<String, Value>),
+    /// In microseconds, as is a duration.
+    Time(i64),
+    Duration(i64),
 }
 
 impl Value {
@@ -57,6 +61,8 @@ impl Value {
             Value::Array(_) => "array",
             Value::Row(..) => "row",
             Value::Map(_) => "map",
+            Value::Time(_) => "time",
+            Value::Duration(_) => "duration",
         }
     }
 }

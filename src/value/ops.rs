@@ -124,6 +124,15 @@ pub fn as_float(value: &Value) -> Option<f64> {
     }
 }
 
+/// A timestamp, from a time or an integer.
+pub fn as_millis(value: &Value) -> Option<i64> {
+    match value {
+        Value::Int(millis) => Some(*millis),
+        Value::Time(micros) => Some(super::time::Time(*micros).millis()),
+        _ => None,
+    }
+}
+
 fn named(value: &Value) -> Option<Vec<(&String, &Value)>> {
     let mut fields: Vec<_> = match value {
         Value::Row(names, fields) => names.iter().zip(fields).collect(),
@@ -157,7 +166,9 @@ pub fn order(a: &Value, b: &Value) -> Result<Option<Ordering>> {
     Ok(match (a, b) {
         (Value::Null, _) | (_, Value::Null) => None,
         (Value::Bool(a), Value::Bool(b)) => Some(a.cmp(b)),
-        (Value::Int(a), Value::Int(b)) => Some(a.cmp(b)),
+        (Value::Int(a), Value::Int(b))
+        | (Value::Time(a), Value::Time(b))
+        | (Value::Duration(a), Value::Duration(b)) => Some(a.cmp(b)),
         (Value::Str(a), Value::Str(b)) => Some(a.cmp(b)),
         (Value::Char(a), Value::Str(_) | Value::Char(_)) => order(&Value::Str(a.to_string()), b)?,
         (Value::Str(_), Value::Char(b)) => order(a, &Value::Str(b.to_string()))?,

@@ -114,11 +114,13 @@ pub struct RowStore {
     pub words: Vec<u64>,
     pub len: usize,
     pub arena: Arena,
+    /// How much the arena held when it held nothing stale.
+    live_bytes: usize,
 }
 
 impl RowStore {
     pub fn new(ty: &Type) -> RowStore {
-        RowStore { layout: Layout::new(ty), words: Vec::new(), len: 0, arena: Arena::default() }
+        RowStore { layout: Layout::new(ty), words: Vec::new(), len: 0, arena: Arena::default(), live_bytes: 0 }
     }
 
     pub fn rows(&self) -> Rows<'_> {
@@ -179,6 +181,32 @@ impl RowStore {
     pub fn compact(&mut self) {
         let _old = std::mem::take(&mut self.arena);
         self.adopt(0..self.len);
+        self.live_bytes = self.arena.used();
+    }
+
+    /// Compacts once the arena has grown enough to pay for it.
+    #[inline]
+    pub fn compact_if_stale(&mut self) {
+        if !self.layout.pointers.is_empty()
+            && self.arena.used() > 2 * self.live_bytes + (1 << 20) + 8 * self.words.len()
+        {
+            self.compact();
+        }
+    }
+
+    /// As [`Self::adopt`], for rows that have changed, which may be named more than once.
+    pub fn adopt_changed(&mut self, indices: &mut Vec<u64>) {
+        indices.sort_unstable();
+        indices.dedup();
+        self.adopt(indices.iter().map(|index| *index as usize));
+        self.compact_if_stale();
+    }
+
+    /// Makes a row that is no longer used point to nothing.
+    pub fn erase(&mut self, index: usize) {
+        if !self.layout.pointers.is_empty() {
+            self.words[index * self.layout.width..][..self.layout.width].fill(0);
+        }
     }
 
     pub fn bytes(&self) -> usize {
@@ -186,6 +214,6 @@ impl RowStore {
     }
 
     pub fn clear(&mut self) {
-        (self.words, self.len, self.arena) = (Vec::new(), 0, Arena::default());
+        (self.words, self.len, self.arena, self.live_bytes) = Default::default();
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::io::Write;
 
+use super::time::{Duration, Time};
 use super::{Type, Value, words};
 
 /// Appends the record at the start of `row`.
@@ -25,6 +26,8 @@ pub fn write_value(value: &Value, out: &mut Vec<u8>) {
         Value::Int(number) => write_int(*number, out),
         Value::Float(number) => write_float(*number, out),
         Value::Char(letter) => out.extend_from_slice(letter.encode_utf8(&mut [0; 4]).as_bytes()),
+        Value::Time(micros) => write!(out, "{}", Time(*micros)).expect("writing to memory"),
+        Value::Duration(micros) => write!(out, "{}", Duration(*micros)).expect("writing to memory"),
         Value::Str(text) => out.extend_from_slice(text.as_bytes()),
         Value::Array(items) => write_tuple(items.iter(), out, write_value),
         Value::Row(names, fields) => write_row(names.iter().zip(fields), out, write_value),

@@ -23,6 +23,8 @@ pub enum Type {
     Float,
     Char,
     Str,
+    Time,
+    Duration,
     /// An encoded [`Value`], which only the interpreter looks into.
     Any,
     Tuple(Arc<[Type]>),
@@ -46,6 +48,11 @@ impl Type {
         Type::List(Arc::new(element))
     }
 
+    /// How rows of this type are laid out in a stream, which may have event time.
+    pub fn with_trailer(&self, has_event_time: bool) -> Type {
+        if has_event_time { Type::tuple([self.clone(), Type::tuple([Type::Int, Type::Int])]) } else { self.clone() }
+    }
+
     pub fn nullable(&self) -> Type {
         self.unify(&Type::Null, &Reads::default())
     }
@@ -59,6 +66,8 @@ impl Type {
             Value::Float(_) => Type::Float,
             Value::Char(_) => Type::Char,
             Value::Str(_) => Type::Str,
+            Value::Time(_) => Type::Time,
+            Value::Duration(_) => Type::Duration,
             Value::Array(items) => {
                 let tuple = (items.len() <= MAX_TUPLE_WORDS).then(|| Type::tuple(items.iter().map(Type::of)));
                 tuple.filter(|t| t.width() <= MAX_TUPLE_WORDS).unwrap_or_else(|| Type::list(Type::of_all(items)))
@@ -77,7 +86,7 @@ impl Type {
     pub fn width(&self) -> usize {
         match self {
             Type::Never | Type::Null | Type::Unread(_) | Type::Handle(_) => 0,
-            Type::Bool | Type::Int | Type::Float | Type::Char => 1,
+            Type::Bool | Type::Int | Type::Float | Type::Char | Type::Time | Type::Duration => 1,
             Type::Str | Type::Any => 2,
             Type::List(_) | Type::Map(_) => 3,
             Type::Tuple(fields) | Type::Row(_, fields) => fields.iter().map(Type::width).sum(),
@@ -162,6 +171,8 @@ impl Type {
             Type::Float => "double",
             Type::Char => "char",
             Type::Str => "string",
+            Type::Time => "time",
+            Type::Duration => "duration",
             Type::Tuple(_) | Type::List(_) => "array",
             Type::Row(..) => "row",
             Type::Map(_) => "map",

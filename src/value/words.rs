@@ -78,6 +78,8 @@ pub fn read(ty: &Type, words: &[u64]) -> Value {
         Type::Int => Value::Int(words[0] as i64),
         Type::Float => Value::Float(f64::from_bits(words[0])),
         Type::Char => Value::Char(char::from_u32(words[0] as u32).unwrap_or_default()),
+        Type::Time => Value::Time(words[0] as i64),
+        Type::Duration => Value::Duration(words[0] as i64),
         Type::Str => Value::Str(text(words).to_owned()),
         Type::Any => postcard::from_bytes(bytes(words)).expect("written by `write`"),
         Type::Tuple(_) => Value::Array(fields().collect()),
@@ -104,7 +106,9 @@ pub fn write(value: &Value, ty: &Type, arena: &Arena, out: &mut Vec<u64>) -> Res
     match (ty, value) {
         (Type::Unread(_), _) | (Type::Null, Value::Null) => {}
         (Type::Bool, Value::Bool(flag)) => out.push(u64::from(*flag)),
-        (Type::Int, Value::Int(number)) => out.push(*number as u64),
+        (Type::Int, Value::Int(number))
+        | (Type::Time, Value::Time(number))
+        | (Type::Duration, Value::Duration(number)) => out.push(*number as u64),
         (Type::Float, Value::Float(number)) => out.push(number.to_bits()),
         (Type::Char, Value::Char(letter)) => out.push(u64::from(*letter)),
         (Type::Str, Value::Str(text)) => out.extend(of_bytes(arena.copy(text.as_bytes()))),

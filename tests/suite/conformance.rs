@@ -16,10 +16,7 @@ fn comparable<'a>(text: &'a str, rule: &str) -> Vec<&'a str> {
 
 fn check(flags: &[&str]) {
     let folder = project("tests/conformance");
-    for case in files(&folder, "rhai")
-        .into_iter()
-        .filter(|case| !case.file_name().unwrap().to_string_lossy().starts_with("stream"))
-    {
+    for case in files(&folder, "rhai") {
         let [script, expected] =
             [case.clone(), case.with_extension("out")].map(|path| std::fs::read_to_string(path).unwrap());
         let (rule, ran) = (script.lines().next().unwrap().rsplit(' ').next().unwrap(), pipe(&folder, flags, &script));
@@ -63,10 +60,7 @@ fn benchmark_jobs_are_compiled() {
         ("events.csv", "ts,user,cents\n1000,1,250\n"),
     ];
     inputs.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
-    for job in files(&project("benches/jobs"), "rhai")
-        .into_iter()
-        .filter(|job| !job.ends_with("state.rhai") && !job.ends_with("window.rhai"))
-    {
+    for job in files(&project("benches/jobs"), "rhai") {
         let ran = pipe(folder.path(), &["-D", "execution.fallback=false"], &std::fs::read_to_string(&job).unwrap());
         assert_eq!(ran.status, 0, "{}: {}", job.display(), ran.stderr);
     }

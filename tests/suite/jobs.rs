@@ -8,7 +8,7 @@ use millrace::value::Value;
 use rustix::process::Signal;
 use tempfile::TempDir;
 
-use crate::support::{Captured, Embedded, eventually, finish, for_seeds, pipe, signal, spawn};
+use crate::support::{Embedded, Silent, eventually, finish, for_seeds, pipe, signal, spawn};
 
 fn names(folder: &Path) -> Vec<String> {
     let mut names: Vec<_> =
@@ -34,7 +34,7 @@ fn a_job_runs_from_its_serialized_form_and_takes_nothing_else() {
             drop(shell);
             for (bytes, expected) in [(before, 4), (after, 6)] {
                 assert!(bytes.len() < 5000, "the plan takes {} bytes", bytes.len());
-                let client = Client::local(Config::default(), std::sync::Arc::<Captured>::default());
+                let client = Client::local(Config::default(), std::sync::Arc::new(Silent));
                 assert_eq!(
                     client.run_plan(postcard::from_bytes(&bytes).unwrap()).unwrap().records(Value::clone),
                     [Value::Int(expected)]

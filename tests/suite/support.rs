@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use millrace::cluster::{Client, Config, Console};
@@ -70,26 +70,23 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
-#[derive(Default)]
-pub struct Captured(Mutex<Vec<u8>>);
+pub struct Silent;
 
-impl Console for Captured {
-    fn write(&self, text: &[u8], to_stderr: bool) -> Result<()> {
-        self.0.lock().unwrap().extend(if to_stderr { &[] } else { text });
+impl Console for Silent {
+    fn write(&self, _: &[u8], _: bool) -> Result<()> {
         Ok(())
     }
 }
 
 pub struct Embedded {
     pub session: Session,
-    console: Arc<Captured>,
 }
 
 impl Embedded {
     pub fn new(settings: &[(&str, &str)]) -> Embedded {
-        let (mut config, console) = (Config::default(), Arc::<Captured>::default());
+        let mut config = Config::default();
         settings.iter().for_each(|(key, value)| assert!(config.set(key, value).unwrap()));
-        Embedded { session: Session::new(Runtime::new(Client::local(config, console.clone()), false)), console }
+        Embedded { session: Session::new(Runtime::new(Client::local(config, Arc::new(Silent)), false)) }
     }
 
     pub fn eval(&mut self, source: &str) -> Result<Value> {
@@ -101,10 +98,6 @@ impl Embedded {
             Ok(Value::Array(records)) => records,
             other => panic!("{source}\ngave {other:?}"),
         }
-    }
-
-    pub fn take_stdout(&self) -> String {
-        String::from_utf8(std::mem::take(&mut self.console.0.lock().unwrap())).unwrap()
     }
 }
 

@@ -8,6 +8,7 @@ use super::emitter::{Emitter, Handle, Val};
 use super::{Emit, Stop, unsupported};
 use crate::error::Span;
 use crate::function::ir::{Access, Expr, Kind, Link};
+use crate::function::library::Native;
 use crate::function::{dialect, failure};
 use crate::value::{Type, Value};
 
@@ -102,6 +103,15 @@ impl<'a> Emitter<'a, '_> {
             if step.link.optional && receiver.ty == Type::Null {
                 return Ok((Val::null(), None));
             }
+            if let Access::Property(name) = &step.link.access
+                && emitter.is_context(receiver)
+                && let Some(slot) = emitter.context_variable(name)?
+            {
+                let variable = emitter.slots[slot].value.clone();
+                let (result, changed) = emitter.follow(&variable, rest, assignment)?;
+                emitter.put_back(Some(slot), changed);
+                return Ok((result, None));
+            }
             let method = match &step.link.access {
                 Access::Method(name) => name,
                 Access::Property(name) if emitter.is_computed(receiver, name) && assignment.is_none() => name,
@@ -116,6 +126,7 @@ impl<'a> Emitter<'a, '_> {
         match receiver.ty {
             Type::Row(..) | Type::Map(_) | Type::Null => false,
             Type::Handle(_) => true,
+            Type::Time | Type::Duration => Native::find(property, &[&receiver.ty]).is_some_and(Native::is_property),
             _ => PROPERTIES.contains(&property),
         }
     }

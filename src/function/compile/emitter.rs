@@ -18,6 +18,7 @@ use super::{Emit, Stop, unsupported};
 use crate::error::{Error, Result, Span};
 use crate::function::capture::Program;
 use crate::function::library::Native;
+use crate::function::stream::Scope;
 use crate::function::{Context, failure};
 use crate::value::{Arena, Reads, Type, Value, words};
 
@@ -176,6 +177,14 @@ pub struct Emitter<'a, 'f> {
     pub speculation: Option<(Word, bool)>,
     /// The types that `collect` was given while typing.
     pub emitted: Vec<Type>,
+    /// The types that state and side outputs were given while typing, by their place in the scope.
+    pub learned: Vec<(usize, Type)>,
+    /// Set within `process`, whose variables are the first slots.
+    pub scope: Option<&'a Scope>,
+    pub is_keyed: bool,
+    /// The row's timestamp and watermark, if it has them. They follow whatever it gives.
+    pub trailer: Vec<Word>,
+    pub types_only: bool,
     /// Failure blocks to fill at the end, each with the record at hand.
     pub failures: Vec<(Block, Val)>,
 }
@@ -222,6 +231,11 @@ impl<'a, 'f> Emitter<'a, 'f> {
             on_failure: entry,
             speculation: None,
             emitted: Vec::new(),
+            learned: Vec::new(),
+            scope: None,
+            is_keyed: false,
+            trailer: Vec::new(),
+            types_only: false,
             failures: Vec::new(),
         };
         emitter.blame(Val::new(Type::Never, []));
@@ -523,7 +537,12 @@ impl<'a, 'f> Emitter<'a, 'f> {
 
     /// Rhai has no such function for null, and may have one for other types.
     pub fn no_function<T>(&mut self, name: &str, arguments: &[Val]) -> Emit<T> {
-        let kinds: Vec<_> = arguments.iter().map(|argument| argument.ty.kind()).collect();
+        let kind = |argument: &Val| match self.handle_of(argument) {
+            Some(Handle::Range { .. }) => "range",
+            Some(Handle::Closure { .. }) => "function",
+            _ => argument.ty.kind(),
+        };
+        let kinds: Vec<_> = arguments.iter().map(kind).collect();
         let error = failure::no_function(name, &kinds);
         match arguments.first() {
             Some(Val { ty: Type::Null, .. }) if !["tag", "take", "debug", "to_debug"].contains(&name) => {

@@ -42,6 +42,7 @@ impl Emitter<'_, '_> {
                 self.share(record);
                 self.cases(record, &mut |emitter, record| emitter.field_at(&record, field, new.first()))?
             }
+            ("output", [context, tag, record]) if self.is_context(context) => self.side_output(tag, record)?,
             ("collect", [context, record]) if self.is_context(context) => {
                 self.collect(record)?;
                 Val::null()
@@ -96,6 +97,12 @@ impl Emitter<'_, '_> {
             ("set", [row @ Val { ty: Type::Row(..), .. }, key, value]) if let Some(name) = key.known_text() => {
                 with_named_field(row, name, value.clone())
             }
+            ("clear", [state @ Val { ty: Type::Row(_, fields), .. }])
+                if self.scope.is_some() && state.is_same(&self.slots[0].value) =>
+            {
+                Val::record(Some(&state.ty), &vec![Val::null(); fields.len()])
+            }
+            ("append", [_, other]) if !other.ty.is_array() => return self.no_function(name, arguments),
             ("mixin", [a @ Val { ty: Type::Row(..), .. }, b]) => self.binary("+", a, b)?,
             _ => return Ok(None),
         }))
@@ -177,6 +184,7 @@ impl Emitter<'_, '_> {
                 let below = self.binary(if inclusive { "<=" } else { "<" }, number, &Val::int(end))?;
                 self.binary("&", &above, &below)?
             }
+            (_, Handle::Context, _) if let Some(result) = self.on_stream_context(name, arguments)? => result,
             ("subtask", Handle::Context, []) => self.host(&[], &Type::Int, |cx, io| {
                 io[0] = cx.host().subtask() as u64;
                 Ok(())

@@ -16,6 +16,7 @@ use super::emitter::{Emitter, Unit, Val, Word, signature};
 use super::{Call, Emit, Stage, Stop, reached};
 use crate::error::{Cause, Error, Result, excerpt};
 use crate::function::Context;
+use crate::function::stream::TRAILER;
 use crate::value::{Layout, Reads, Rows, Type, words};
 
 /// In a fold, marks a row that started its group, and so is its state already.
@@ -47,6 +48,7 @@ pub struct Invocation<'a> {
     /// For a fold: each row's group, and the groups' states.
     groups: *const u64,
     states: *mut u64,
+    broadcast_state: *mut u64,
     cursor: *mut u64,
     /// How many more rows the output buffer takes.
     room: usize,
@@ -65,9 +67,10 @@ pub struct Invocation<'a> {
 pub const ROWS: usize = offset_of!(Invocation, rows) / 8;
 const STRIDE_BYTES: usize = offset_of!(Invocation, stride_bytes) / 8;
 const LEN: usize = offset_of!(Invocation, len) / 8;
-const GROUPS: usize = offset_of!(Invocation, groups) / 8;
-const STATES: usize = offset_of!(Invocation, states) / 8;
-const ROW: usize = offset_of!(Invocation, row) / 8;
+pub const GROUPS: usize = offset_of!(Invocation, groups) / 8;
+pub const STATES: usize = offset_of!(Invocation, states) / 8;
+pub const ROW: usize = offset_of!(Invocation, row) / 8;
+pub const BROADCAST_STATE: usize = offset_of!(Invocation, broadcast_state) / 8;
 pub const CURSOR: usize = offset_of!(Invocation, cursor) / 8;
 pub const ROOM: usize = offset_of!(Invocation, room) / 8;
 pub const CANCELLED: usize = offset_of!(Invocation, cancelled) / 8;
@@ -149,21 +152,21 @@ pub struct Kernel {
 
 impl Kernel {
     /// A kernel that passes each row through `stages`.
-    pub fn fuse(input: &Type, stages: &[Stage], output: &Type) -> Result<Kernel> {
+    pub fn fuse(input: &Type, stages: &[Stage], output: &Type, has_trailer: bool) -> Result<Kernel> {
         let reads = Reads::default();
         let attempt = attempt(&reads, &mut |emitter| {
-            emitter.each_row(input, &mut |emitter, _, record| emitter.run_stages(stages, &record))
+            emitter.each_row(input, has_trailer, &mut |emitter, _, record| emitter.run_stages(stages, &record))
         });
-        Kernel::link(attempt?, output.width(), false)
+        Kernel::link(attempt?, output.with_trailer(has_trailer).width(), false)
     }
 
     /// A kernel that folds each row into its group's state, which is `state_width` words that start with a record.
-    /// Where it is `rolling`, it gives the state after each row.
-    pub fn fold(record: &Type, state_width: usize, reducer: &Call, rolling: bool) -> Result<Kernel> {
+    /// Where it is `rolling`, it gives the state after each row, and says whether rows have a trailer.
+    pub fn fold(record: &Type, state_width: usize, reducer: &Call, rolling: Option<bool>) -> Result<Kernel> {
         let (reads, pointers, mut moves_pointers) = (Reads::default(), Layout::new(record).pointers, false);
         let attempt = attempt(&reads, &mut |emitter| {
             let (groups, states) = (emitter.field(GROUPS), emitter.field(STATES));
-            emitter.each_row(record, &mut |emitter, index, next| {
+            emitter.each_row(record, rolling == Some(true), &mut |emitter, index, next| {
                 let offset = emitter.ins().imul_imm_s(index, 8);
                 let address = emitter.ins().iadd(groups, offset);
                 let group = emitter.load(&Type::Int, address, 0).words[0];
@@ -185,7 +188,7 @@ impl Kernel {
                     }
                     Ok(Val::null())
                 })?;
-                if !rolling {
+                if rolling.is_none() {
                     return Ok(());
                 }
                 emitter.on_failure = emitter.failures[0].0;
@@ -193,7 +196,7 @@ impl Kernel {
                 emitter.run_stages(&[], &state)
             })
         });
-        Kernel::link(attempt?, record.width(), moves_pointers)
+        Kernel::link(attempt?, record.with_trailer(rolling == Some(true)).width(), moves_pointers)
     }
 
     fn link(
@@ -231,16 +234,16 @@ impl Kernel {
 
     /// `rows` must have the type that the kernel was built for.
     pub fn run(&mut self, cx: &Context, rows: Rows, downstream: &mut dyn FnMut(Rows) -> Result<()>) -> Result<()> {
-        self.run_fold(cx, rows, &[], &mut [], downstream)
+        self.run_with(cx, rows, &[], [&mut [], &mut []], downstream)
     }
 
     /// Each row's entry in `groups` must be the position of a state.
-    pub fn run_fold(
+    pub fn run_with(
         &mut self,
         cx: &Context,
         rows: Rows,
         groups: &[u64],
-        states: &mut [u64],
+        [states, broadcast_state]: [&mut [u64]; 2],
         downstream: &mut dyn FnMut(Rows) -> Result<()>,
     ) -> Result<()> {
         let width = self.code.output_width;
@@ -253,6 +256,7 @@ impl Kernel {
             len: rows.len,
             groups: groups.as_ptr(),
             states: states.as_mut_ptr(),
+            broadcast_state: broadcast_state.as_mut_ptr(),
             cursor: buffer,
             room: capacity,
             cancelled: cx.host().cancelled(),
@@ -287,7 +291,12 @@ impl Kernel {
 }
 
 impl Emitter<'_, '_> {
-    fn each_row(&mut self, ty: &Type, body: &mut dyn FnMut(&mut Self, Word, Val) -> Emit<()>) -> Emit<()> {
+    fn each_row(
+        &mut self,
+        ty: &Type,
+        has_trailer: bool,
+        body: &mut dyn FnMut(&mut Self, Word, Val) -> Emit<()>,
+    ) -> Emit<()> {
         let len = self.field(LEN);
         self.count_to(len, &mut |emitter, index| {
             emitter.set_field(ROW, index);
@@ -295,6 +304,11 @@ impl Emitter<'_, '_> {
             let offset = emitter.ins().imul(index, stride);
             let address = emitter.ins().iadd(rows, offset);
             let record = emitter.load(ty, address, 0);
+            if has_trailer {
+                let end = emitter.ins().iadd(address, stride);
+                let trailer = emitter.ins().iadd_imm_s(end, -8 * TRAILER as i64);
+                emitter.trailer = emitter.load(&Type::tuple(vec![Type::Int; TRAILER]), trailer, 0).words;
+            }
             body(emitter, index, record)
         })
     }

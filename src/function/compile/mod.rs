@@ -17,6 +17,7 @@ mod expression;
 mod intrinsics;
 mod kernel;
 mod operators;
+mod process;
 mod stage;
 
 pub use kernel::{Kernel, NEW_GROUP};

@@ -174,7 +174,7 @@ impl Emitter<'_, '_> {
                 let word = self.zero_test_operand(a.words[0]);
                 self.ins().icmp_imm_s(test, word, 0)
             }
-            (Type::Int, Type::Int) | (Type::Bool, Type::Bool) | (Type::Char, Type::Char) => {
+            (Type::Int | Type::Bool | Type::Char | Type::Time | Type::Duration, _) if a.ty == b.ty => {
                 self.ins().icmp(test, a.words[0], b.words[0])
             }
             (Type::Int | Type::Float, Type::Int | Type::Float) => {
@@ -234,6 +234,7 @@ impl Emitter<'_, '_> {
             Type::Str => Ok(value.clone()),
             Type::Null => Ok(self.literal("")),
             Type::Bool | Type::Int | Type::Float | Type::Char => Ok(self.helper("text$", &[value])),
+            Type::Time | Type::Duration => Ok(self.helper("to_string", &[value])),
             _ => self.boxed(std::slice::from_ref(value), &Type::Str, |_, values| {
                 dialect::call_standard("to_string", &values).map(|(text, _)| text)
             }),

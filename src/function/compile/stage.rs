@@ -7,7 +7,8 @@ use super::emitter::{Emitter, Handle, Val};
 use super::{Emit, Stop, kernel, reached, unsupported};
 use crate::error::{Cause, Error, Result};
 use crate::function::ir::Kind;
-use crate::function::{Function, failure, interpreter};
+use crate::function::stream::Scope;
+use crate::function::{Function, failure};
 use crate::value::{Reads, Type, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,6 +37,8 @@ pub struct Call {
     pub interpreted: Option<String>,
     /// Whether several places emit records. Later stages would be inlined at each, so they get a kernel of their own.
     pub emits_widely: bool,
+    /// Set for a closure of `process`, whose input is a keyed row. Typing widens it.
+    pub scope: Option<Scope>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -65,7 +68,7 @@ pub enum Output<'a> {
 
 impl Call {
     pub fn new(function: Function, spread: bool) -> Call {
-        Call { function, spread, broadcast_sets: Vec::new(), interpreted: None, emits_widely: false }
+        Call { function, spread, broadcast_sets: Vec::new(), interpreted: None, emits_widely: false, scope: None }
     }
 
     fn arity(&self, input: &Type) -> usize {
@@ -82,12 +85,13 @@ impl Call {
         if role == Role::Map || (role == Role::Pair && function.takes(arity)) {
             function.check_returns_record(if function.takes(arity) { arity } else { arity + 1 })?;
         }
-        let mut emitted = Vec::new();
+        let (mut emitted, mut learned) = (Vec::new(), Vec::new());
         let attempt = kernel::attempt(reads, &mut |emitter| {
             let record = emitter.placeholder(input);
-            emitter.output = Some(Output::Typing);
+            (emitter.output, emitter.types_only) = (Some(Output::Typing), true);
             let outcome = reached(emitter.call_stage(role, self, &record))?;
-            emitted = std::mem::take(&mut emitter.emitted);
+            (emitted, learned) = (std::mem::take(&mut emitter.emitted), std::mem::take(&mut emitter.learned));
+            learned.iter().try_for_each(|(_, ty)| emitter.unify([ty]).map(drop))?;
             if outcome.is_none() && self.function.builtin.is_some() && input.has_values() {
                 let first = emitter.unit.sites.iter().find_map(|site| site.error.clone());
                 return Err(first.map_or(Stop::Diverged, |error| Stop::Invalid(error.because(Cause::Closure))));
@@ -98,10 +102,16 @@ impl Call {
         match attempt {
             Ok(_) => {
                 self.emits_widely = emitted.len() > 1;
+                for (index, ty) in learned.into_iter().filter(|(index, ty)| *index > 0 || *ty != Type::Null) {
+                    let known =
+                        self.scope.as_mut().and_then(|scope| scope.types_mut().nth(index)).expect("in its scope");
+                    *known = known.unify(&ty, reads);
+                }
                 Ok(Type::unify_all(&emitted, reads))
             }
             Err(Stop::Unsupported(reason)) if self.interpreted.is_none() => {
                 self.interpreted = Some(reason);
+                self.scope = self.scope.as_ref().map(Scope::untyped);
                 self.type_as(role, input, reads)
             }
             Err(stop) => Err(Error::from(stop).at(self.function.span)),
@@ -163,6 +173,15 @@ impl<'a> Emitter<'a, '_> {
     }
 
     fn call_stage(&mut self, role: Role, call: &'a Call, record: &Val) -> Emit<()> {
+        match &call.scope {
+            Some(scope) => {
+                self.with_state(scope, record, &mut |emitter, record| emitter.call_in_role(role, call, record))
+            }
+            None => self.call_in_role(role, call, record),
+        }
+    }
+
+    fn call_in_role(&mut self, role: Role, call: &'a Call, record: &Val) -> Emit<()> {
         let takes_context = !call.function.takes(call.arity(&record.ty));
         match role {
             Role::FlatMap => {
@@ -217,10 +236,9 @@ impl<'a> Emitter<'a, '_> {
         let mut arguments = if call.spread { record.parts() } else { vec![record.clone()] };
         if call.interpreted.is_some() {
             call.broadcast_sets.iter().for_each(|(_, ty)| drop(self.reads.read_all(ty)));
-            let (function, ty) = (function.clone(), if collects.is_some() { Type::list(Type::Any) } else { Type::Any });
-            let literal_length = returned_literal_length(&function, arguments.len());
-            return self.boxed(&arguments, &ty, move |cx, arguments| {
-                let (mut collected, result) = interpreter::call(cx, &function, &arguments, collects.is_some())?;
+            let ty = if collects.is_some() { Type::list(Type::Any) } else { Type::Any };
+            let literal_length = returned_literal_length(function, arguments.len());
+            return self.interpret(call, arguments, collects.is_some(), &ty, move |mut collected, result| {
                 match (collects, result) {
                     (None, result) => return Ok(result),
                     (Some(false), _) | (_, Value::Null) => {}
@@ -273,9 +291,9 @@ impl<'a> Emitter<'a, '_> {
 
     fn write_output(&mut self, record: &Val) -> Emit<()> {
         let (cursor, left) = (self.field(kernel::CURSOR), self.field(kernel::ROOM));
-        self.store(&record.words, cursor, 0);
-        let (cursor, left) =
-            (self.ins().iadd_imm_s(cursor, 8 * record.words.len() as i64), self.ins().iadd_imm_s(left, -1));
+        let row = [&record.words[..], &self.trailer].concat();
+        self.store(&row, cursor, 0);
+        let (cursor, left) = (self.ins().iadd_imm_s(cursor, 8 * row.len() as i64), self.ins().iadd_imm_s(left, -1));
         self.set_field(kernel::CURSOR, cursor);
         self.set_field(kernel::ROOM, left);
         let (full, next) = (self.cold_block(), self.block());

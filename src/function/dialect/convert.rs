@@ -7,6 +7,7 @@ use crate::error::{Cause, Error, Result, Span, excerpt};
 use crate::fail;
 use crate::function::{MAX_NESTING, failure};
 use crate::value::Value;
+use crate::value::time::{Duration, Time};
 
 pub fn to_dynamic(value: &Value) -> Dynamic {
     match value {
@@ -16,6 +17,8 @@ pub fn to_dynamic(value: &Value) -> Dynamic {
         Value::Float(number) => (*number).into(),
         Value::Char(letter) => (*letter).into(),
         Value::Str(text) => text.into(),
+        Value::Time(micros) => Dynamic::from(Time(*micros)),
+        Value::Duration(micros) => Dynamic::from(Duration(*micros)),
         Value::Array(items) => Dynamic::from_array(items.iter().map(to_dynamic).collect()),
         Value::Row(names, fields) => {
             Dynamic::from(Row { names: names.clone(), fields: fields.iter().map(to_dynamic).collect() })
@@ -49,6 +52,10 @@ fn nested_value(value: &Dynamic, depth: usize) -> Result<Value> {
         Value::Array(items.iter().map(inner).collect::<Result<_>>()?)
     } else if let Some(row) = value.read_lock::<Row>() {
         Value::Row(row.names.clone(), row.fields.iter().map(|v| nested_value(v, depth + 1)).collect::<Result<_>>()?)
+    } else if let Some(time) = value.read_lock::<Time>() {
+        Value::Time(time.0)
+    } else if let Some(duration) = value.read_lock::<Duration>() {
+        Value::Duration(duration.0)
     } else if let Some(map) = value.read_lock::<Map>() {
         let entries = map.iter().map(|(key, v)| Ok((key.to_string(), nested_value(v, depth + 1)?)));
         Value::Map(entries.collect::<Result<_>>()?)
@@ -69,6 +76,8 @@ fn kind_of_name(name: &str) -> &str {
         "i64" => "long",
         "f64" => "double",
         "Row" => "row",
+        "Time" => "time",
+        "Duration" => "duration",
         "Fn" => "function",
         "Flow" => "data set or stream",
         "&str | ImmutableString | String" => "string",
@@ -112,6 +121,10 @@ pub fn to_error(mut error: EvalAltResult) -> Error {
         ErrorArrayBounds(len, index, _) | ErrorStringBounds(len, index, _) => failure::out_of_bounds(index, len),
         ErrorMismatchDataType(wanted, got, _) | ErrorMismatchOutputType(wanted, got, _) if !wanted.is_empty() => {
             failure::expected(kind_of_name(&wanted), kind_of_name(&got))
+        }
+        ErrorDataRace(..) => {
+            let error = Error::new("a closure uses the variable that its method is called on, which Rhai has locked");
+            error.note("call the method on a copy, as in `let items = r.items; items.map(...)`")
         }
         ErrorStackOverflow(_) => failure::too_deep(),
         ErrorVariableNotFound(name, _) => Error::new(format!("there is no variable `{name}`")),

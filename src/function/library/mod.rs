@@ -3,6 +3,7 @@
 mod maths;
 mod pattern;
 mod text;
+mod time;
 mod word;
 
 use std::any::TypeId;
@@ -13,10 +14,12 @@ use heck::ToLowerCamelCase;
 use rhai::{Array, Dynamic, ImmutableString, Module};
 
 pub use pattern::Patterns;
+pub use time::time_zone;
 
 use super::Context;
 use super::dialect::{self, raise, register_raw, update};
 use crate::error::Result;
+use crate::value::time::{Duration, Time};
 use crate::value::{Type, Value, words};
 
 /// How generated code calls Rust: arguments go in `io` and results come back in it. Returns 1 after a failure.
@@ -33,7 +36,10 @@ pub struct Native {
 }
 
 static NATIVES: LazyLock<Vec<Native>> = LazyLock::new(|| {
-    let maths = maths::natives().into_iter().map(|native| Native { passes_null: true, ..native });
+    let maths = maths::natives()
+        .into_iter()
+        .chain(time::natives())
+        .map(|native| Native { passes_null: native.name != "to_string", ..native });
     text::natives().into_iter().chain(pattern::natives()).chain(maths).collect()
 });
 
@@ -95,6 +101,15 @@ impl Native {
         ["trim", "replace"].contains(&self.name)
     }
 
+    fn is_of_times(&self) -> bool {
+        self.params.iter().any(|(_, ty)| is_time(ty))
+    }
+
+    /// The parts of times and durations may be read without brackets.
+    pub(super) fn is_property(&self) -> bool {
+        self.params.len() == 1 && self.is_of_times() && self.result == Type::Int
+    }
+
     fn accepted(&self, position: usize) -> Vec<Type> {
         let mut types = vec![self.params[position].1.clone()];
         match types[0] {
@@ -143,8 +158,14 @@ pub(super) fn register(module: &mut Module) {
             if !chosen.is_some_and(|chosen| std::ptr::eq(chosen, native)) {
                 continue;
             }
+            // An operator on numbers and null is arithmetic, whatever else it is on times.
+            if !native.name.starts_with(char::is_alphabetic) && native.is_of_times() && !signature.iter().any(is_time) {
+                continue;
+            }
             let params: Vec<_> = signature.iter().map(type_id).collect();
-            for name in std::iter::once(native.name).chain(camel.as_deref()) {
+            let is_property = native.is_property() && signature.iter().all(is_time);
+            let getter = is_property.then(|| format!("get${}", native.name));
+            for name in std::iter::once(native.name).chain(camel.as_deref()).chain(getter.as_deref()) {
                 register_raw(module, name, &params, move |_, arguments| {
                     let result = CONTEXT.with_borrow_mut(|cx| {
                         cx.arena.reset();
@@ -156,10 +177,19 @@ pub(super) fn register(module: &mut Module) {
             }
         }
     }
+    module.set_custom_type::<Time>("time").set_custom_type::<Duration>("duration");
+    for name in ["print", "debug", "to_debug"] {
+        module.set_native_fn(name, |time: Time| Ok(time.to_string()));
+        module.set_native_fn(name, |duration: Duration| Ok(duration.to_string()));
+    }
     module.set_native_fn("join", |context: rhai::NativeCallContext, items: Array, separator: &str| {
         let texts = items.into_iter().map(|item| context.call_native_fn::<String>("to_string", (item,)));
         Ok(texts.collect::<dialect::Outcome<Vec<_>>>()?.join(separator))
     });
+}
+
+fn is_time(ty: &Type) -> bool {
+    matches!(ty, Type::Time | Type::Duration)
 }
 
 fn type_id(ty: &Type) -> TypeId {
@@ -169,6 +199,8 @@ fn type_id(ty: &Type) -> TypeId {
         Type::Float => TypeId::of::<f64>(),
         Type::Char => TypeId::of::<char>(),
         Type::Str => TypeId::of::<ImmutableString>(),
+        Type::Time => TypeId::of::<Time>(),
+        Type::Duration => TypeId::of::<Duration>(),
         Type::Null => TypeId::of::<()>(),
         _ => TypeId::of::<Array>(),
     }

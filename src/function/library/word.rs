@@ -2,6 +2,7 @@
 
 use crate::function::Context;
 use crate::value::list::List;
+use crate::value::time::{Duration, Time};
 use crate::value::{Type, words};
 
 pub trait Typed {
@@ -48,6 +49,9 @@ scalar!(bool, Type::Bool, |word| word != 0, u64::from);
 scalar!(i64, Type::Int, u64::cast_signed, i64::cast_unsigned);
 scalar!(f64, Type::Float, f64::from_bits, f64::to_bits);
 scalar!(char, Type::Char, |word| char::from_u32(word as u32).unwrap_or_default(), u64::from);
+
+scalar!(Time, Type::Time, |word| Time(word as i64), |time: Time| time.0 as u64);
+scalar!(Duration, Type::Duration, |word| Duration(word as i64), |duration: Duration| duration.0 as u64);
 
 impl Typed for &str {
     fn ty() -> Type {

@@ -6,7 +6,7 @@ use crate::connector::Progress;
 use crate::error::Result;
 use crate::function::Context;
 use crate::function::compile::{Call, Kernel, Role, Stage};
-use crate::plan::{self, Node};
+use crate::plan::{self, Clock, Node};
 use crate::runtime::chain::{Operator, Output, SLICE};
 use crate::runtime::context::{Site, Task};
 use crate::value::list::List;
@@ -65,10 +65,9 @@ pub struct Fused {
 impl Fused {
     pub fn new(id: usize, nodes: &[&Node], site: &Site) -> Result<Fused> {
         let stages = || nodes.iter().filter_map(|node| stage(node)).collect::<Vec<_>>();
-        let kernel = site
-            .task
-            .job
-            .kernel(id, 0, || Kernel::fuse(&nodes[0].takes[0], &stages(), &nodes[nodes.len() - 1].gives[0]))?;
+        let kernel = site.task.job.kernel(id, 0, || {
+            Kernel::fuse(&nodes[0].takes[0], &stages(), &nodes[nodes.len() - 1].gives[0], nodes[0].clock != Clock::None)
+        })?;
         let sets = nodes[0].operator.calls().into_iter().flat_map(|call| &call.broadcast_sets);
         let broadcast_sets = sets.map(|(name, ty)| (name.clone(), Type::list(ty.clone()), RowStore::new(ty))).collect();
         Ok(Fused { kernel, pacer: Pacer::new(site), broadcast_sets, memory_limit: site.memory.group_limit() })
@@ -113,7 +112,10 @@ pub struct TryMap {
 impl TryMap {
     pub fn new(id: usize, node: &Node, call: &Call, site: &Site) -> Result<TryMap> {
         let stage = Stage::Call { role: Role::Map, call: call.clone(), output: node.gives[0].clone() };
-        let kernel = site.task.job.kernel(id, 0, || Kernel::fuse(&node.takes[0], &[stage], &node.gives[0]))?;
+        let kernel = site
+            .task
+            .job
+            .kernel(id, 0, || Kernel::fuse(&node.takes[0], &[stage], &node.gives[0], node.clock != Clock::None))?;
         let warning = format!("record(s) failed in `{}` and were skipped", node.name);
         Ok(TryMap { kernel, pacer: Pacer::new(site), task: site.task.clone(), skipped: 0, warning })
     }

@@ -7,11 +7,12 @@ use super::spilling::Table;
 use crate::connector::Progress;
 use crate::error::Result;
 use crate::function::compile::NEW_GROUP;
+use crate::function::stream::TRAILER;
 use crate::plan::{self, Build, JoinKind};
 use crate::runtime::chain::{Operator, Output, SLICE};
 use crate::runtime::context::{Site, Task};
 use crate::runtime::keys::{KeyTable, MISSING};
-use crate::value::{Arena, KeyCodec, Rows, Type, Value, words};
+use crate::value::{Arena, KeyCodec, Rows, Value, words};
 
 pub struct Join {
     plan: plan::Join,
@@ -33,6 +34,8 @@ pub struct Join {
 struct Pairs {
     rows: [Vec<u32>; 2],
     widths: [usize; 2],
+    /// Whether the left side is a stream with event time, which its pairs keep.
+    has_trailer: bool,
     /// The null record of each port that can be missing.
     nulls: [Vec<u64>; 2],
     _constants: Arena,
@@ -43,8 +46,12 @@ impl Pairs {
     const NULL: u32 = u32::MAX;
 
     fn emit(&mut self, sides: [Rows; 2], out: &mut Output) -> Result<()> {
-        let (len, width) = (self.rows[0].len(), self.widths[0] + self.widths[1]);
+        let (len, width) =
+            (self.rows[0].len(), self.widths[0] + self.widths[1] + usize::from(self.has_trailer) * TRAILER);
         self.words.resize(self.words.len().max(len * width), 0);
+        for (pair, left) in self.words.chunks_exact_mut(width.max(1)).zip(&self.rows[0]).filter(|_| self.has_trailer) {
+            pair[width - TRAILER..].copy_from_slice(&sides[0].get(*left as usize)[sides[0].stride - TRAILER..]);
+        }
         for (port, at) in [(0, 0), (1, self.widths[0])].into_iter().filter(|_| len > 0) {
             sides[port].gather_or(&self.rows[port], &self.nulls[port], &mut self.words[at..], width);
             self.rows[port].clear();
@@ -54,7 +61,8 @@ impl Pairs {
 }
 
 impl Join {
-    pub fn new(plan: &plan::Join, ports: &[Type], site: &Site) -> Join {
+    pub fn new(plan: &plan::Join, node: &plan::Node, site: &Site) -> Join {
+        let ports = &node.takes;
         let records = [0, 1].map(|port| &ports[port].parts()[0]);
         let widths = [records[0].width(), if plan.kind.is_filter() { 0 } else { records[1].width() }];
         let constants = Arena::default();
@@ -74,7 +82,14 @@ impl Join {
             matched: Vec::new(),
             next_unmatched: 0,
             codecs,
-            pairs: Pairs { rows: Default::default(), widths, nulls, _constants: constants, words: Vec::new() },
+            pairs: Pairs {
+                rows: Default::default(),
+                has_trailer: node.clock != plan::Clock::None,
+                widths,
+                nulls,
+                _constants: constants,
+                words: Vec::new(),
+            },
             numbers: Vec::new(),
             task: site.task.clone(),
         }

@@ -12,13 +12,16 @@ mod sort;
 mod source;
 mod spilling;
 
-pub use fused::stage;
+pub use fused::{Pacer, stage};
+pub use reduce::{Folder, States};
+pub use sort::Sort;
 
 use self::spilling::Spilling;
 use super::chain::Operator;
 use super::context::Site;
+use super::streams;
 use crate::error::Result;
-use crate::plan::{self, Build, Fold, Node};
+use crate::plan::{self, Build, Clock, Fold, Node};
 
 /// `nodes` are several only where they fuse into one kernel. `id` is the first one's.
 pub fn build(id: usize, nodes: &[&Node], site: &Site) -> Result<Box<dyn Operator>> {
@@ -34,7 +37,7 @@ pub fn build(id: usize, nodes: &[&Node], site: &Site) -> Result<Box<dyn Operator
         Index => Box::new(positions::Index::new(&node.takes[0], site)),
         TryMap(call) => Box::new(fused::TryMap::new(id, node, call, site)?),
         Reduce { reducer, fold: Fold::Rolling, .. } => {
-            Box::new(reduce::Rolling::new(id, &node.takes[0], reducer, site)?)
+            Box::new(reduce::Rolling::new(id, &node.takes[0], reducer, node.clock != Clock::None, site)?)
         }
         Reduce { reducer, fold, .. } => {
             let reduce = reduce::Reduce::new(id, &node.takes[0], reducer, site)?;
@@ -47,10 +50,21 @@ pub fn build(id: usize, nodes: &[&Node], site: &Site) -> Result<Box<dyn Operator
             let group = group::Group::new(&node.takes, orders, *gives_empty, site);
             Box::new(Spilling::new(group, node, (0..orders.len()).collect(), None, site))
         }
+        Timestamps(timestamps) => {
+            let renews = site.task.job.plan.graph.is_timed(&node.inputs[0]);
+            Box::new(streams::Timestamps::new(timestamps, &node.takes[0], renews))
+        }
+        NoTimestamps => Box::new(streams::NoTimestamps { width: node.takes[0].width(), words: Vec::new() }),
+        SortByTime => Box::new(streams::SortByTime::new(&node.takes[0], site)),
+        Process(process) => Box::new(streams::Process::new(id, node, process, site)?),
+        Window(window) => streams::window(id, node, window, site)?,
+        IntervalJoin { bounds } => Box::new(streams::IntervalJoin::new(&node.takes, *bounds, site)),
+        // A stream cannot wait for partitions on disk.
+        Join(join) if node.is_stream => Box::new(join::Join::new(join, node, site)),
         Join(join) => {
             let (ports, lasting) = (vec![join.build_port, 1 - join.build_port], join.build != Build::EachRound);
             Box::new(Spilling::new(
-                join::Join::new(join, &node.takes, site),
+                join::Join::new(join, node, site),
                 node,
                 ports,
                 lasting.then_some(join.build_port),

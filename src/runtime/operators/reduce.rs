@@ -9,7 +9,7 @@ use crate::runtime::chain::{Operator, Output, SLICE};
 use crate::runtime::context::Site;
 use crate::runtime::keys::KeyTable;
 use crate::runtime::memory::Reservation;
-use crate::value::{KeyCodec, RowStore, Rows, Type};
+use crate::value::{Arena, KeyCodec, Layout, RowStore, Rows, Type};
 
 /// A keyed row for each key, which kernels change in place.
 pub struct States {
@@ -17,14 +17,12 @@ pub struct States {
     pub store: RowStore,
     /// Each row's key, for the last slice.
     pub numbers: Vec<u64>,
-    /// How much the arena held when it held nothing stale.
-    live_bytes: usize,
 }
 
 impl States {
     pub fn new(keyed: &Type, memory: usize) -> States {
         let keys = KeyTable::new(KeyCodec::new(keyed, 0..1), memory);
-        States { keys, store: RowStore::new(keyed), numbers: Vec::new(), live_bytes: 0 }
+        States { keys, store: RowStore::new(keyed), numbers: Vec::new() }
     }
 
     /// Numbers the rows. A key's first row becomes its state.
@@ -38,13 +36,7 @@ impl States {
     /// Takes ownership of what the last slice's states now point to.
     pub fn adopt(&mut self) {
         self.numbers.iter_mut().for_each(|number| *number &= !NEW_GROUP);
-        self.numbers.sort_unstable();
-        self.numbers.dedup();
-        self.store.adopt(self.numbers.iter().map(|number| *number as usize));
-        if self.store.arena.used() > 2 * self.live_bytes + (1 << 20) + 8 * self.store.words.len() {
-            self.store.compact();
-            self.live_bytes = self.store.arena.used();
-        }
+        self.store.adopt_changed(&mut self.numbers);
     }
 
     pub fn bytes(&self) -> usize {
@@ -54,7 +46,6 @@ impl States {
     pub fn clear(&mut self) {
         self.keys.clear();
         self.store.clear();
-        self.live_bytes = 0;
     }
 }
 
@@ -65,16 +56,40 @@ pub struct Folder {
 }
 
 impl Folder {
-    pub fn new(id: usize, keyed: &Type, reducer: &Call, rolling: bool, site: &Site) -> Result<Folder> {
-        let kernel =
-            site.task.job.kernel(id, 0, || Kernel::fold(&keyed.parts()[0], keyed.width(), reducer, rolling))?;
+    /// See [`Kernel::fold`].
+    pub fn new(
+        id: usize,
+        record: &Type,
+        state_width: usize,
+        reducer: &Call,
+        rolling: Option<bool>,
+        site: &Site,
+    ) -> Result<Folder> {
+        let kernel = site.task.job.kernel(id, 0, || Kernel::fold(record, state_width, reducer, rolling))?;
         Ok(Folder { kernel, pacer: Pacer::new(site) })
+    }
+
+    /// Folds one row into a state, and moves what that then points to into `arena`.
+    pub fn fold_onto(&mut self, state: &mut [u64], row: &[u64], layout: &Layout, arena: &Arena) -> Result<()> {
+        let cx = &mut self.pacer.cx;
+        self.kernel.run_with(cx, Rows::one(row), &[0], [state, &mut []], &mut |_| Ok(()))?;
+        if self.kernel.moves_pointers() {
+            layout.relocate(state, arena);
+        }
+        cx.arena.reset();
+        Ok(())
+    }
+
+    pub fn fold_into(&mut self, store: &mut RowStore, index: usize, row: &[u64]) -> Result<()> {
+        self.fold_onto(&mut store.words[index * store.layout.width..], row, &store.layout, &store.arena)?;
+        store.compact_if_stale();
+        Ok(())
     }
 
     pub fn fold(&mut self, states: &mut States, rows: Rows, emit: &mut dyn FnMut(Rows) -> Result<()>) -> Result<()> {
         self.pacer.run(rows, |cx, rows| {
             states.add(rows);
-            self.kernel.run_fold(cx, rows, &states.numbers, &mut states.store.words, emit)?;
+            self.kernel.run_with(cx, rows, &states.numbers, [&mut states.store.words, &mut []], emit)?;
             if self.kernel.moves_pointers() {
                 states.adopt();
             }
@@ -91,7 +106,10 @@ pub struct Reduce {
 
 impl Reduce {
     pub fn new(id: usize, keyed: &Type, reducer: &Call, site: &Site) -> Result<Reduce> {
-        let (states, folder) = (States::new(keyed, site.memory.budget), Folder::new(id, keyed, reducer, false, site)?);
+        let (states, folder) = (
+            States::new(keyed, site.memory.budget),
+            Folder::new(id, &keyed.parts()[0], keyed.width(), reducer, None, site)?,
+        );
         Ok(Reduce { states, folder, emitted: 0 })
     }
 }
@@ -188,10 +206,10 @@ pub struct Rolling {
 }
 
 impl Rolling {
-    pub fn new(id: usize, keyed: &Type, reducer: &Call, site: &Site) -> Result<Rolling> {
+    pub fn new(id: usize, keyed: &Type, reducer: &Call, has_trailer: bool, site: &Site) -> Result<Rolling> {
         Ok(Rolling {
             states: States::new(keyed, site.memory.budget),
-            folder: Folder::new(id, keyed, reducer, true, site)?,
+            folder: Folder::new(id, &keyed.parts()[0], keyed.width(), reducer, Some(has_trailer), site)?,
         })
     }
 }

@@ -25,6 +25,9 @@ impl Operator for Source {
     }
 
     fn produce(&mut self, out: &mut Output) -> Result<Progress> {
+        if !self.reader.has_more_files() {
+            out.watermark(i64::MAX)?;
+        }
         let progress = self.reader.read(&mut |rows| out.push(rows))?;
         self.reader
             .warnings()

@@ -11,7 +11,7 @@ use crate::script::arguments::Arguments;
 use crate::script::catalogue::{Method, On};
 use crate::script::flow::{Flow, Key, State};
 
-const REDUCIBLE: &[On] = &[On::Groups, On::DataSet, On::KeyedStream];
+const REDUCIBLE: &[On] = &[On::Groups, On::DataSet, On::KeyedStream, On::Windows];
 const GROUPS: &[On] = &[On::Groups, On::DataSet];
 
 fn aggregating(signature: &'static str, which: Aggregate) -> Method {
@@ -112,6 +112,7 @@ fn aggregate(flow: &Flow, args: &Arguments, aggregates: Vec<(Aggregate, Field)>)
 
 fn reduce(flow: &Flow, args: &Arguments, reducer: Function, keeps_key: bool) -> Result<Flow> {
     let (feeders, parallelism) = match &flow.state {
+        State::Windowed(_) => return super::windows::reduce(flow, args, Call::new(reducer, true)),
         State::Grouped(_, order) if !order.is_empty() => {
             let error = Error::new(format!("`{}` does not follow the order of `sort_group`", args.method.name));
             return Err(error.note("use `reduce_group` or `first`"));
@@ -161,12 +162,13 @@ fn each_group(flow: &Flow, args: &Arguments, function: Function, is_whole: bool)
     };
     let group =
         Operator::Group { orders: vec![order.iter().map(|(_, descends)| *descends).collect()], gives_empty: false };
-    let groups = args.prepare(group, flow.sent(0, Some(keys), exchange));
+    let groups = args.prepare(flow, group, flow.sent(0, Some(keys), exchange));
     args.add(flow, Operator::Call(Role::FlatMap, Call::new(function, false)), parallelism, vec![groups])
 }
 
 fn map_partition(flow: &Flow, args: &Arguments) -> Result<Flow> {
     let whole = args.prepare(
+        flow,
         Operator::Group { orders: vec![Vec::new()], gives_empty: true },
         flow.sent(0, Some(Vec::new()), Exchange::Any),
     );

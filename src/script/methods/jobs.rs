@@ -33,6 +33,9 @@ pub fn methods() -> Vec<Method> {
         Method::new("get_parallelism()", ENVIRONMENTS, |env, args| Ok(args.runtime.settings(env.is_stream).parallelism as i64))
             .help("The parallelism of operators that set none.")
             .example("senv.get_parallelism()", "1"),
+        Method::new("set_runtime_mode(mode)", &[On::Senv], set_runtime_mode)
+            .help("In \"batch\" mode, aggregates give only their last result, keys come in time order, and nothing is late.")
+            .example(r#"senv.set_runtime_mode("batch"); senv.from_elements(1, 1).key_by(0).sum(0).execute_and_collect()"#, "[2]"),
         Method::new("disable_operator_chaining()", &[On::Senv], disable_chaining)
             .help("Gives every operator a chain of its own.")
             .example(r#"senv.disable_operator_chaining(); senv.from_elements(1).map(|x| x).explain().contains("[2] map")"#, "true"),
@@ -41,6 +44,14 @@ pub fn methods() -> Vec<Method> {
 
 fn set_parallelism(env: &Flow, args: &Arguments) -> Result<()> {
     args.runtime.environment(env.is_stream).settings.parallelism = args.parallelism(0)?;
+    Ok(())
+}
+
+fn set_runtime_mode(env: &Flow, args: &Arguments) -> Result<()> {
+    let mode =
+        ["streaming", "batch"].iter().position(|mode| args.text(0).is_ok_and(|given| given.eq_ignore_ascii_case(mode)));
+    args.runtime.environment(env.is_stream).settings.in_batch_mode =
+        mode.ok_or_else(|| args.wrong(0, "\"streaming\" or \"batch\""))? == 1;
     Ok(())
 }
 

@@ -10,6 +10,8 @@ mod records;
 mod settings;
 mod sinks;
 mod sources;
+mod state;
+mod windows;
 
 use super::catalogue::{On, Topic};
 
@@ -28,6 +30,8 @@ pub fn topics() -> Vec<Topic> {
         ("Two inputs", pairs::methods()),
         ("Order and placement", placement::methods()),
         ("Loops", loops::methods()),
+        ("Time and state", state::methods()),
+        ("Windows", windows::methods()),
         ("Results and sinks", sinks::methods()),
         ("Jobs", jobs::methods()),
         ("Operator settings", settings::methods()),

@@ -12,14 +12,15 @@ use crate::script::catalogue::{Method, On};
 use crate::script::flow::{Flow, Key, Link, Pairing, State};
 
 fn pairing(signature: &'static str, kind: Option<JoinKind>, hint: Option<usize>) -> Method {
-    Method::new(signature, DATA_SET, move |flow, args| {
-        let pairing = Pairing {
-            sides: [flow.clone(), args.flow(0, flow)?],
-            kind,
-            hint,
-            keys: Vec::new(),
-            name: args.method.name,
-        };
+    let is_for_streams = hint.is_none() && !matches!(kind, Some(JoinKind::Right | JoinKind::Full));
+    Method::new(signature, if is_for_streams { RECORDS } else { DATA_SET }, move |flow, args| {
+        // A stream is joined with a data set, or in windows with another stream.
+        let other =
+            args.as_flow(&args.values[0], false).filter(|_| kind.is_some()).map_or_else(|| args.flow(0, flow), Ok)?;
+        if other.is_stream && kind.is_some_and(|kind| kind != JoinKind::Inner) {
+            return Err(args.wrong(0, "a data set").note("for two streams, use `co_group`"));
+        }
+        let pairing = Pairing { sides: [flow.clone(), other], kind, hint, keys: Vec::new(), name: args.method.name };
         Ok(flow.with(State::Pairing(Arc::new(pairing))))
     })
 }
@@ -86,12 +87,14 @@ fn with_key(flow: &Flow, args: &Arguments, side: usize) -> Result<Flow> {
     {
         fail!("`where` names {} field(s), but `equal_to` names {}", left.len(), right.len());
     }
-    let Some(kind) = pairing.kind else { return Ok(flow.with(State::Pairing(Arc::new(pairing)))) };
+    let Some(kind) = pairing.kind.filter(|_| !pairing.sides[1].is_stream) else {
+        return Ok(flow.with(State::Pairing(Arc::new(pairing))));
+    };
     let join = Operator::Join(Join { kind, build_port: 1, build: Build::EachRound, hint: pairing.hint });
     if kind.is_filter() {
         return Ok(args.add_named(pairing.name, flow, join, Parallelism::Environment, hashed(&pairing)));
     }
-    Ok(paired(flow, args, pairing.name, args.prepare(join, hashed(&pairing)), key_fields(left, right)))
+    Ok(paired(flow, args, pairing.name, args.prepare(flow, join, hashed(&pairing)), key_fields(left, right)))
 }
 
 fn key_fields(left: &Key, right: &Key) -> Reshape {
@@ -101,9 +104,13 @@ fn key_fields(left: &Key, right: &Key) -> Reshape {
     }
 }
 
-fn hashed(pairing: &Pairing) -> Vec<Link> {
-    let side =
-        |port: usize| pairing.sides[port].sent(port, Some(vec![pairing.keys[port].function.clone()]), Exchange::Hash);
+/// Both sides by their keys. A data set that is joined with a stream goes to every subtask instead.
+pub fn hashed(pairing: &Pairing) -> Vec<Link> {
+    let is_lookup = pairing.sides[0].is_stream != pairing.sides[1].is_stream;
+    let exchanges = if is_lookup { [Exchange::Any, Exchange::Broadcast] } else { [Exchange::Hash, Exchange::Hash] };
+    let side = |port: usize| {
+        pairing.sides[port].sent(port, Some(vec![pairing.keys[port].function.clone()]), exchanges[port].clone())
+    };
     [side(0), side(1)].concat()
 }
 
@@ -118,18 +125,26 @@ fn cross(flow: &Flow, args: &Arguments) -> Result<Flow> {
         flow.sent(0, Some(Vec::new()), Exchange::Any),
         args.flow(0, flow)?.sent(1, Some(Vec::new()), Exchange::Broadcast),
     ];
-    Ok(paired(flow, args, "cross", args.prepare(join, feeders.concat()), Reshape::Joined { keys: Vec::new() }))
+    Ok(paired(flow, args, "cross", args.prepare(flow, join, feeders.concat()), Reshape::Joined { keys: Vec::new() }))
 }
 
 fn apply(flow: &Flow, args: &Arguments) -> Result<Flow> {
     let (name, role, pairs) = match &flow.state {
         State::Joined(pairs) => (flow.links[0].step.lock().node.name.clone(), Role::Pair, pairs.clone()),
+        State::Pairing(pairing) if pairing.keys.len() == 2 && flow.is_stream => {
+            return Err(
+                Error::new("two streams are paired within windows").note("add `time_window` or `session_window` first")
+            );
+        }
         State::Pairing(pairing) if pairing.keys.len() == 2 => {
             let group = Operator::Group { orders: vec![Vec::new(); 2], gives_empty: false };
-            (pairing.name.into(), Role::FlatMap, args.prepare(group, hashed(pairing)))
+            (pairing.name.into(), Role::FlatMap, args.prepare(flow, group, hashed(pairing)))
         }
         _ => return Err(Error::new("the keys are missing").note("give them first, as `.where(left).equal_to(right)`")),
     };
+    if let State::Joined(_) = flow.state {
+        args.runtime.undefine(flow);
+    }
     Ok(args.add_named(
         &name,
         flow,

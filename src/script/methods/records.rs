@@ -1,6 +1,6 @@
 //! Methods that take records one at a time. They hold nothing and move nothing between subtasks.
 
-use super::{DATA_SET, RECORDS, placement, sinks};
+use super::{DATA_SET, RECORDS, placement, sinks, state};
 use crate::connector::{Encoding, Sink};
 use crate::error::Result;
 use crate::fail;
@@ -9,11 +9,17 @@ use crate::function::compile::{Call, Role};
 use crate::plan::{Exchange, Node, Operator, Parallelism, Reshape};
 use crate::script::arguments::Arguments;
 use crate::script::catalogue::Method;
-use crate::script::flow::{Flow, Step};
+use crate::script::flow::{Flow, State, Step};
 use crate::script::type_names;
 
 fn calling(signature: &'static str, role: Role) -> Method {
-    Method::new(signature, RECORDS, move |flow, args| Ok(args.then_call(flow, role, args.function(0)?)))
+    Method::new(signature, RECORDS, move |flow, args| match args.function(0)? {
+        // With its context, a closure on a keyed stream has state.
+        function if matches!(flow.state, State::Grouped(..)) && !function.takes(1) => {
+            state::process(std::slice::from_ref(flow), args, role)
+        }
+        function => Ok(args.then_call(flow, role, function)),
+    })
 }
 
 fn reshaping(signature: &'static str, reshape: fn(&Arguments) -> Result<Reshape>) -> Method {
@@ -91,8 +97,10 @@ fn try_map(flow: &Flow, args: &Arguments) -> Result<Flow> {
     target.check()?;
     (target.overwrite, target.is_one_file) = (true, true);
     let sink = Operator::Sink(Sink::File { target, encoding: Encoding::Text });
-    let rejects =
-        Step::new(Node::new(sink, "rejects", Parallelism::OfInput, args.span), vec![mapped.links[0].step.outlet(1)]);
+    let rejects = Step::new(
+        Node { is_stream: flow.is_stream, ..Node::new(sink, "rejects", Parallelism::OfInput, args.span) },
+        vec![mapped.links[0].step.outlet(1)],
+    );
     let result = args.add_named("", flow, Operator::Pass, Parallelism::OfInput, mapped.links);
     result.links[0].step.lock().companions.push(rejects);
     Ok(result)

@@ -69,7 +69,7 @@ fn run(flow: &Flow, args: &Arguments, sink: Sink) -> Result<Outcome> {
 
 fn execute_and_collect(flow: &Flow, args: &Arguments) -> Result<Array> {
     let limit = if args.has(0) { args.count(0)? } else { usize::MAX };
-    let gathered = args.prepare(Operator::Limit(limit), flow.to_port(0));
+    let gathered = args.prepare(flow, Operator::Limit(limit), flow.to_port(0));
     args.add(flow, Operator::Sink(Sink::Collect), Parallelism::Single, vec![gathered]);
     let graph = args.runtime.take_pending(true).expect("a sink was just added");
     Ok(args.runtime.run(graph, None)?.0.records(dialect::to_dynamic))

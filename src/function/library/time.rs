@@ -1,0 +1,180 @@
+//! Times and durations. They are in UTC unless a zone is named.
+
+use jiff::civil::{Date, DateTime};
+use jiff::fmt::{rfc2822, strtime};
+use jiff::tz::TimeZone;
+use jiff::{RoundMode, Timestamp, ToSpan, Unit, ZonedDateTime, ZonedDateTimeRound};
+
+use super::declare_natives;
+use crate::error::{Error, Result, excerpt};
+use crate::fail;
+use crate::value::time::{Duration, MICROS_PER_MILLI, Time};
+
+const SECOND: i64 = 1000 * MICROS_PER_MILLI;
+const MINUTE: i64 = 60 * SECOND;
+const HOUR: i64 = 60 * MINUTE;
+const DAY: i64 = 24 * HOUR;
+
+declare_natives! {
+    /// The time that ISO 8601 or RFC 2822 text spells. Anything else is an error.
+    fn parse_time(_cx, text: &'a str) -> Time { parse(text, None, TimeZone::UTC).ok_or_else(|| not_a_time(text))? }
+    /// The time that the text spells in a strftime `format`.
+    fn parse_time(_cx, text: &'a str, format: &'a str) -> Time { parse(text, Some(format), TimeZone::UTC).ok_or_else(|| not_a_time(text))? }
+    /// The same, in `zone` unless the text has an offset.
+    fn parse_time(_cx, text: &'a str, format: &'a str, zone: &'a str) -> Time {
+        parse(text, Some(format), time_zone(zone)?).ok_or_else(|| not_a_time(text))?
+    }
+    /// As `parse_time`, or null.
+    fn try_time(_cx, text: &'a str) -> Option<Time> { parse(text, None, TimeZone::UTC) }
+    /// As `parse_time`, or null.
+    fn try_time(_cx, text: &'a str, format: &'a str) -> Option<Time> { parse(text, Some(format), TimeZone::UTC) }
+    /// As `parse_time`, or null.
+    fn try_time(_cx, text: &'a str, format: &'a str, zone: &'a str) -> Option<Time> { parse(text, Some(format), time_zone(zone)?) }
+    /// The time in a strftime `format`.
+    fn format_time(cx, time: Time, format: &'a str) -> &'a str { cx.arena.text(&spell(&utc(time), format)?) }
+    /// The same, in `zone`.
+    fn format_time(cx, time: Time, format: &'a str, zone: &'a str) -> &'a str { cx.arena.text(&spell(&zoned(time, zone)?, format)?) }
+    /// The start of its second, minute, hour, day, week, month or year. Weeks start on Monday.
+    fn truncate(_cx, time: Time, unit: &'a str) -> Time {
+        match [("second", SECOND), ("minute", MINUTE), ("hour", HOUR), ("day", DAY)].iter().find(|(name, _)| *name == unit) {
+            Some((_, length)) => Time(time.0 - time.0.rem_euclid(*length)),
+            None => start_of(&utc(time), unit)?,
+        }
+    }
+    /// The same, by the calendar of `zone`.
+    fn truncate(_cx, time: Time, unit: &'a str, zone: &'a str) -> Time { start_of(&zoned(time, zone)?, unit)? }
+    /// The year.
+    fn year(_cx, time: Time) -> i64 { civil(time).year().into() }
+    /// The month, from 1.
+    fn month(_cx, time: Time) -> i64 { civil(time).month().into() }
+    /// The day of the month, from 1.
+    fn day(_cx, time: Time) -> i64 { civil(time).day().into() }
+    /// The day of the week, from 1 for Monday.
+    fn weekday(_cx, time: Time) -> i64 { civil(time).weekday().to_monday_one_offset().into() }
+    /// The hour.
+    fn hour(_cx, time: Time) -> i64 { time.0.rem_euclid(DAY) / HOUR }
+    /// The minute.
+    fn minute(_cx, time: Time) -> i64 { time.0.rem_euclid(HOUR) / MINUTE }
+    /// The second.
+    fn second(_cx, time: Time) -> i64 { time.0.rem_euclid(MINUTE) / SECOND }
+    /// The present time.
+    fn now(_cx) -> Time { Timestamp::now().into() }
+    /// The time this many seconds after 1970 began.
+    fn from_epoch_seconds(_cx, seconds: f64) -> Time { Time::new(scaled(seconds, SECOND).ok().map(|since| since.0))? }
+    /// The time this many milliseconds after 1970 began.
+    fn from_epoch_millis(_cx, millis: i64) -> Time { Time::new(millis.checked_mul(MICROS_PER_MILLI))? }
+    /// The whole seconds since 1970 began.
+    fn epoch_seconds(_cx, time: Time) -> i64 { time.0.div_euclid(SECOND) }
+    /// The whole milliseconds since 1970 began.
+    fn epoch_millis(_cx, time: Time) -> i64 { time.millis() }
+    /// A duration.
+    fn millis(_cx, count: f64) -> Duration { scaled(count, MICROS_PER_MILLI)? }
+    /// A duration.
+    fn seconds(_cx, count: f64) -> Duration { scaled(count, SECOND)? }
+    /// A duration.
+    fn minutes(_cx, count: f64) -> Duration { scaled(count, MINUTE)? }
+    /// A duration.
+    fn hours(_cx, count: f64) -> Duration { scaled(count, HOUR)? }
+    /// A duration, of 24 hours a day.
+    fn days(_cx, count: f64) -> Duration { scaled(count, DAY)? }
+    /// Its whole milliseconds.
+    fn millis(_cx, duration: Duration) -> i64 { duration.0 / MICROS_PER_MILLI }
+    /// Its whole seconds.
+    fn seconds(_cx, duration: Duration) -> i64 { duration.0 / SECOND }
+    /// Its whole minutes.
+    fn minutes(_cx, duration: Duration) -> i64 { duration.0 / MINUTE }
+    /// Its whole hours.
+    fn hours(_cx, duration: Duration) -> i64 { duration.0 / HOUR }
+    /// Its whole days.
+    fn days(_cx, duration: Duration) -> i64 { duration.0 / DAY }
+
+    fn "-"(_cx, a: Time, b: Time) -> Duration { checked(a.0.checked_sub(b.0))? }
+    fn "+"(_cx, a: Time, b: Duration) -> Time { Time::new(a.0.checked_add(b.0))? }
+    fn "+"(_cx, a: Duration, b: Time) -> Time { Time::new(a.0.checked_add(b.0))? }
+    fn "-"(_cx, a: Time, b: Duration) -> Time { Time::new(a.0.checked_sub(b.0))? }
+    fn "+"(_cx, a: Duration, b: Duration) -> Duration { checked(a.0.checked_add(b.0))? }
+    fn "-"(_cx, a: Duration, b: Duration) -> Duration { checked(a.0.checked_sub(b.0))? }
+    fn "*"(_cx, a: Duration, b: f64) -> Duration { scaled(b, a.0)? }
+    fn "*"(_cx, a: f64, b: Duration) -> Duration { scaled(a, b.0)? }
+    fn "/"(_cx, a: Duration, b: f64) -> Duration { scaled(a.0 as f64 / b, 1)? }
+    fn "/"(_cx, a: Duration, b: Duration) -> f64 { a.0 as f64 / b.0 as f64 }
+    // An integer timestamp is in milliseconds.
+    fn "+"(_cx, a: i64, b: Duration) -> i64 { checked(a.checked_add(b.0 / MICROS_PER_MILLI))?.0 }
+    fn "-"(_cx, a: i64, b: Duration) -> i64 { checked(a.checked_sub(b.0 / MICROS_PER_MILLI))?.0 }
+    fn to_string(cx, time: Time) -> &'a str { cx.arena.text(&time.to_string()) }
+    fn to_string(cx, duration: Duration) -> &'a str { cx.arena.text(&duration.to_string()) }
+}
+
+pub fn time_zone(name: &str) -> Result<TimeZone> {
+    TimeZone::get(name).map_err(|_| {
+        Error::new(format!("there is no time zone {:?}", excerpt(name))).note("zones are named like \"Europe/Berlin\"")
+    })
+}
+
+fn utc(time: Time) -> ZonedDateTime {
+    time.timestamp().to_zoned_datetime(TimeZone::UTC)
+}
+
+fn civil(time: Time) -> DateTime {
+    TimeZone::UTC.to_datetime(time.timestamp())
+}
+
+fn zoned(time: Time, zone: &str) -> Result<ZonedDateTime> {
+    Ok(time.timestamp().to_zoned_datetime(time_zone(zone)?))
+}
+
+fn checked(micros: Option<i64>) -> Result<Duration> {
+    micros.map(Duration).ok_or_else(|| "the duration is out of range".into())
+}
+
+fn scaled(count: f64, unit: i64) -> Result<Duration> {
+    let micros = (count * unit as f64).round();
+    checked((micros.abs() < i64::MAX as f64).then_some(micros as i64))
+}
+
+fn parse(text: &str, format: Option<&str>, zone: TimeZone) -> Option<Time> {
+    let text = text.trim();
+    let timestamp = match format.map(|format| strtime::parse(format, text)) {
+        Some(fields) => {
+            let fields = fields.ok()?;
+            let in_zone = || {
+                fields
+                    .to_zoned_datetime()
+                    .ok()
+                    .map(|zoned| zoned.timestamp())
+                    .or_else(|| zone.to_timestamp(fields.to_datetime().ok()?).ok())
+            };
+            fields.to_timestamp().ok().or_else(in_zone)
+        }
+        None => {
+            let named = || text.parse::<ZonedDateTime>().ok().map(|zoned| zoned.timestamp());
+            let local = || zone.to_timestamp(text.parse().ok()?).ok();
+            text.parse().ok().or_else(named).or_else(local).or_else(|| Some(rfc2822::parse(text).ok()?.timestamp()))
+        }
+    };
+    timestamp.map(Time::from)
+}
+
+fn not_a_time(text: &str) -> Error {
+    Error::new(format!("{:?} is not a time in that format", excerpt(text))).note("`try_time` gives null instead")
+}
+
+fn spell(time: &ZonedDateTime, format: &str) -> Result<String> {
+    strtime::format(format, time).map_err(|error| format!("cannot format a time as {format:?}: {error}").into())
+}
+
+fn start_of(time: &ZonedDateTime, unit: &str) -> Result<Time> {
+    let rounded = |unit| time.round(ZonedDateTimeRound::new().smallest(unit).mode(RoundMode::Trunc));
+    let morning = |date: Date| date.to_zoned_datetime(time.time_zone().clone());
+    let start = match unit {
+        "second" => rounded(Unit::Second),
+        "minute" => rounded(Unit::Minute),
+        "hour" => rounded(Unit::Hour),
+        "day" => time.start_of_day(),
+        "week" => time.date().checked_sub(time.weekday().to_monday_zero_offset().days()).and_then(morning),
+        "month" => morning(time.date().first_of_month()),
+        "year" => morning(time.date().first_of_year()),
+        _ => fail!("{unit:?} is not one of second, minute, hour, day, week, month and year"),
+    };
+    Ok(start.map_err(|error| error.to_string())?.timestamp().into())
+}

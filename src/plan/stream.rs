@@ -1,0 +1,156 @@
+//! The operators that only streams have, and the pass that says where event time flows.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Exchange, Fold, Graph, Input, Node, Operator, Parallelism};
+use crate::function::compile::{Call, Role};
+use crate::value::Type;
+
+/// What a stream's rows carry besides their records.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub enum Clock {
+    None,
+    /// Event time, which users gave as integers.
+    Millis,
+    /// Event time, which users gave as times.
+    Times,
+}
+
+/// Gives rows their timestamps, from their key, and the watermarks between them. All times are in milliseconds.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Timestamps {
+    pub max_out_of_order: i64,
+    pub idle_after: Option<i64>,
+    /// Whether the watermark waits for the input's end, since the input ends and its order has been lost.
+    pub holds_watermark: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Process {
+    pub role: Role,
+    /// One for each port, and then perhaps one for timers.
+    pub calls: Vec<Call>,
+    pub ports: usize,
+    /// The side outputs, at outlets 1 and up.
+    pub tags: Vec<String>,
+    pub state_ttl: Option<i64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Window {
+    pub assigner: Assigner,
+    pub lateness: i64,
+    /// The side output of late records, at outlet 1.
+    pub late_tag: Option<String>,
+    /// Without one it gives `(key, window, records)`, with no key if unkeyed, or for two ports `(records, records)`.
+    pub reducer: Option<Call>,
+}
+
+impl Process {
+    /// What a call is given: a port's keyed rows or, for timers, a timestamp with its key.
+    pub fn input(&self, call: usize, takes: &[Type]) -> Type {
+        takes.get(call).cloned().unwrap_or_else(|| Type::tuple([Type::Int, takes[0].parts()[1].clone()]))
+    }
+}
+
+impl Window {
+    /// Whether `window.start` and `window.end` are times, and not integers.
+    pub fn has_time_bounds(&self, clock: Clock) -> bool {
+        clock != Clock::Millis && !matches!(self.assigner, Assigner::Count { .. })
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Assigner {
+    Time { size: i64, slide: i64, offset: i64, zone: Option<String> },
+    Session { gap: i64 },
+    Count { size: usize, slide: usize },
+}
+
+/// Whether a node's records come only from sources that end.
+fn is_bounded(graph: &Graph) -> Vec<bool> {
+    graph.nodes.iter().fold(Vec::new(), |mut bounded, node| {
+        let own = !matches!(&node.operator, Operator::Source(source) if !source.is_repeatable());
+        bounded.push(own && node.inputs.iter().all(|input| bounded.get(input.from).copied().unwrap_or(true)));
+        bounded
+    })
+}
+
+/// Records that were in time order in their source must not be late because subtasks raced each other.
+pub fn hold_watermarks(graph: &mut Graph, in_batch_mode: bool) {
+    let (bounded, mut is_mixed) = (is_bounded(graph), Vec::<bool>::new());
+    for id in 0..graph.nodes.len() {
+        let node = &graph.nodes[id];
+        let mixes = |input: &Input| {
+            let senders = graph.nodes[input.from].subtasks;
+            let is_forward = matches!(input.exchange, Exchange::Any | Exchange::Forward) && senders == node.subtasks;
+            is_mixed.get(input.from) == Some(&true) || senders > 1 && !is_forward
+        };
+        let streaming: Vec<_> = node.inputs.iter().filter(|input| !node.operator.is_side_port(input.port)).collect();
+        is_mixed.push(streaming.len() > 1 || streaming.into_iter().any(mixes));
+        if let Operator::Timestamps(timestamps) = &mut graph.nodes[id].operator {
+            timestamps.holds_watermark = in_batch_mode || bounded[id] && is_mixed[id];
+            timestamps.idle_after.take_if(|_| bounded[id]);
+        }
+    }
+}
+
+/// In batch mode, an aggregate gives only its last result, and other keyed operators get their input in time order.
+pub fn run_as_batch(graph: &mut Graph) -> crate::error::Result<()> {
+    if graph.is_stream && is_bounded(graph).contains(&false) {
+        crate::fail!("batch mode needs sources that end");
+    }
+    for node in &mut graph.nodes {
+        if let Operator::Reduce { fold: fold @ Fold::Rolling, .. } = &mut node.operator {
+            *fold = Fold::Whole;
+        }
+    }
+    mark_event_time(graph);
+    for (id, position) in graph.all_inputs() {
+        let (node, input) = (&graph.nodes[id], graph.nodes[id].inputs[position].clone());
+        let is_stateful =
+            matches!(node.operator, Operator::Process(_) | Operator::Window(_) | Operator::IntervalJoin { .. });
+        if is_stateful
+            && input.keys.as_ref().is_some_and(|keys| {
+                input.exchange == Exchange::Hash || keys.is_empty() && input.exchange == Exchange::Global
+            })
+            && graph.nodes[input.from].clock != Clock::None
+        {
+            let sort = Node {
+                subtasks: node.subtasks,
+                is_stream: true,
+                inputs: vec![Input { port: 0, ..input.clone() }],
+                ..Node::new(Operator::SortByTime, "", Parallelism::OfInput, node.span)
+            };
+            graph.nodes[id].inputs[position] =
+                Input { from: graph.nodes.len(), outlet: 0, exchange: Exchange::Any, ..input };
+            graph.nodes.push(sort);
+        }
+    }
+    graph.tidy();
+    Ok(())
+}
+
+/// Sets each node's clock. An input without event time, beside one that has it, gets rows without timestamps.
+pub fn mark_event_time(graph: &mut Graph) {
+    for id in 0..graph.nodes.len() {
+        let node = &graph.nodes[id];
+        let streaming: Vec<_> = (0..node.inputs.len())
+            .filter(|at| node.is_stream && !node.operator.is_side_port(node.inputs[*at].port))
+            .collect();
+        let clocks: Vec<_> = streaming.iter().map(|at| graph.nodes[node.inputs[*at].from].clock).collect();
+        let clock = clocks.iter().fold(Clock::None, |all, clock| if *clock > all { *clock } else { all });
+        graph.nodes[id].clock = match node.operator {
+            Operator::Timestamps(_) => Clock::Millis,
+            Operator::Reduce { fold: Fold::Whole | Fold::Partial, .. } => Clock::None,
+            _ => clock,
+        };
+        for (position, _) in
+            streaming.into_iter().zip(clocks).filter(|(_, own)| *own == Clock::None && clock != Clock::None)
+        {
+            let stamp = graph.insert(id, position, Operator::NoTimestamps);
+            graph.nodes[stamp].clock = clock;
+        }
+    }
+    graph.tidy();
+}

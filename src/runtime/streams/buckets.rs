@@ -1,0 +1,69 @@
+//! Lists of records that come and go, all in one store.
+
+use crate::value::{RowStore, Type};
+
+const END: u32 = u32::MAX;
+
+#[derive(Clone, Copy, Default)]
+pub struct Bucket {
+    pub first: u32,
+    last: u32,
+    pub len: u32,
+}
+
+pub struct Buckets {
+    pub store: RowStore,
+    /// For each row, the next of its bucket, or of the free ones.
+    next: Vec<u32>,
+    free: u32,
+}
+
+impl Buckets {
+    pub fn new(record: &Type) -> Buckets {
+        Buckets { store: RowStore::new(record), next: Vec::new(), free: END }
+    }
+
+    pub fn push(&mut self, bucket: &mut Bucket, row: &[u64]) {
+        let index = match self.free {
+            END => {
+                self.store.push(row);
+                self.next.push(END);
+                self.next.len() as u32 - 1
+            }
+            free => {
+                self.store.replace(free as usize, row);
+                self.free = self.next[free as usize];
+                free
+            }
+        };
+        self.append(bucket, Bucket { first: index, last: index, len: 1 });
+        self.store.compact_if_stale();
+    }
+
+    pub fn append(&mut self, bucket: &mut Bucket, other: Bucket) {
+        if bucket.len == 0 {
+            *bucket = other;
+        } else if other.len > 0 {
+            self.next[bucket.last as usize] = other.first;
+            (bucket.last, bucket.len) = (other.last, bucket.len + other.len);
+        }
+    }
+
+    pub fn positions(&self, bucket: Bucket) -> impl Iterator<Item = u32> {
+        (0..bucket.len).scan(bucket.first, |index, _| Some(std::mem::replace(index, self.next[*index as usize])))
+    }
+
+    pub fn rows(&self, bucket: Bucket) -> impl Iterator<Item = &[u64]> {
+        self.positions(bucket).map(|index| self.store.rows().get(index as usize))
+    }
+
+    /// Drops a bucket's oldest records, until `len` are left.
+    pub fn shorten(&mut self, bucket: &mut Bucket, len: u32) {
+        while bucket.len > len {
+            let index = bucket.first as usize;
+            self.store.erase(index);
+            (bucket.first, bucket.len) = (std::mem::replace(&mut self.next[index], self.free), bucket.len - 1);
+            self.free = index as u32;
+        }
+    }
+}

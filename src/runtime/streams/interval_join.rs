@@ -1,0 +1,115 @@
+//! Pairs records of one key whose times are close. Each is held until no partner can come any more.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+use std::sync::Arc;
+
+use super::buckets::{Bucket, Buckets};
+use super::keyed::Keyed;
+use super::{timestamp, watermark, windows};
+use crate::connector::Progress;
+use crate::error::Result;
+use crate::function::stream::NO_TIME;
+use crate::runtime::chain::{Operator, Output, SLICE};
+use crate::runtime::context::{Site, Task};
+use crate::value::{KeyCodec, Rows, Type};
+
+pub struct IntervalJoin {
+    /// For each port, the least and greatest that a partner's time may exceed its record's.
+    reach: [[i64; 2]; 2],
+    /// For each key and port, its records in time order.
+    keys: Keyed<[VecDeque<(i64, Bucket)>; 2]>,
+    ports: Vec<(KeyCodec, Buckets)>,
+    /// When a record can go, with its key and port.
+    expiries: BinaryHeap<Reverse<(i64, u32, u8)>>,
+    watermark: i64,
+    dropped: u64,
+    task: Arc<Task>,
+}
+
+impl IntervalJoin {
+    pub fn new(ports: &[Type], [lower, upper]: [i64; 2], site: &Site) -> IntervalJoin {
+        let keys = Keyed::new(&ports[0], site.memory.budget);
+        let ports = ports.iter().map(|keyed| (KeyCodec::new(keyed, 0..1), Buckets::new(&keyed.parts()[0]))).collect();
+        let (reach, task) = ([[lower, upper], [-upper, -lower]], site.task.clone());
+        IntervalJoin { reach, keys, ports, expiries: BinaryHeap::new(), watermark: NO_TIME, dropped: 0, task }
+    }
+
+    fn expire(&mut self) {
+        while let Some(Reverse((_, key, port))) =
+            self.expiries.peek().copied().filter(|Reverse((time, ..))| *time < self.watermark)
+        {
+            self.expiries.pop();
+            let (_, mut oldest) =
+                self.keys.values[key as usize][usize::from(port)].pop_front().expect("one for each expiry");
+            self.ports[usize::from(port)].1.shorten(&mut oldest, 0);
+        }
+    }
+
+    fn join(&mut self, port: usize, rows: Rows, out: &mut Output) -> Result<()> {
+        let (width, mut pairs, mut count) = (self.ports[port].1.store.layout.width, Vec::new(), 0);
+        self.keys.add(rows, &self.ports[port].0, width);
+        for (row, key) in rows.iter().zip(&self.keys.numbers) {
+            let (time, held) = (timestamp(row), &mut self.keys.values[*key as usize]);
+            self.watermark = self.watermark.max(watermark(row));
+            if time == NO_TIME {
+                return Err(super::no_timestamp());
+            } else if time < self.watermark {
+                self.dropped += 1;
+                continue;
+            } else if self.ports[port].0.has_null(row) {
+                continue;
+            }
+            let [earliest, latest] = self.reach[port].map(|reach| time + reach);
+            let others = held[1 - port].range(held[1 - port].partition_point(|(other, _)| *other < earliest)..);
+            for (other_time, other) in others.take_while(|(other, _)| *other <= latest) {
+                let mut sides = [self.ports[1 - port].1.store.rows().get(other.first as usize); 2];
+                sides[port] = &row[..width];
+                pairs.extend(
+                    sides[0].iter().chain(sides[1]).chain(&[time.max(*other_time) as u64, self.watermark as u64]),
+                );
+                count += 1;
+                if count == SLICE {
+                    self.task.carry_on()?;
+                    out.push(Rows::new(&pairs, pairs.len() / count, count))?;
+                    (count, _) = (0, pairs.clear());
+                }
+            }
+            let mut own = Bucket::default();
+            self.ports[port].1.push(&mut own, row);
+            let is_latest = held[port].back().is_none_or(|(last, _)| *last <= time);
+            let place =
+                if is_latest { held[port].len() } else { held[port].partition_point(|(other, _)| *other <= time) };
+            held[port].insert(place, (time, own));
+            self.expiries.push(Reverse((latest, *key as u32, port as u8)));
+        }
+        out.push(Rows::new(&pairs, pairs.len() / count.max(1), count))
+    }
+}
+
+impl Operator for IntervalJoin {
+    fn push(&mut self, port: usize, rows: Rows, out: &mut Output) -> Result<()> {
+        for rows in rows.chunks(SLICE) {
+            self.expire();
+            if self.keys.wants_sweep() {
+                self.keys.sweep(|_, held| held.iter().all(VecDeque::is_empty));
+            }
+            self.join(port, rows, out)?;
+        }
+        Ok(())
+    }
+
+    fn watermark(&mut self, watermark: i64, out: &mut Output) -> Result<()> {
+        self.watermark = self.watermark.max(watermark);
+        self.expire();
+        out.watermark(watermark)
+    }
+
+    fn produce(&mut self, _: &mut Output) -> Result<Progress> {
+        self.flush().map(|()| Progress::Done)
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.task.warn(windows::LATE, &mut self.dropped)
+    }
+}

@@ -1,0 +1,79 @@
+//! A value for each key of a stream. Keys whose values have become empty are forgotten, so memory stays flat.
+
+use crate::function::compile::NEW_GROUP;
+use crate::runtime::chain::SLICE;
+use crate::runtime::keys::KeyTable;
+use crate::value::{KeyCodec, RowStore, Rows, Type};
+
+/// A key's number stays the same while it is in use, and is then given to another.
+pub struct Keyed<T> {
+    table: KeyTable,
+    /// Rows of the type `((), (key))`.
+    keys: RowStore,
+    codec: KeyCodec,
+    pub values: Vec<T>,
+    /// The numbers of the last rows.
+    pub numbers: Vec<u64>,
+    new_since_sweep: usize,
+    kept_by_sweep: usize,
+}
+
+impl<T: Default> Keyed<T> {
+    pub fn new(keyed: &Type, memory: usize) -> Keyed<T> {
+        let ty = Type::tuple([Type::tuple([]), keyed.parts()[1].clone()]);
+        let (keys, codec) = (RowStore::new(&ty), KeyCodec::new(&ty, 0..1));
+        Keyed {
+            table: KeyTable::new(codec.clone(), memory),
+            keys,
+            codec,
+            values: Vec::new(),
+            numbers: Vec::new(),
+            new_since_sweep: 0,
+            kept_by_sweep: 0,
+        }
+    }
+
+    /// Numbers rows whose key follows a record of `width` words.
+    pub fn add(&mut self, rows: Rows, codec: &KeyCodec, width: usize) {
+        self.table.read_as(codec);
+        self.table.add(rows, &mut self.numbers);
+        for (index, number) in self.numbers.iter_mut().enumerate().filter(|(_, number)| **number & NEW_GROUP != 0) {
+            *number &= !NEW_GROUP;
+            self.new_since_sweep += 1;
+            let key = &rows.get(index)[width..];
+            if *number as usize == self.values.len() {
+                self.keys.push(key);
+                self.values.push(T::default());
+            } else {
+                self.keys.replace(*number as usize, key);
+            }
+        }
+    }
+
+    pub fn key(&self, number: usize) -> &[u64] {
+        self.keys.rows().get(number)
+    }
+
+    /// Whether enough keys have come since the last sweep to pay for another.
+    pub fn wants_sweep(&self) -> bool {
+        self.new_since_sweep > self.kept_by_sweep.max(self.values.len() / 4).max(16 * SLICE)
+    }
+
+    /// Forgets the keys that `is_empty`, which must leave their values as new.
+    pub fn sweep(&mut self, mut is_empty: impl FnMut(usize, &mut T) -> bool) {
+        let numbers = 0..self.values.len() as u32;
+        let (free, kept): (Vec<_>, Vec<_>) =
+            numbers.partition(|number| is_empty(*number as usize, &mut self.values[*number as usize]));
+        (self.new_since_sweep, self.kept_by_sweep) = (0, kept.len());
+        if free.len() <= kept.len() / 4 {
+            return;
+        }
+        free.iter().for_each(|number| self.keys.erase(*number as usize));
+        self.keys.compact();
+        self.table.read_as(&self.codec);
+        self.table.renumber(free.into_iter().chain(kept.iter().rev().copied()).collect());
+        let mut words = Vec::new();
+        kept.chunks(SLICE)
+            .for_each(|kept| self.table.add(self.keys.rows().gather(kept, &mut words), &mut self.numbers));
+    }
+}

@@ -1,0 +1,259 @@
+//! Windows, timers and joins give what a plain sequential model gives.
+//!
+//! An event is `[key, time, id]`. With one source subtask, watermarks are exact and so is what is late. With several,
+//! the events keep within their bound, and none may be late however the input is split.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fastrand::Rng;
+use tempfile::TempDir;
+
+use crate::support::{Embedded, for_seeds, pick};
+
+#[derive(Clone, Copy)]
+struct Event {
+    key: i64,
+    time: i64,
+    id: i64,
+    /// The watermark before it.
+    watermark: i64,
+}
+
+struct Case {
+    shell: Embedded,
+    events: Vec<Event>,
+    is_one_source: bool,
+    _folder: TempDir,
+}
+
+impl Case {
+    /// Defines `events`, and `key`, which gives an integer or a string.
+    fn new(rng: &mut Rng, may_be_late: bool) -> Case {
+        let (folder, bound, is_one_source) = (TempDir::new().unwrap(), rng.i64(0..6), rng.bool());
+        let (disorder, keys) = (if is_one_source && may_be_late { 25 } else { bound }, pick(rng, &[1, 4, 50]));
+        let (mut clock, mut watermark, mut events) = (-20, i64::MIN, Vec::new());
+        for id in 0..pick(rng, &[1, 30, 400, 3000]) {
+            clock += pick(rng, &[0, 0, 1, 2, 9]);
+            let time = clock - rng.i64(0..=disorder);
+            events.push(Event { key: rng.i64(0..keys), time, id, watermark });
+            watermark = watermark.max(time - bound - 1);
+        }
+        // Each of several files is in time order, and they overlap.
+        let files = if is_one_source { 1 } else { rng.usize(1..4) };
+        for file in 0..files {
+            let lines = events
+                .iter()
+                .skip(file)
+                .step_by(files)
+                .map(|event| format!("{},{},{}\n", event.key, event.time, event.id));
+            std::fs::write(folder.path().join(format!("{file}.csv")), lines.collect::<String>()).unwrap();
+        }
+        let mut shell = Embedded::new(&[
+            ("parallelism.default", pick(rng, &["1", "2", "3", "4"])),
+            ("execution.batch-size", pick(rng, &["1", "500", "64k"])),
+            ("execution.compile", pick(rng, &["true", "true", "false"])),
+            ("pipeline.operator-chaining", pick(rng, &["true", "true", "false"])),
+        ]);
+        let placing =
+            if is_one_source { ".set_parallelism(1)" } else { pick(rng, &["", ".set_parallelism(3)", ".rebalance()"]) };
+        let key = pick(rng, &["|e| e[0]", "|e| `a key that is long ${e[0]}`"]);
+        let source = format!("senv.read_csv_file({:?}).types(\"long\", \"long\", \"long\"){placing}", folder.path());
+        shell
+            .eval(&format!("let key = {key}; let events = {source}.assign_timestamps(|e| e[1], millis({bound}));"))
+            .unwrap();
+        Case { shell, events, is_one_source, _folder: folder }
+    }
+
+    fn check(mut self, script: &str, expected: Vec<Vec<i64>>) {
+        let mut actual: Vec<_> =
+            self.shell.records(&format!("{script}.execute_and_collect()")).iter().map(ToString::to_string).collect();
+        let text = |fields: Vec<i64>| format!("({})", fields.iter().map(i64::to_string).collect::<Vec<_>>().join(","));
+        let mut expected: Vec<_> = expected.into_iter().map(text).collect();
+        actual.sort();
+        expected.sort();
+        let first_difference = actual.iter().zip(&expected).find(|(actual, expected)| actual != expected);
+        assert!(actual == expected, "{script}\n{} results for {}: {first_difference:?}", actual.len(), expected.len());
+    }
+}
+
+/// Flink's rules, one window at a time. `assign` gives an event's windows, and `merges` makes them sessions.
+/// Returns each firing as key, start, end and sum of ids, and the late events' ids.
+fn windows(
+    events: &[Event],
+    lateness: i64,
+    merges: bool,
+    assign: impl Fn(i64) -> Vec<(i64, i64)>,
+) -> (Vec<Vec<i64>>, Vec<Vec<i64>>) {
+    let (mut open, mut fired, mut late) = (BTreeMap::<(i64, i64, i64), (i64, bool)>::new(), Vec::new(), Vec::new());
+    let end_of_input = Event { key: 0, time: 0, id: 0, watermark: i64::MAX };
+    for event in events.iter().chain([&end_of_input]) {
+        open.retain(|(key, start, end), (sum, has_fired)| {
+            if end - 1 <= event.watermark && !std::mem::replace(has_fired, true) {
+                fired.push(vec![*key, *start, *end, *sum]);
+            }
+            end - 1 + lateness > event.watermark
+        });
+        let mut is_taken = event.watermark == i64::MAX;
+        for (mut start, mut end) in assign(event.time).into_iter().filter(|_| event.watermark < i64::MAX) {
+            let touches = |(key, from, to): &(i64, i64, i64)| {
+                *key == event.key && if merges { *from <= end && start <= *to } else { *from == start }
+            };
+            let mut sum = event.id;
+            for window in open.keys().copied().filter(touches).collect::<Vec<_>>() {
+                (start, end, sum) = (start.min(window.1), end.max(window.2), sum + open.remove(&window).unwrap().0);
+            }
+            if end - 1 + lateness > event.watermark {
+                is_taken = true;
+                open.insert((event.key, start, end), (sum, end - 1 <= event.watermark));
+                fired.extend((end - 1 <= event.watermark).then(|| vec![event.key, start, end, sum]));
+            }
+        }
+        late.extend((!is_taken && event.time + lateness <= event.watermark).then(|| vec![event.id]));
+    }
+    (fired, late)
+}
+
+#[test]
+fn time_and_session_windows() {
+    for_seeds(200, |rng| {
+        let (case, lateness, size, offset) =
+            (Case::new(rng, true), pick(rng, &[0, 0, 7]), rng.i64(1..20), rng.i64(0..3));
+        let (slide, is_session) = (pick(rng, &[size, size, 2, 7]), rng.usize(..3) == 0);
+        let window = if is_session {
+            format!("session_window({size})")
+        } else {
+            format!("time_window({size}, {slide}, {offset})")
+        };
+        let (fired, late) = windows(&case.events, lateness, is_session, |time| match is_session {
+            true => vec![(time, time + size)],
+            false => (time - size + 1..=time)
+                .filter(|start| (start - offset) % slide == 0)
+                .map(|start| (start, start + size))
+                .collect(),
+        });
+        let windows =
+            format!("events.key_by(key).{window}.allowed_lateness({lateness}).side_output_late_data(\"late\")");
+        let sums = || fired.iter().map(|firing| vec![firing[0], firing[3]]).collect();
+        match rng.usize(..4) {
+            0 => case.check(&format!("{windows}.sum(2).project(0, 2)"), sums()),
+            1 => case.check(&format!("{windows}.reduce(|a, b| [`${{a[0]}}`, 0, a[2] + b[2]]).project(0, 2)"), sums()),
+            2 => case.check(&format!("{windows}.sum(2).get_side_output(\"late\").project(2)"), late),
+            _ => case.check(
+                &format!(
+                    "{windows}.apply(|key, w, es| [[es[0][0], w.start, w.end, es.reduce(|sum, e| sum + e[2], 0)]])"
+                ),
+                fired.clone(),
+            ),
+        }
+    });
+}
+
+#[test]
+fn count_windows_and_rolling_results_keep_each_keys_order() {
+    for_seeds(60, |rng| {
+        let (case, size, slide) = (Case::new(rng, true), rng.usize(1..5), rng.usize(1..5));
+        let (mut seen, mut windows, mut previous) = (BTreeMap::<_, Vec<_>>::new(), Vec::new(), Vec::new());
+        for event in &case.events {
+            let ids = seen.entry(event.key).or_default();
+            previous.push(vec![event.id, ids.last().copied().unwrap_or(-1)]);
+            ids.push(event.id);
+            windows.extend((ids.len() % slide == 0).then(|| vec![event.key, ids.iter().rev().take(size).sum()]));
+        }
+        match rng.usize(..3) {
+            _ if !case.is_one_source => {}
+            0 => case.check(&format!("events.key_by(key).count_window({size}, {slide}).sum(2).project(0, 2)"), windows),
+            1 => case.check("events.key_by(key).map(|e, ctx| { let ids = ctx.state.ids ?? [-1]; ctx.state.ids = [ids[-1], e[2]]; [e[2], ids[-1]] })", previous),
+            _ => case.check("events.map(|e| [e[0], -1, e[2]]).set_parallelism(1).key_by(key).reduce(|a, b| [a[0], a[2], b[2]]).project(2, 1)", previous),
+        }
+    });
+}
+
+#[test]
+fn timers() {
+    for_seeds(60, |rng| {
+        let case = Case::new(rng, true);
+        let (mut timers, mut counts, mut fired, mut watermark) =
+            (BTreeSet::new(), BTreeMap::new(), Vec::new(), i64::MIN);
+        for event in case.events.iter().map(Some).chain([None]) {
+            let now = event.map_or(i64::MAX, |event| event.watermark);
+            for slot in timers.extract_if(.., |(due, _)| now > watermark && *due <= now) {
+                fired.push(vec![slot.0, counts.remove(&slot).unwrap()]);
+            }
+            watermark = now;
+            if let Some(slot) = event.map(|event| (event.time / 8 * 8 + 8, event.key)) {
+                timers.insert(slot);
+                *counts.entry(slot).or_insert(0) += 1;
+            }
+        }
+        let script = "events.key_by(key).process(|e, ctx| {
+            let due = e[1] / 8 * 8 + 8;
+            let dues = ctx.state.dues ?? [];
+            dues.push(due);
+            ctx.state.dues = dues;
+            ctx.register_event_timer(due);
+            ctx.register_event_timer(due + 1);
+            ctx.delete_event_timer(due + 1);
+        }, |due, ctx| {
+            let dues = ctx.state.dues;
+            let later = dues.filter(|other| other != due);
+            ctx.state.dues = if later.is_empty() { () } else { later };
+            [[due, dues.len() - later.len()]]
+        })";
+        case.check(script, fired);
+    });
+}
+
+#[test]
+fn joins() {
+    for_seeds(90, |rng| {
+        let (case, lower, width) = (Case::new(rng, false), rng.i64(-9..5), rng.i64(1..12));
+        let pairs = |meet: &dyn Fn(&Event, &Event) -> bool| {
+            let sides = [0, 1].map(|side| case.events.iter().filter(|event| event.id % 2 == side).collect::<Vec<_>>());
+            let all = sides[0].iter().flat_map(|a| sides[1].iter().map(move |b| (a, b)));
+            all.filter(|(a, b)| a.key == b.key && meet(a, b)).map(|(a, b)| vec![a.id, b.id]).collect::<Vec<_>>()
+        };
+        let [left, right] = [0, 1].map(|side| format!("events.filter(|e| e[2] % 2 == {side})"));
+        let (script, expected) = match rng.usize(..3) {
+            0 => (
+                format!(
+                    "{left}.key_by(key).interval_join({right}.key_by(key)).between({lower}, {}).process(|a, b| [[a[2], b[2]]])",
+                    lower + width
+                ),
+                pairs(&|a, b| (lower..=lower + width).contains(&(b.time - a.time))),
+            ),
+            1 => (
+                format!(
+                    "{left}.join({right}).where(key).equal_to(key).time_window({width}).apply(|a, b| [a[2], b[2]])"
+                ),
+                pairs(&|a, b| a.time.div_euclid(width) == b.time.div_euclid(width)),
+            ),
+            _ => {
+                let table = "benv.generate_sequence(0, 9).group_by(|n| n / 2).max(0).map(|n| [n, 10 * n])";
+                let found = |event: &Event| if event.key % 2 == 1 && event.key < 10 { 10 * event.key } else { -1 };
+                let script = format!(
+                    "events.left_outer_join({table}).where(0).equal_to(0).apply(|e, t, ctx| ctx.collect([ctx.timestamp, t?[1] ?? -1]))"
+                );
+                (script, case.events.iter().map(|event| vec![event.time, found(event)]).collect())
+            }
+        };
+        case.check(&script, expected);
+    });
+}
+
+#[test]
+fn keys_that_are_forgotten_and_come_back_start_afresh() {
+    for_seeds(1, |_| {
+        let mut shell = Embedded::new(&[("parallelism.default", "2")]);
+        for key in ["n / 2 % 70001", "`some long key ${n / 2 % 70001}`"] {
+            let events =
+                format!("senv.from_sequence(0, 399999).set_parallelism(1).assign_timestamps(|n| n).key_by(|n| {key})");
+            let pair = "process(|n, ctx| { let first = ctx.state.first; ctx.state.first = if first == () { n }; if first != () { [n - first] } })";
+            for step in [pair, "session_window(5).reduce(|a, b| b - a)", "count_window(2).reduce(|a, b| b - a)"] {
+                let total = shell.records(&format!(
+                    "{events}.{step}.filter(|gap| gap == 1).count_window_all(200000).sum(0).execute_and_collect()"
+                ));
+                assert_eq!(total, [millrace::value::Value::Int(200_000)], "{key}: {step}");
+            }
+        }
+    });
+}
