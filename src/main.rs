@@ -2,5 +2,7 @@
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
+    // Milliseconds until freed memory goes back to the system. With the usual second, peaks are a third higher.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 10);
     millrace::shell::main()
 }

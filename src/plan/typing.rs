@@ -136,7 +136,10 @@ impl Pass<'_> {
             Operator::Sort { .. } => halves(&input).0,
             Operator::Call(role, call) => {
                 call.broadcast_sets.iter_mut().zip(&takes[1..]).for_each(|(set, ty)| set.1 = ty.clone());
-                call.type_as(*role, &input, &self.reads)?
+                if call.spread && input == Type::Any {
+                    takes[0] = Type::tuple([Type::Any, Type::Any]);
+                }
+                call.type_as(*role, &takes[0], &self.reads)?
             }
             Operator::TryMap(call) => return Ok(vec![call.type_as(Role::Map, &input, &self.reads)?, input]),
             Operator::Reshape(reshape, call) => {

@@ -106,7 +106,7 @@ impl KeyTable {
                 self.widen_direct(direct.map_or(0, |key| (*key as usize + 1).next_power_of_two()));
             }
             if is_direct {
-                return numbers.iter_mut().for_each(|key| *key = self.look_up_direct::<ADDS>(*key));
+                return self.look_up_all_direct::<ADDS>(numbers);
             }
         } else {
             numbers.resize(rows.len, MISSING);
@@ -121,6 +121,30 @@ impl KeyTable {
             3 => self.probe::<ADDS>(3, numbers),
             4 => self.probe::<ADDS>(4, numbers),
             width => self.probe::<ADDS>(width, numbers),
+        }
+    }
+
+    /// Replaces integers with their numbers. The first pass only loads, so the processor does many rows at once.
+    fn look_up_all_direct<const ADDS: bool>(&mut self, numbers: &mut [u64]) {
+        const UNKNOWN: u64 = 1 << 62;
+        let (direct, mut all_bits) = (&self.direct[..], 0);
+        for key in numbers.iter_mut() {
+            let entry = direct.get(*key as usize).copied().unwrap_or(0);
+            *key =
+                std::hint::select_unpredictable(ADDS && entry == 0, *key | UNKNOWN, u64::from(entry).wrapping_sub(1));
+            all_bits |= *key;
+        }
+        if ADDS && all_bits & UNKNOWN != 0 {
+            let mut unknown = std::mem::take(&mut self.keys);
+            unknown.resize(numbers.len(), 0);
+            let count = numbers.iter().enumerate().fold(0, |count, (row, key)| {
+                unknown[count] = row as u64;
+                count + usize::from(key & UNKNOWN != 0)
+            });
+            unknown[..count]
+                .iter()
+                .for_each(|row| numbers[*row as usize] = self.look_up_direct::<true>(numbers[*row as usize] ^ UNKNOWN));
+            self.keys = unknown;
         }
     }
 
@@ -150,28 +174,29 @@ impl KeyTable {
         let KeyTable { codec, keys, width, long_texts, long_bytes, .. } = self;
         keys.resize(rows.len * *width, 0);
         let (mut at, mut scratch) = (0, Vec::new());
-        let mut of_text = |text: &[u8]| {
-            words::short_text(text).unwrap_or_else(|| {
-                let next = long_texts.len() as u64;
-                let number = if ADDS {
-                    *long_texts.entry_ref(text).or_insert(next)
-                } else {
-                    long_texts.get(text).copied().unwrap_or(MISSING)
-                };
-                *long_bytes += usize::from(number == next) * (text.len() + 64);
-                [number, u64::MAX]
-            })
+        let mut of_long_text = |text: &[u8]| {
+            let next = long_texts.len() as u64;
+            let number = if ADDS {
+                *long_texts.entry_ref(text).or_insert(next)
+            } else {
+                long_texts.get(text).copied().unwrap_or(MISSING)
+            };
+            *long_bytes += usize::from(number == next) * (text.len() + 64);
+            [number, u64::MAX]
         };
         for (part, _) in &codec.parts {
             let pairs = keys.chunks_exact_mut(*width).zip(rows.iter());
             match part {
                 KeyPart::Int(from) | KeyPart::NullFlag(from) => pairs.for_each(|(key, row)| key[at] = row[*from]),
                 KeyPart::Float(_) => pairs.for_each(|(key, row)| key[at] = part.word(row).unwrap_or_default()),
-                KeyPart::Text(from) => {
-                    pairs.for_each(|(key, row)| key[at..at + 2].copy_from_slice(&of_text(words::bytes(&row[*from..]))))
-                }
-                KeyPart::Mixed(..) => pairs
-                    .for_each(|(key, row)| key[at..at + 2].copy_from_slice(&of_text(part.bytes(row, &mut scratch)))),
+                KeyPart::Text(from) => pairs.for_each(|(key, row)| {
+                    let text = words::bytes(&row[*from..]);
+                    key[at..at + 2].copy_from_slice(&words::short_text(text).unwrap_or_else(|| of_long_text(text)))
+                }),
+                KeyPart::Mixed(..) => pairs.for_each(|(key, row)| {
+                    let text = part.bytes(row, &mut scratch);
+                    key[at..at + 2].copy_from_slice(&words::short_text(text).unwrap_or_else(|| of_long_text(text)))
+                }),
             }
             at += if part.is_word() { 1 } else { 2 };
         }
@@ -225,7 +250,8 @@ impl KeyTable {
     }
 
     fn grow(&mut self) {
-        self.slot_bits += 1;
+        // Small tables skip sizes, since most are on their way to being larger.
+        self.slot_bits += if self.slot_bits < 14 { 2 } else { 1 };
         let (size, mask) = (self.width + 1, (1 << self.slot_bits) - 1);
         let old = std::mem::replace(&mut self.slots, vec![0; size << self.slot_bits]);
         for entry in old.chunks_exact(size).filter(|entry| entry[0] != 0) {

@@ -136,7 +136,7 @@ impl Outbox {
             chosen.push(row as u32);
         }
         for lane in 0..count {
-            self.lanes[lane].builder.extend(self.chosen[lane].iter().map(|row| rows.get(*row as usize)));
+            self.lanes[lane].builder.extend(self.chosen[lane].iter().map(move |row| rows.get(*row as usize)));
             self.chosen[lane].clear();
             if self.lanes[lane].builder.bytes() >= self.batch_bytes {
                 self.seal(lane, Mark::More)?;
@@ -212,8 +212,10 @@ impl Operator for Rc<RefCell<Outbox>> {
     }
 
     fn watermark(&mut self, watermark: i64, _: &mut Output) -> Result<()> {
-        self.borrow_mut().watermark = watermark;
-        Ok(())
+        let mut outbox = self.borrow_mut();
+        let has_risen = std::mem::replace(&mut outbox.watermark, watermark) < watermark;
+        // Rows without a trailer must not overtake it.
+        if has_risen && outbox.timed_width.is_none() { outbox.seal_all(Mark::More) } else { Ok(()) }
     }
 
     fn idle(&mut self, _: &mut Output) -> Result<()> {

@@ -1,13 +1,16 @@
 //! Records as Arrow columns, one for each leaf of their [`Layout`]. This is what crosses threads and goes to disk.
 //!
-//! A column of zeros, such as the null flags of a field without nulls, is a `NullArray` and takes no room.
+//! A column of zeros, such as the null flags of a field without nulls, is a `NullArray` and takes no room. One of
+//! small numbers takes half.
 
 use std::io::{Read, Write};
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::UInt64Type;
-use arrow_array::{Array, ArrayRef, LargeBinaryArray, NullArray, RecordBatch, RecordBatchOptions, UInt64Array};
+use arrow_array::types::{UInt32Type, UInt64Type};
+use arrow_array::{
+    Array, ArrayRef, LargeBinaryArray, NullArray, RecordBatch, RecordBatchOptions, UInt32Array, UInt64Array,
+};
 use arrow_buffer::OffsetBuffer;
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
@@ -36,6 +39,8 @@ impl Batch {
             let rows = buffer[..self.len * width].chunks_exact_mut(width).map(|row| &mut row[*at..]);
             if let Some(values) = column.as_primitive_opt::<UInt64Type>() {
                 rows.zip(values.values()).for_each(|(row, value)| row[0] = *value);
+            } else if let Some(values) = column.as_primitive_opt::<UInt32Type>() {
+                rows.zip(values.values()).for_each(|(row, value)| row[0] = u64::from(*value));
             } else if let Some(values) = column.as_binary_opt::<i64>() {
                 let data = values.value_data();
                 let values = values.value_offsets().windows(2).map(|ends| &data[ends[0] as usize..ends[1] as usize]);
@@ -89,13 +94,13 @@ impl BatchBuilder {
     pub fn extend<'a>(&mut self, rows: impl ExactSizeIterator<Item = &'a [u64]> + Clone) {
         self.len += rows.len();
         for ((at, leaf), Column { words, data }) in self.layout.leaves.iter().zip(&mut self.columns) {
-            let values = rows.clone().map(|row| &row[*at..]);
+            let (at, rows) = (*at, rows.clone());
             if let Leaf::Word = leaf {
-                words.extend(values.map(|value| value[0]));
+                words.extend(rows.map(move |row| row[at]));
                 continue;
             }
             words.resize(words.len().max(1), 0);
-            words.extend(values.map(|value| {
+            words.extend(rows.map(|row| &row[at..]).map(|value| {
                 match leaf {
                     Leaf::Bytes => data.extend_from_slice(words::bytes(value)),
                     _ => pack(leaf, value, data),
@@ -119,8 +124,13 @@ impl BatchBuilder {
         let columns = self.layout.leaves.iter().zip(&mut self.columns).map(|((_, leaf), column)| -> ArrayRef {
             // Exact copies: the builder keeps its warm buffers, and a batch that waits holds no spare room.
             let array: ArrayRef = match leaf {
-                Leaf::Word if column.words.iter().all(|word| *word == 0) => Arc::new(NullArray::new(len)),
-                Leaf::Word => Arc::new(UInt64Array::from(column.words.clone())),
+                Leaf::Word => match column.words.iter().fold(0, |bits, word| bits | word) {
+                    0 => Arc::new(NullArray::new(len)),
+                    1..=0xFFFF_FFFF => {
+                        Arc::new(UInt32Array::from(column.words.iter().map(|word| *word as u32).collect::<Vec<_>>()))
+                    }
+                    _ => Arc::new(UInt64Array::from(column.words.clone())),
+                },
                 _ if len == 0 => Arc::new(NullArray::new(0)),
                 _ => {
                     let ends = OffsetBuffer::new(column.words.iter().map(|end| *end as i64).collect());

@@ -25,7 +25,7 @@ pub use arena::Arena;
 pub use batch::{Batch, BatchBuilder};
 pub use copy::prefetch;
 pub use key::{KeyCodec, KeyPart, canonical_bytes};
-pub use rows::{Layout, RowStore, Rows};
+pub use rows::{Layout, RowStore, Rows, reserve_generously};
 pub use types::{Reads, Type};
 
 /// The field names of a row, in order.

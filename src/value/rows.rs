@@ -29,7 +29,9 @@ impl<'a> Rows<'a> {
 
     #[inline]
     pub fn iter(self) -> impl ExactSizeIterator<Item = &'a [u64]> + Clone {
-        (0..self.len).map(move |index| self.get(index))
+        let words = &self.words[..self.len * self.stride];
+        // SAFETY: the rows lie within `words`, as was just checked.
+        (0..self.len).map(move |index| unsafe { words.get_unchecked(index * self.stride..(index + 1) * self.stride) })
     }
 
     /// At most `len` rows from `start` on.
@@ -83,10 +85,15 @@ impl Layout {
     /// Copies all that `row` points to into `arena`, and points it there.
     #[inline]
     pub fn relocate(&self, row: &mut [u64], arena: &Arena) {
+        self.relocate_with(row, arena, |text| arena.copy(text).as_ptr() as u64);
+    }
+
+    #[inline]
+    fn relocate_with(&self, row: &mut [u64], arena: &Arena, mut store: impl FnMut(&[u8]) -> u64) {
         for (at, leaf) in &self.pointers {
             match leaf {
                 Leaf::List { element, is_map } => element.relocate_list(&mut row[*at..], *is_map, arena),
-                _ => row[*at] = arena.copy(words::bytes(&row[*at..])).as_ptr() as u64,
+                _ => row[*at] = store(words::bytes(&row[*at..])),
             }
         }
     }
@@ -108,6 +115,38 @@ impl Layout {
     }
 }
 
+/// Makes room for `more`. Room that is not used costs nothing, but each move touches fresh memory, so a large
+/// vector grows sixteenfold.
+#[inline]
+pub fn reserve_generously<T>(items: &mut Vec<T>, more: usize) {
+    let bytes = size_of_val(&items[..]);
+    if items.capacity() - items.len() < more && (1 << 20..1 << 28).contains(&bytes) {
+        _ = items.try_reserve(15 * items.len() + more);
+    }
+}
+
+/// Short texts that were stored lately, so that a column of few values stores each about once.
+#[derive(Default)]
+struct RecentTexts {
+    /// Each as its two words, and its address.
+    slots: Vec<[u64; 3]>,
+}
+
+impl RecentTexts {
+    const BITS: u32 = 10;
+
+    #[inline]
+    fn store(&mut self, text: &[u8], arena: &Arena) -> u64 {
+        let Some([low, high]) = words::short_text(text) else { return arena.copy(text).as_ptr() as u64 };
+        let slot = &mut self.slots
+            [((low ^ high.rotate_left(29)).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - Self::BITS)) as usize];
+        if (slot[0] ^ low) | (slot[1] ^ high) != 0 {
+            *slot = [low, high, arena.copy(text).as_ptr() as u64];
+        }
+        slot[2]
+    }
+}
+
 /// Owned records.
 pub struct RowStore {
     pub layout: Layout,
@@ -116,11 +155,19 @@ pub struct RowStore {
     pub arena: Arena,
     /// How much the arena held when it held nothing stale.
     live_bytes: usize,
+    recent: RecentTexts,
 }
 
 impl RowStore {
     pub fn new(ty: &Type) -> RowStore {
-        RowStore { layout: Layout::new(ty), words: Vec::new(), len: 0, arena: Arena::default(), live_bytes: 0 }
+        RowStore {
+            layout: Layout::new(ty),
+            words: Vec::new(),
+            len: 0,
+            arena: Arena::default(),
+            live_bytes: 0,
+            recent: RecentTexts::default(),
+        }
     }
 
     pub fn rows(&self) -> Rows<'_> {
@@ -135,6 +182,7 @@ impl RowStore {
     #[inline]
     pub fn extend(&mut self, rows: Rows) {
         let (first, width) = (self.len, self.layout.width);
+        reserve_generously(&mut self.words, rows.len * width);
         if rows.stride == width {
             self.words.extend_from_slice(rows.words);
         } else {
@@ -155,6 +203,7 @@ impl RowStore {
         });
         if count > 0 {
             self.len += count;
+            reserve_generously(&mut self.words, count * width);
             self.words.resize(self.len * width, 0);
             rows.gather_or(&positions[..count], &rows.get(0)[..width], &mut self.words[first * width..], width);
             self.adopt(first..self.len);
@@ -170,16 +219,25 @@ impl RowStore {
     /// Takes ownership of what these rows point to.
     #[inline]
     pub fn adopt(&mut self, indices: impl IntoIterator<Item = usize>) {
-        if !self.layout.pointers.is_empty() {
-            for index in indices {
-                self.layout.relocate(&mut self.words[index * self.layout.width..], &self.arena);
+        let RowStore { layout, words, arena, recent, len, .. } = self;
+        if layout.pointers.is_empty() {
+            return;
+        }
+        if recent.slots.is_empty() && *len > 4 << RecentTexts::BITS {
+            recent.slots.resize(1 << RecentTexts::BITS, [0; 3]);
+        }
+        for index in indices {
+            let row = &mut words[index * layout.width..];
+            match recent.slots.is_empty() {
+                true => layout.relocate(row, arena),
+                false => layout.relocate_with(row, arena, |text| recent.store(text, arena)),
             }
         }
     }
 
     /// Frees what no row points to any more.
     pub fn compact(&mut self) {
-        let _old = std::mem::take(&mut self.arena);
+        let _old = (std::mem::take(&mut self.arena), std::mem::take(&mut self.recent));
         self.adopt(0..self.len);
         self.live_bytes = self.arena.used();
     }
@@ -214,6 +272,6 @@ impl RowStore {
     }
 
     pub fn clear(&mut self) {
-        (self.words, self.len, self.arena, self.live_bytes) = Default::default();
+        (self.words, self.len, self.arena, self.live_bytes, self.recent) = Default::default();
     }
 }

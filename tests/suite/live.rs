@@ -44,7 +44,8 @@ impl Running {
         Ran { stdout: self.lines.map(|line| line.unwrap() + "\n").collect(), ..finish(self.child) }
     }
 
-    fn cancel(self) {
+    fn cancel(mut self) {
+        let _still_open = self.child.stdin.take();
         signal(&self.child, Signal::INT);
         assert_eq!(self.finish().status, 130);
     }
@@ -57,7 +58,13 @@ fn server() -> (TcpListener, u16) {
 }
 
 fn accept(listener: &TcpListener) -> TcpStream {
-    listener.accept().unwrap().0
+    listener.set_nonblocking(true).unwrap();
+    let mut accepted = None;
+    eventually("the job connects", || {
+        accepted = listener.accept().ok();
+        accepted.is_some()
+    });
+    accepted.unwrap().0
 }
 
 fn times(port: u16) -> String {
@@ -121,7 +128,7 @@ fn a_silent_partition_holds_back_windows_only_until_it_is_idle() {
 #[test]
 fn a_partition_that_only_waits_to_be_read_is_not_idle() {
     let ((fast, fast_port), (stalled, stalled_port)) = (server(), server());
-    let stall = "map(|line| { if line == \"2\" { let until = now() + millis(900); while now() < until {} } line })";
+    let stall = "map(|line| { if line == \"2\" { let end = now() + millis(900); while now() < end {} } line })";
     let first = format!("{}.with_idleness(millis(300))", times(fast_port));
     let second = format!("{}.with_idleness(millis(300)).{stall}.set_parallelism(1)", times(stalled_port));
     let job = Running::script("2", &format!("{first}.union({second}).{COUNT_BY_TEN_SECONDS}.map(|count| count[1])"));

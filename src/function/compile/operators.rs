@@ -124,6 +124,9 @@ impl Emitter<'_, '_> {
         match (operator, &a.ty, &b.ty) {
             (_, Type::Null, _) | (_, _, Type::Null) => Val::null(),
             (Arithmetic::Power, ..) => self.helper("power$", &[a, b]),
+            (Arithmetic::Add | Arithmetic::Multiply, Type::Int, Type::Int) if a.known.is_some() => {
+                Val::int(self.on_ints(operator, b.words[0], a))
+            }
             (_, Type::Int, Type::Int) => Val::int(self.on_ints(operator, a.words[0], b)),
             (Arithmetic::Remainder, ..) => self.helper("remainder$", &[a, b]),
             _ => {
@@ -141,7 +144,23 @@ impl Emitter<'_, '_> {
 
     fn on_ints(&mut self, operator: Arithmetic, a: Word, right: &Val) -> Word {
         let b = right.words[0];
+        // With a constant, the test for overflow needs only the operand, and so does not delay the result.
         let (result, overflowed) = match operator {
+            Arithmetic::Add if let Some(amount @ 0..) = right.known_int() => {
+                (self.ins().iadd(a, b), self.ins().icmp_imm_s(IntCC::SignedGreaterThan, a, i64::MAX - amount))
+            }
+            Arithmetic::Subtract if let Some(amount @ 0..) = right.known_int() => {
+                (self.ins().isub(a, b), self.ins().icmp_imm_s(IntCC::SignedLessThan, a, i64::MIN + amount))
+            }
+            Arithmetic::Multiply if let Some(factor @ (3 | 5 | 9)) = right.known_int() => {
+                let (least, greatest) = (i64::MIN / factor, i64::MAX / factor);
+                let (shifted, above_least) =
+                    (self.ins().ishl_imm_s(a, i64::from(factor.ilog2())), self.ins().iadd_imm_s(a, -least));
+                (
+                    self.ins().iadd(a, shifted),
+                    self.ins().icmp_imm_s(IntCC::UnsignedGreaterThan, above_least, greatest - least),
+                )
+            }
             Arithmetic::Add => self.ins().sadd_overflow(a, b),
             Arithmetic::Subtract => self.ins().ssub_overflow(a, b),
             Arithmetic::Multiply => self.ins().smul_overflow(a, b),

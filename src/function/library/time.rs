@@ -34,6 +34,10 @@ declare_natives! {
     fn format_time(cx, time: Time, format: &'a str) -> &'a str { cx.arena.text(&spell(&utc(time), format)?) }
     /// The same, in `zone`.
     fn format_time(cx, time: Time, format: &'a str, zone: &'a str) -> &'a str { cx.arena.text(&spell(&zoned(time, zone)?, format)?) }
+    /// The same, for an integer timestamp.
+    fn format_time(cx, millis: i64, format: &'a str) -> &'a str {
+        cx.arena.text(&spell(&utc(Time::new(millis.checked_mul(MICROS_PER_MILLI))?), format)?)
+    }
     /// The start of its second, minute, hour, day, week, month or year. Weeks start on Monday.
     fn truncate(_cx, time: Time, unit: &'a str) -> Time {
         match [("second", SECOND), ("minute", MINUTE), ("hour", HOUR), ("day", DAY)].iter().find(|(name, _)| *name == unit) {

@@ -9,7 +9,7 @@ use crate::runtime::chain::{Operator, Output, SLICE};
 use crate::runtime::context::Site;
 use crate::runtime::keys::KeyTable;
 use crate::value::list::List;
-use crate::value::{KeyCodec, RowStore, Rows, Type};
+use crate::value::{KeyCodec, RowStore, Rows, Type, reserve_generously};
 
 /// One input's keyed rows, each with its key's number.
 pub struct Side {
@@ -36,6 +36,7 @@ impl Side {
 
     pub fn add(&mut self, rows: Rows, keys: &mut KeyTable) {
         keys.read_as(&self.codec);
+        reserve_generously(&mut self.numbers, rows.len);
         for rows in rows.chunks(SLICE) {
             keys.add(rows, &mut self.scratch);
             self.numbers.extend(self.scratch.iter().map(|number| (number & !NEW_GROUP) as u32));

@@ -33,6 +33,7 @@ pub struct Join {
 /// Matches that wait to be copied out: for each port, the row of each.
 struct Pairs {
     rows: [Vec<u32>; 2],
+    len: usize,
     widths: [usize; 2],
     /// Whether the left side is a stream with event time, which its pairs keep.
     has_trailer: bool,
@@ -44,17 +45,19 @@ struct Pairs {
 
 impl Pairs {
     const NULL: u32 = u32::MAX;
+    const STRIDE: usize = 16;
 
     fn emit(&mut self, sides: [Rows; 2], out: &mut Output) -> Result<()> {
         let (len, width) =
-            (self.rows[0].len(), self.widths[0] + self.widths[1] + usize::from(self.has_trailer) * TRAILER);
+            (std::mem::take(&mut self.len), self.widths[0] + self.widths[1] + usize::from(self.has_trailer) * TRAILER);
         self.words.resize(self.words.len().max(len * width), 0);
-        for (pair, left) in self.words.chunks_exact_mut(width.max(1)).zip(&self.rows[0]).filter(|_| self.has_trailer) {
+        for (pair, left) in
+            self.words.chunks_exact_mut(width.max(1)).zip(&self.rows[0][..len]).filter(|_| self.has_trailer)
+        {
             pair[width - TRAILER..].copy_from_slice(&sides[0].get(*left as usize)[sides[0].stride - TRAILER..]);
         }
         for (port, at) in [(0, 0), (1, self.widths[0])].into_iter().filter(|_| len > 0) {
-            sides[port].gather_or(&self.rows[port], &self.nulls[port], &mut self.words[at..], width);
-            self.rows[port].clear();
+            sides[port].gather_or(&self.rows[port][..len], &self.nulls[port], &mut self.words[at..], width);
         }
         out.push(Rows::new(&self.words, width, len))
     }
@@ -83,7 +86,8 @@ impl Join {
             next_unmatched: 0,
             codecs,
             pairs: Pairs {
-                rows: Default::default(),
+                rows: [0, 1].map(|_| vec![0; SLICE + Pairs::STRIDE]),
+                len: 0,
                 has_trailer: node.clock != plan::Clock::None,
                 widths,
                 nulls,
@@ -125,22 +129,34 @@ impl Join {
             None => build.store.rows(),
         };
         let keeps_unmatched = kind.preserves(probe_port) || *kind == JoinKind::Anti;
-        for (row, number) in numbers.iter().enumerate() {
-            let matches = match (*number, starts) {
-                (MISSING, _) if keeps_unmatched => Pairs::NULL as usize..Pairs::NULL as usize + 1,
-                (MISSING, _) => continue,
-                _ if *kind == JoinKind::Anti => continue,
-                (number, Some(starts)) if !kind.is_filter() => {
-                    starts[number as usize] as usize..starts[number as usize + 1] as usize
-                }
-                (number, _) => number as usize..number as usize + 1,
-            };
-            for other in matches {
-                pairs.rows[probe_port].push(probe_of(row));
-                pairs.rows[*build_port].push(other as u32);
-                if pairs.rows[0].len() == SLICE {
+        let span = |number: &u64| match (*number, starts) {
+            (MISSING, _) => (Pairs::NULL, u32::from(keeps_unmatched)),
+            (number, Some(starts)) if !kind.is_filter() => {
+                (starts[number as usize], starts[number as usize + 1] - starts[number as usize])
+            }
+            (number, _) => (number as u32, u32::from(*kind != JoinKind::Anti)),
+        };
+        // All are looked up first, so that their cache misses overlap.
+        let spans: Vec<_> = numbers.iter().map(span).collect();
+        for (row, (mut first, mut count)) in spans.into_iter().enumerate() {
+            loop {
+                // A fixed number is written, and only as many as match are kept: a loop would be mispredicted.
+                let (at, taken) = (pairs.len, count.min(Pairs::STRIDE as u32));
+                pairs.rows[probe_port][at..at + Pairs::STRIDE].fill(probe_of(row));
+                pairs.rows[*build_port][at..at + Pairs::STRIDE].copy_from_slice(&std::array::from_fn::<
+                    _,
+                    { Pairs::STRIDE },
+                    _,
+                >(|next| {
+                    first.wrapping_add(next as u32)
+                }));
+                (pairs.len, first, count) = (at + taken as usize, first.wrapping_add(taken), count - taken);
+                if pairs.len >= SLICE {
                     task.carry_on()?;
                     pairs.emit(sides, out)?;
+                }
+                if count == 0 {
+                    break;
                 }
             }
         }

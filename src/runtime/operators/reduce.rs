@@ -9,7 +9,10 @@ use crate::runtime::chain::{Operator, Output, SLICE};
 use crate::runtime::context::Site;
 use crate::runtime::keys::KeyTable;
 use crate::runtime::memory::Reservation;
-use crate::value::{Arena, KeyCodec, Layout, RowStore, Rows, Type};
+use crate::value::{Arena, KeyCodec, Layout, RowStore, Rows, Type, prefetch};
+
+/// More states than this are fetched ahead of the kernel that changes them.
+const CACHED_WORDS: usize = 32 << 10;
 
 /// A keyed row for each key, which kernels change in place.
 pub struct States {
@@ -28,6 +31,12 @@ impl States {
     /// Numbers the rows. A key's first row becomes its state.
     pub fn add(&mut self, rows: Rows) {
         self.keys.add(rows, &mut self.numbers);
+        if self.store.words.len() > CACHED_WORDS {
+            let (states, width) = (self.store.words.as_ptr(), self.store.layout.width);
+            self.numbers
+                .iter()
+                .for_each(|number| prefetch(states.wrapping_add((*number as usize).wrapping_mul(width))));
+        }
         if self.keys.len > self.store.len {
             self.store.extend_with(rows, self.numbers.iter().map(|number| number & NEW_GROUP != 0));
         }

@@ -25,7 +25,7 @@ impl Operator for Source {
     }
 
     fn produce(&mut self, out: &mut Output) -> Result<Progress> {
-        if !self.reader.has_more_files() {
+        if self.task.job.plan.graph.is_stream && !self.reader.has_more_files() {
             out.watermark(i64::MAX)?;
         }
         let progress = self.reader.read(&mut |rows| out.push(rows))?;

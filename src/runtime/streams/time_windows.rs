@@ -43,6 +43,8 @@ pub struct TimeWindows {
     slices: BTreeMap<i64, Slice>,
     /// The windows that have records and have not fired, as their end and start.
     waiting: BTreeSet<(i64, i64)>,
+    /// How many keys a slice has had lately, which says how much room the next may take for small integers.
+    usual_keys: usize,
     last_slice: std::cell::Cell<Span>,
     positions: Vec<u32>,
     words: Vec<u64>,
@@ -54,7 +56,7 @@ fn greatest_common_divisor(a: i64, b: i64) -> i64 {
 
 impl TimeWindows {
     pub fn new(keyed: &Type, [size, slide, offset]: [i64; 3], zone: Option<&str>) -> Result<TimeWindows> {
-        let (slices, waiting, last_slice, positions, words) = Default::default();
+        let (slices, waiting, usual_keys, last_slice, positions, words) = Default::default();
         let (slice_size, zone) = (greatest_common_divisor(size, slide), zone.map(time_zone).transpose()?);
         Ok(TimeWindows {
             keyed: keyed.clone(),
@@ -65,6 +67,7 @@ impl TimeWindows {
             zone,
             slices,
             waiting,
+            usual_keys,
             last_slice,
             positions,
             words,
@@ -112,6 +115,8 @@ impl TimeWindows {
     fn add_to(&mut self, span: Span, port: usize, rows: Rows, shared: &mut Shared) -> Result<()> {
         if !self.slices.contains_key(&span[0]) {
             let Some([_, end]) = self.windows_of(span).next() else { return Ok(()) };
+            self.usual_keys =
+                self.slices.range(..span[0]).next_back().map_or(self.usual_keys, |(_, before)| before.states.keys.len);
             self.waiting.extend(
                 self.windows_of(span)
                     .take_while(|[_, end]| end - 1 > shared.watermark)
@@ -124,7 +129,11 @@ impl TimeWindows {
             };
             self.slices.insert(
                 span[0],
-                Slice { states: States::new(&keyed, 0), contents: Vec::new(), closes_at: end - 1 + shared.lateness },
+                Slice {
+                    states: States::new(&keyed, 1024 * self.usual_keys),
+                    contents: Vec::new(),
+                    closes_at: end - 1 + shared.lateness,
+                },
             );
         }
         let slice = self.slices.get_mut(&span[0]).expect("just made");

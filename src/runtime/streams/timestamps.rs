@@ -60,10 +60,7 @@ impl Operator for Timestamps {
             [time, std::mem::replace(allowed, (time - plan.max_out_of_order - 1).max(*allowed)).min(*cap)]
         });
         if let Some(wrong) = wrong {
-            return Err(Error::new(format!(
-                "a timestamp must be a time or an integer of milliseconds, not {} {wrong}",
-                wrong.kind()
-            )));
+            return Err(Error::new(format!("a timestamp must be a time or an integer of milliseconds, not `{wrong}`")));
         }
         out.push(stamped)?;
         self.has_had_records = true;
@@ -71,7 +68,10 @@ impl Operator for Timestamps {
     }
 
     fn watermark(&mut self, cap: i64, _: &mut Output) -> Result<()> {
-        self.cap = if self.plan.holds_watermark { NO_TIME } else { cap.max(self.cap) };
+        if cap > self.cap && !self.plan.holds_watermark {
+            // The source has begun its last file, whose times may start over.
+            (self.cap, self.allowed) = (cap, NO_TIME);
+        }
         Ok(())
     }
 
