@@ -1,20 +1,23 @@
-//! Plans a graph, submits it, and gathers what comes back. A job whose guessed types were wrong starts over.
+//! Plans a graph, submits it, and gathers what comes back. A job whose guessed types were wrong, or that has lost a
+//! TaskManager, starts over if it has shown nothing.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use super::Config;
 use super::job_manager::JobManager;
 use super::output::HeldOutput;
+use super::{Config, Overview, Remote, Ticket};
 use crate::connector::{Sink, Source};
 use crate::error::{Cause, Error, Result};
-use crate::plan::{Graph, JobGraph, Operator, Settings};
+use crate::plan::{Graph, JobGraph, MAX_PARALLELISM, Operator, Settings};
 use crate::runtime::Event;
 use crate::value::{Arena, Batch, Layout, Type, Value, words};
 
 /// However small the budget, `collect` may take this much.
 const MIN_COLLECTED_BYTES: usize = 64 << 20;
+/// How often a job starts over for a lost TaskManager.
+const MAX_LOSSES: usize = 3;
 /// About what a field takes as a script's value.
 const BYTES_PER_FIELD: usize = 48;
 
@@ -31,6 +34,8 @@ pub trait Console: Send + Sync {
 /// What can be seen of a job while it runs.
 #[derive(Clone, Default)]
 pub struct Progress {
+    /// Whether the cluster runs it, or has it waiting.
+    pub is_accepted: bool,
     pub counters: BTreeMap<String, i64>,
     /// What was skipped, replaced or dropped, and how often.
     pub warnings: BTreeMap<String, u64>,
@@ -62,7 +67,41 @@ impl Outcome {
 pub struct Client {
     pub config: Config,
     pub console: Arc<dyn Console>,
-    job_manager: JobManager,
+    pub cluster: Cluster,
+}
+
+pub enum Cluster {
+    Local(Arc<JobManager>),
+    Remote(Remote),
+}
+
+impl Cluster {
+    pub fn overview(&self) -> Result<Overview> {
+        match self {
+            Cluster::Local(job_manager) => Ok(job_manager.overview()),
+            Cluster::Remote(remote) => remote.overview(),
+        }
+    }
+
+    pub fn cancel(&self, id: &str) -> Result<()> {
+        match self {
+            Cluster::Local(job_manager) => Ok(_ = job_manager.cancel(id)),
+            Cluster::Remote(remote) => remote.cancel(id),
+        }
+    }
+
+    fn run(
+        &self,
+        ticket: Ticket,
+        plan: JobGraph,
+        is_cancelled: &dyn Fn() -> bool,
+        report: &mut dyn FnMut(Event) -> Result<()>,
+    ) -> Result<()> {
+        match self {
+            Cluster::Local(job_manager) => job_manager.run(ticket, plan, is_cancelled, report),
+            Cluster::Remote(remote) => remote.run(ticket, plan, is_cancelled, report),
+        }
+    }
 }
 
 fn sources(graph: &mut Graph) -> impl Iterator<Item = (&mut Source, crate::error::Span)> {
@@ -73,60 +112,84 @@ fn sources(graph: &mut Graph) -> impl Iterator<Item = (&mut Source, crate::error
 
 impl Client {
     pub fn local(config: Config, console: Arc<dyn Console>) -> Client {
-        Client { job_manager: JobManager::new(config.clone()), config, console }
+        Client { cluster: Cluster::Local(Arc::new(JobManager::mini_cluster(config.clone()))), config, console }
+    }
+
+    /// The parallelism of operators that set none.
+    pub fn parallelism(&self, settings: &Settings) -> Result<usize> {
+        let asks = settings.follows_slots && matches!(self.cluster, Cluster::Remote(_));
+        let slots = if asks { self.cluster.overview()?.slots().min(MAX_PARALLELISM) } else { 0 };
+        Ok(if slots > 0 { slots } else { settings.parallelism })
     }
 
     /// Looks at the graph's sources, and plans it.
     pub fn plan(&self, graph: &mut Graph, settings: &Settings) -> Result<JobGraph> {
         sources(graph).try_for_each(|(source, span)| source.prepare().map_err(|error| error.at(span)))?;
-        graph.clone().plan(settings)
+        self.plan_again(graph, settings)
     }
 
-    pub fn check_slots(&self, plan: &JobGraph) -> Result<()> {
-        self.job_manager.check_slots(plan.slots)
+    fn plan_again(&self, graph: &Graph, settings: &Settings) -> Result<JobGraph> {
+        graph.clone().plan(&Settings { parallelism: self.parallelism(settings)?, ..settings.clone() })
     }
 
     pub fn run(
         &self,
+        ticket: &Ticket,
         mut graph: Graph,
         settings: &Settings,
         progress: &Mutex<Progress>,
         is_cancelled: &(dyn Fn() -> bool + Sync),
     ) -> Result<Outcome> {
-        let (started, mut plan) = (Instant::now(), self.plan(&mut graph, settings));
+        let (started, mut plan, mut losses) = (Instant::now(), self.plan(&mut graph, settings), 0);
         let is_repeatable = !graph.is_stream && sources(&mut graph).all(|(source, _)| source.is_repeatable());
         loop {
-            let may_rerun = is_repeatable && sources(&mut graph).any(|(source, _)| source.has_guesses());
+            let has_guesses = is_repeatable && sources(&mut graph).any(|(source, _)| source.has_guesses());
             let mut output = None;
-            let error = match plan.and_then(|plan| self.submit(plan, may_rerun, &mut output, progress, is_cancelled)) {
+            let error = match plan
+                .and_then(|plan| self.submit(ticket, plan, has_guesses, &mut output, progress, is_cancelled))
+            {
                 Ok(outcome) => return Ok(Outcome { runtime: started.elapsed(), ..outcome }),
                 Err(error) => error,
             };
-            // A closure, too, may have failed only because of a wrong guess.
-            let suspects_guess = may_rerun && matches!(error.cause, Cause::Misfit | Cause::Closure);
-            let guessing = sources(&mut graph).filter(|(source, _)| source.has_guesses());
-            let settled = guessing.map(|(source, _)| source.settle_guesses(is_cancelled).unwrap_or(false));
-            if !suspects_guess
-                || output.as_ref().is_some_and(HeldOutput::has_released)
-                || settled.filter(|changed| *changed).count() == 0
-            {
+            losses += usize::from(error.cause == Cause::Lost);
+            let next = match error.cause {
+                _ if !is_repeatable || output.as_ref().is_some_and(HeldOutput::has_shown) => None,
+                // A closure, too, may have failed only because of a wrong guess.
+                Cause::Misfit | Cause::Closure => {
+                    let guessing = sources(&mut graph).filter(|(source, _)| source.has_guesses());
+                    let changed = guessing
+                        .filter_map(|(source, _)| source.settle_guesses(is_cancelled).ok().filter(|changed| *changed));
+                    (changed.count() > 0).then(|| self.plan_again(&graph, settings))
+                }
+                Cause::Lost if losses <= MAX_LOSSES => self.plan_after_loss(&graph, settings, &error).map(Ok),
+                _ => None,
+            };
+            let Some(next) = next else {
                 output.as_mut().map(HeldOutput::release_said).transpose()?;
                 return Err(error);
-            }
-            *progress.lock().expect("not poisoned") = Progress::default();
-            plan = graph.clone().plan(settings);
+            };
+            let mut progress = progress.lock().expect("not poisoned");
+            (plan, *progress) = (next, Progress { is_accepted: progress.is_accepted, ..Progress::default() });
         }
+    }
+
+    /// A plan for the slots that remain, if they are enough.
+    fn plan_after_loss(&self, graph: &Graph, settings: &Settings, loss: &Error) -> Option<JobGraph> {
+        let slots = self.cluster.overview().ok()?.slots();
+        let plan = self.plan_again(graph, settings).ok().filter(|plan| plan.slots <= slots)?;
+        self.console.write_line(&format!("note: {loss}; running the job again"), true).ok().map(|()| plan)
     }
 
     /// Runs a planned job once.
     pub fn run_plan(&self, plan: JobGraph) -> Result<Outcome> {
-        self.submit(plan, false, &mut None, &Mutex::default(), &|| false)
+        self.submit(&Ticket::default(), plan, false, &mut None, &Mutex::default(), &|| false)
     }
 
     fn submit<'a>(
         &'a self,
+        ticket: &Ticket,
         plan: JobGraph,
-        may_rerun: bool,
+        has_guesses: bool,
         output: &mut Option<HeldOutput<'a>>,
         progress: &Mutex<Progress>,
         is_cancelled: &dyn Fn() -> bool,
@@ -143,14 +206,19 @@ impl Client {
             self.console.as_ref(),
             self.config.spill_folder.clone(),
             &printers,
-            may_rerun,
+            has_guesses,
         ));
         let (is_stream, limit, mut collected) =
             (plan.graph.is_stream, plan.settings.memory.max(MIN_COLLECTED_BYTES), 0);
         let fields = 1 + outcome.collected_type.as_ref().map_or(0, |ty| ty.parts().len());
-        self.job_manager.run(plan, is_cancelled, &mut |event| {
+        self.cluster.run(ticket.clone(), plan, is_cancelled, &mut |event| {
             let progress = || progress.lock().expect("not poisoned");
             match event {
+                Event::Started => progress().is_accepted = true,
+                Event::Noted(note) => {
+                    progress().is_accepted = true;
+                    self.console.write_line(&format!("note: {note}"), true)?;
+                }
                 Event::Printed { sink, text, .. } if is_stream => {
                     self.console.write(&text, printers.iter().any(|printer| printer.0 == sink && printer.2))?
                 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_norway::Value as Yaml;
 
+use super::net::{Registration, state_folder};
 use crate::error::{Error, Result};
 use crate::fail;
 use crate::plan::{MAX_PARALLELISM, Settings};
@@ -22,6 +23,10 @@ pub struct Config {
     pub optimizes: bool,
     pub chains: bool,
     pub batch_bytes: usize,
+    pub port: u16,
+    /// Whether jobs on a cluster run on when the shell has gone.
+    pub detaches: bool,
+    token_file: Option<PathBuf>,
 }
 
 impl Default for Config {
@@ -38,6 +43,9 @@ impl Default for Config {
             optimizes: true,
             chains: true,
             batch_bytes: 64 << 10,
+            port: 8081,
+            detaches: false,
+            token_file: None,
         }
     }
 }
@@ -69,6 +77,9 @@ impl Config {
                 "io.tmp.dirs" => self.spill_folder = value.split([',', '|', ':']).next().unwrap_or(value).into(),
                 "fs.overwrite-files" => self.overwrites = flag(value)?,
                 "pipeline.operator-chaining" | "pipeline.operator-chaining.enabled" => self.chains = flag(value)?,
+                "rest.port" => self.port = value.parse().map_err(|_| "a port")?,
+                "security.token-file" => self.token_file = Some(value.into()),
+                "execution.attached" => self.detaches = !flag(value)?,
                 "execution.compile" => self.compiles = flag(value)?,
                 "execution.fallback" => self.falls_back = flag(value)?,
                 "execution.optimize" => self.optimizes = flag(value)?,
@@ -112,30 +123,53 @@ impl Config {
         }
     }
 
+    pub fn cores() -> usize {
+        std::thread::available_parallelism().map_or(1, usize::from)
+    }
+
+    pub fn token_file(&self) -> Result<PathBuf> {
+        self.token_file.clone().map_or_else(|| Ok(state_folder()?.join("token")), Ok)
+    }
+
+    /// This process, as a TaskManager.
+    pub(super) fn registration(&self, slots: usize) -> Registration {
+        let name = format!("{}/{}", rustix::system::uname().nodename().to_string_lossy(), std::process::id());
+        let physical_memory = physical_memory();
+        Registration {
+            name,
+            slots,
+            cores: Config::cores(),
+            memory: self.memory.unwrap_or(physical_memory / 2),
+            physical_memory,
+            last_heard: 0,
+        }
+    }
+
     pub fn total_slots(&self) -> Option<usize> {
         self.slots.map(|slots| slots * self.task_managers)
     }
 
     pub fn settings(&self) -> Settings {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let (cores, follows_slots) = (Config::cores(), self.parallelism.is_none());
         let parallelism = self.parallelism.unwrap_or(cores.min(self.total_slots().unwrap_or(cores)));
         let Config { compiles, falls_back, optimizes, chains, batch_bytes, .. } = *self;
         Settings {
             parallelism,
+            follows_slots,
             in_batch_mode: false,
             compiles,
             falls_back,
             optimizes,
             chains,
             batch_bytes,
-            memory: self.memory.unwrap_or_else(default_memory),
+            memory: self.memory.unwrap_or_else(|| physical_memory() / 2),
         }
     }
 }
 
-/// Half of what the machine or its container has.
-fn default_memory() -> usize {
+/// What the machine or its container has.
+fn physical_memory() -> usize {
     let Ok(mut system) = sysinfo::System::new() else { return 1 << 30 };
     system.refresh_memory();
-    (system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory) / 2) as usize
+    system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory) as usize
 }

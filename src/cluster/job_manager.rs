@@ -1,67 +1,270 @@
-//! Gives a job its slots, watches it to its end, and commits its files.
+//! Gives each job its slots, watches it to its end, and commits its files.
 
-use std::sync::Mutex;
+use std::collections::HashMap;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
-use crossbeam::channel::RecvTimeoutError;
+use crossbeam::channel::{RecvTimeoutError, Sender};
+use indexmap::IndexMap;
 
 use super::Config;
-use super::task_manager::Deployment;
+use super::deployment::{Deployment, Threads};
+use super::net::{Connection, Registration};
+use super::processes::{News, Processes};
+use super::status::{JobState, JobStatus, Overview, Ticket};
 use crate::connector::{Sink, Staging};
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 use crate::plan::{JobGraph, Operator};
-use crate::runtime::Event;
+use crate::runtime::{Event, Job};
 
 /// How soon a wish to cancel is noticed.
-const PATIENCE: Duration = Duration::from_millis(100);
+pub const PATIENCE: Duration = Duration::from_millis(100);
+/// How many jobs that have ended are remembered.
+const HISTORY: usize = 100;
 
 pub struct JobManager {
-    config: Config,
-    busy_slots: Mutex<usize>,
+    pub(super) config: Config,
+    state: Mutex<State>,
+    changed: Condvar,
 }
 
-struct Slots<'a>(&'a JobManager, usize);
+#[derive(Default)]
+pub(super) struct State {
+    /// By name.
+    pub task_managers: IndexMap<String, TaskManager>,
+    /// By id, each with whether it is to be cancelled.
+    jobs: IndexMap<String, (JobStatus, bool)>,
+    ended: [u64; 3],
+    /// For each worker that has been ordered, its TaskManager, and where news of it goes.
+    pub orders: HashMap<u64, (String, Sender<(u64, News)>)>,
+}
+
+#[derive(Clone)]
+pub(super) struct TaskManager {
+    pub registration: Registration,
+    busy_slots: usize,
+    /// None for the mini-cluster's.
+    pub connection: Option<Arc<Connection>>,
+}
+
+/// How many slots a job has on each TaskManager. Dropping it frees them.
+struct Slots<'a>(&'a JobManager, Vec<(TaskManager, usize)>);
 
 impl Drop for Slots<'_> {
     fn drop(&mut self) {
-        *self.0.busy_slots.lock().expect("not poisoned") -= self.1;
+        let mut state = self.0.state();
+        for (taken, count) in &self.1 {
+            // One that has registered anew starts with all of its slots free.
+            let is_same = |known: &&mut TaskManager| {
+                known.connection.as_ref().map(Arc::as_ptr) == taken.connection.as_ref().map(Arc::as_ptr)
+            };
+            state
+                .task_managers
+                .get_mut(&taken.registration.name)
+                .filter(is_same)
+                .into_iter()
+                .for_each(|known| known.busy_slots -= count);
+        }
+        self.0.changed.notify_all();
+    }
+}
+
+impl TaskManager {
+    fn slots(&self) -> usize {
+        if self.registration.slots == 0 { usize::MAX } else { self.registration.slots }
+    }
+}
+
+impl State {
+    fn check_fits(&self, needed: usize) -> Result<()> {
+        let total: usize = self.task_managers.values().map(TaskManager::slots).sum();
+        let error = || Error::new(format!("the job needs {needed} slot(s), but the cluster has {total}"));
+        if needed > total {
+            Err(error().note("raise `taskmanager.numberOfTaskSlots`, or lower the parallelism"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Takes slots on as few TaskManagers as possible, if there are enough.
+    fn take_slots(&mut self, mut needed: usize) -> Option<Vec<(TaskManager, usize)>> {
+        let free = |task_manager: &TaskManager| task_manager.slots() - task_manager.busy_slots;
+        let mut all: Vec<_> = self.task_managers.values_mut().collect();
+        all.sort_by_key(|task_manager| std::cmp::Reverse(free(task_manager)));
+        (all.iter().map(|task_manager| free(task_manager)).sum::<usize>() >= needed).then(|| {
+            let take = |task_manager: &mut TaskManager| {
+                let count = free(task_manager).min(needed);
+                (needed, task_manager.busy_slots) = (needed - count, task_manager.busy_slots + count);
+                (count > 0).then(|| (task_manager.clone(), count))
+            };
+            all.into_iter().filter_map(take).collect()
+        })
     }
 }
 
 impl JobManager {
+    /// One that TaskManagers are to register with.
     pub fn new(config: Config) -> JobManager {
-        JobManager { config, busy_slots: Mutex::new(0) }
+        JobManager { config, state: Mutex::default(), changed: Condvar::new() }
     }
 
-    /// Fails if a job of `needed` slots could not start now.
-    pub fn check_slots(&self, needed: usize) -> Result<()> {
-        self.take_slots(needed).map(drop)
+    pub fn mini_cluster(config: Config) -> JobManager {
+        let registration = config.registration(config.total_slots().unwrap_or(0));
+        let job_manager = JobManager::new(config);
+        job_manager.add(registration, None);
+        job_manager
     }
 
-    fn take_slots(&self, needed: usize) -> Result<Slots<'_>> {
-        let mut busy = self.busy_slots.lock().expect("not poisoned");
-        if let Some(total) = self.config.total_slots().filter(|total| *busy + needed > *total) {
-            let taken = if *busy > 0 { format!(", of which other jobs hold {busy}") } else { String::new() };
-            let error = Error::new(format!("the job needs {needed} slot(s), but the cluster has {total}{taken}"));
-            return Err(error.note("raise `taskmanager.numberOfTaskSlots`, or lower the parallelism"));
+    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("not poisoned")
+    }
+
+    pub(super) fn add(&self, registration: Registration, connection: Option<Arc<Connection>>) {
+        self.state()
+            .task_managers
+            .insert(registration.name.clone(), TaskManager { registration, busy_slots: 0, connection });
+        self.changed.notify_all();
+    }
+
+    /// Fails the jobs that were running there. `how` fits after "it".
+    pub(super) fn remove(&self, name: &str, how: &str) {
+        let mut state = self.state();
+        state.task_managers.shift_remove(name);
+        let orders = state.orders.iter().filter(|(_, (task_manager, _))| task_manager == name);
+        orders.for_each(|(order, (_, job))| _ = job.send((*order, News::Lost(how.into()))));
+        self.changed.notify_all();
+    }
+
+    pub fn overview(&self) -> Overview {
+        let state = self.state();
+        let task_managers = state.task_managers.values().map(|known| {
+            let last_heard =
+                known.connection.as_ref().map_or(0, |connection| connection.last_heard.load(Ordering::Relaxed));
+            (Registration { last_heard, ..known.registration.clone() }, known.busy_slots)
+        });
+        let task_managers = task_managers.collect();
+        Overview {
+            task_managers,
+            jobs: state.jobs.values().map(|(status, _)| status.clone()).collect(),
+            ended: state.ended,
         }
-        *busy += needed;
-        Ok(Slots(self, needed))
+    }
+
+    /// Asks a job to stop. Returns the state that it is in, if it is known.
+    pub fn cancel(&self, id: &str) -> Option<JobState> {
+        self.state().jobs.get_mut(id).map(|(status, is_cancelled)| {
+            *is_cancelled = true;
+            status.state()
+        })
+    }
+
+    /// Waits a short while for something to change.
+    pub(super) fn wait(&self) {
+        drop(self.changed.wait_timeout(self.state(), PATIENCE));
+    }
+
+    fn update(&self, id: &str, change: impl FnOnce(&mut JobStatus)) {
+        if let Some((status, _)) = self.state().jobs.get_mut(id) {
+            change(status);
+        }
     }
 
     pub fn run(
         &self,
+        ticket: Ticket,
+        plan: JobGraph,
+        is_cancelled: &dyn Fn() -> bool,
+        report: &mut dyn FnMut(Event) -> Result<()>,
+    ) -> Result<()> {
+        let id = ticket.id.clone();
+        self.state().jobs.insert(id.clone(), (JobStatus::new(ticket.clone(), &plan), false));
+        let outcome = self.watch(&ticket, plan, &|| is_cancelled() || self.state().jobs[&id].1, report);
+        let end = match &outcome {
+            Ok(()) => JobState::Finished,
+            Err(error) if matches!(error.cause, Cause::Cancelled | Cause::OutputClosed) => JobState::Cancelled,
+            Err(_) => JobState::Failed,
+        };
+        let failure = outcome.as_ref().err().filter(|_| end == JobState::Failed).map(Error::to_string);
+        tracing::info!(job = id, name = ?ticket.name, ?failure, "{}", end.name());
+        self.update(&id, |status| {
+            status.enter(end);
+            status.failure = failure;
+        });
+        let mut state = self.state();
+        state.ended[end as usize - JobState::Finished as usize] += 1;
+        let ended: Vec<_> = (0..state.jobs.len()).filter(|index| state.jobs[*index].0.state().has_ended()).collect();
+        if ended.len() > HISTORY {
+            state.jobs.shift_remove_index(ended[0]);
+        }
+        self.changed.notify_all();
+        outcome
+    }
+
+    fn wait_for_slots(
+        &self,
+        needed: usize,
+        is_cancelled: &dyn Fn() -> bool,
+        report: &mut dyn FnMut(Event) -> Result<()>,
+    ) -> Result<Slots<'_>> {
+        self.state().check_fits(needed)?;
+        let mut notice = Some(Event::Noted(format!("waiting for {needed} slot(s), which other jobs hold")));
+        while !is_cancelled() {
+            let mut state = self.state();
+            state.check_fits(needed).map_err(|error| error.because(Cause::Lost))?;
+            if let Some(taken) = state.take_slots(needed) {
+                return Ok(Slots(self, taken));
+            }
+            match notice.take() {
+                Some(notice) => {
+                    drop(state);
+                    report(notice)?;
+                }
+                None => drop(self.changed.wait_timeout(state, PATIENCE)),
+            }
+        }
+        Err(Error::cancelled())
+    }
+
+    fn watch(
+        &self,
+        ticket: &Ticket,
         mut plan: JobGraph,
         is_cancelled: &dyn Fn() -> bool,
         report: &mut dyn FnMut(Event) -> Result<()>,
     ) -> Result<()> {
-        let _slots = self.take_slots(plan.slots)?;
+        let slots = self.wait_for_slots(plan.slots, is_cancelled, report)?;
+        plan.check_marks()?;
         let staged = prepare_files(&mut plan)?;
-        let deployment = Deployment::start(plan, &self.config)?;
+        let deployment: Box<dyn Deployment> = match &slots.1[..] {
+            [(TaskManager { connection: None, .. }, _)] => {
+                Box::new(Threads::start_all(Job::new(plan, self.config.spill_folder.clone()))?)
+            }
+            shares => Box::new(Processes::start(self, plan, ticket.memory, shares, is_cancelled)?),
+        };
+        // Each worker process says when it has found the job's files.
+        let mut starting = slots.1.iter().filter(|(task_manager, _)| task_manager.connection.is_some()).count();
+        let start = |report: &mut dyn FnMut(Event) -> Result<()>| {
+            self.update(&ticket.id, |status| status.enter(JobState::Running));
+            report(Event::Started)
+        };
+        if starting == 0 {
+            start(report)?;
+        }
         loop {
-            match deployment.events.recv_timeout(PATIENCE) {
+            let event = deployment.events().recv_timeout(PATIENCE);
+            self.update(&ticket.id, |status| {
+                status
+                    .vertices
+                    .iter_mut()
+                    .zip(deployment.traffic())
+                    .for_each(|(vertex, traffic)| vertex.traffic = traffic)
+            });
+            match event {
                 _ if is_cancelled() => return Err(Error::cancelled()),
                 Ok(Event::Failed(error)) => return Err(error),
+                Ok(Event::Started) if starting > 1 => starting -= 1,
+                Ok(Event::Started) => start(report)?,
                 Ok(event) => report(event)?,
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return staged.into_iter().try_for_each(Staging::commit),
@@ -72,19 +275,26 @@ impl JobManager {
 
 fn prepare_files(plan: &mut JobGraph) -> Result<Vec<Staging>> {
     let (mut staged, mut paths) = (Vec::new(), Vec::new());
+    let inputs = plan
+        .graph
+        .nodes
+        .iter()
+        .filter_map(|node| if let Operator::Source(source) = &node.operator { Some(source.paths()) } else { None });
+    let inputs: Vec<_> = inputs.flatten().filter_map(|path| path.canonicalize().ok()).collect();
     for node in &mut plan.graph.nodes {
         let Operator::Sink(Sink::File { target, .. }) = &mut node.operator else { continue };
-        let path =
-            std::path::absolute(&target.path).map_err(|error| Error::io("write", &target.path, error).at(node.span))?;
-        if paths.contains(&path) {
-            return Err(Error::new(format!("two sinks write to {}", target.path.display())).at(node.span));
-        }
-        paths.push(path);
-        match plan.graph.is_stream {
+        let path = target.path.canonicalize().or_else(|_| std::path::absolute(&target.path));
+        let path = path.map_err(|error| Error::io("write", &target.path, error).at(node.span))?;
+        let prepared = match plan.graph.is_stream {
+            _ if paths.contains(&path) => Err(format!("two sinks write to {}", target.path.display()).into()),
+            true if inputs.iter().any(|input| input.starts_with(&path)) => {
+                Err(format!("a stream cannot replace {}, which it reads", target.path.display()).into())
+            }
             true => target.prepare_in_place(node.subtasks),
             false => target.stage(node.subtasks).map(|staging| staged.push(staging)),
-        }
-        .map_err(|error| error.at(node.span))?;
+        };
+        prepared.map_err(|error| error.at(node.span))?;
+        paths.push(path);
     }
     Ok(staged)
 }

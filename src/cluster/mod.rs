@@ -1,10 +1,27 @@
 //! Takes a graph to its results: the client plans it, the JobManager gives it slots, and TaskManagers run it.
+//!
+//! The mini-cluster is a JobManager in the shell's process, whose one TaskManager is threads. In a cluster of
+//! processes, each TaskManager runs its part of a job in a worker process: timely panics when a peer dies, and
+//! generated code must not be able to take the cluster down.
 
 mod client;
 mod config;
+mod deployment;
 mod job_manager;
+mod net;
 mod output;
-mod task_manager;
+mod processes;
+mod remote;
+mod rest;
+mod server;
+mod status;
+pub mod task_manager;
+pub mod worker;
 
-pub use client::{Client, Console, Outcome, Progress};
+pub use client::{Client, Cluster, Console, Outcome, Progress};
 pub use config::Config;
+pub use job_manager::JobManager;
+pub use net::{Address, Secret, VERSION, state_folder};
+pub use remote::Remote;
+pub use server::Server;
+pub use status::{JobState, JobStatus, Overview, Ticket};

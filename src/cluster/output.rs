@@ -27,6 +27,7 @@ pub struct HeldOutput<'a> {
     /// What closures printed, where that is held too.
     said: Option<Vec<(String, bool)>>,
     bytes: usize,
+    has_said: bool,
 }
 
 impl<'a> HeldOutput<'a> {
@@ -42,10 +43,22 @@ impl<'a> HeldOutput<'a> {
         let parts = sinks.iter().flat_map(|&(sink, subtasks, to_stderr)| {
             (0..subtasks).map(move |subtask| ((sink, subtask), part(to_stderr)))
         });
-        HeldOutput { console, parts: parts.collect(), folder, said: holds_closures.then(Vec::new), bytes: 0 }
+        HeldOutput {
+            console,
+            parts: parts.collect(),
+            folder,
+            said: holds_closures.then(Vec::new),
+            bytes: 0,
+            has_said: false,
+        }
     }
 
-    pub fn has_released(&self) -> bool {
+    /// Whether starting over would show something twice.
+    pub fn has_shown(&self) -> bool {
+        self.has_said || self.has_released()
+    }
+
+    fn has_released(&self) -> bool {
         self.bytes > HELD_BYTES
     }
 
@@ -63,6 +76,7 @@ impl<'a> HeldOutput<'a> {
     }
 
     pub fn say(&mut self, line: String, to_stderr: bool) -> Result<()> {
+        self.has_said |= self.said.is_none();
         let Some(said) = &mut self.said else { return self.console.write_line(&line, to_stderr) };
         let bytes = line.len() + 1;
         said.push((line, to_stderr));

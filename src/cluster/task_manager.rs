@@ -1,53 +1,88 @@
-//! Runs a job's slots as threads of this process.
+//! A TaskManager: it offers slots to a JobManager, and starts a worker process for each job that gets some.
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::thread::JoinHandle;
+use std::collections::HashMap;
+use std::io::Read;
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use crossbeam::channel::{Receiver, bounded};
-use timely::communication::Hooks;
-use timely::communication::allocator::{Allocator, ProcessBuilder};
+use super::net::{Connection, Message, Request};
+use super::{Config, Remote};
+use crate::error::{Error, Result};
 
-use super::Config;
-use crate::error::Result;
-use crate::function::STACK_BYTES;
-use crate::plan::JobGraph;
-use crate::runtime::{self, Event, Job};
+const RETRY: Duration = Duration::from_millis(250);
 
-/// How many reports may wait for the shell before the workers do.
-const WAITING_EVENTS: usize = 32;
+/// By their order.
+type Workers = Arc<Mutex<HashMap<u64, Child>>>;
 
-/// Dropping it cancels the job, and waits until the slots are free.
-pub struct Deployment {
-    /// It disconnects when every slot has ended.
-    pub events: Receiver<Event>,
-    job: Arc<Job>,
-    workers: Vec<JoinHandle<()>>,
-}
-
-impl Deployment {
-    pub fn start(plan: JobGraph, config: &Config) -> Result<Deployment> {
-        let ((reports, events), slots) = (bounded(WAITING_EVENTS), plan.slots);
-        let job = Arc::new(Job::new(plan, config.spill_folder.clone()));
-        let mut deployment = Deployment { events, job, workers: Vec::new() };
-        for (slot, channels) in
-            ProcessBuilder::new_typed_vector(slots, Hooks::default().refill, None).into_iter().enumerate()
-        {
-            let (job, reports) = (deployment.job.clone(), reports.clone());
-            let thread = std::thread::Builder::new().name(format!("slot {}", slot + 1)).stack_size(STACK_BYTES);
-            let worker =
-                thread.spawn(move || runtime::run_worker(&job, || Allocator::Process(channels.build()), &reports));
-            deployment.workers.push(worker.map_err(|error| format!("cannot start {slots} workers: {error}"))?);
+/// Serves the JobManager, through its restarts, until it says to stop.
+pub fn run(job_manager: &Remote, config: &Config, slots: usize) -> Result<()> {
+    let (registration, workers, mut last_failure) = (config.registration(slots), Workers::default(), String::new());
+    loop {
+        let outcome = job_manager.open(Request::Register(registration.clone())).and_then(|connection| {
+            tracing::info!(slots, "offering slots to the JobManager at {}", job_manager.address);
+            serve(&connection, &workers, &|order| worker_command(job_manager, config, order, &connection))
+                .map_err(|error| job_manager.address.blame(error))
+        });
+        workers.lock().expect("not poisoned").values_mut().for_each(|worker| _ = worker.kill());
+        let Err(error) = outcome else { return Ok(()) };
+        if std::mem::replace(&mut last_failure, error.message.clone()) != error.message {
+            tracing::warn!("{error}; trying again");
         }
-        Ok(deployment)
+        std::thread::sleep(RETRY);
     }
 }
 
-impl Drop for Deployment {
-    fn drop(&mut self) {
-        self.job.cancelled.store(true, Ordering::Relaxed);
-        self.workers.iter().for_each(|worker| worker.thread().unpark());
-        self.events.iter().for_each(drop);
-        self.workers.drain(..).for_each(|worker| _ = worker.join());
+fn worker_command(job_manager: &Remote, config: &Config, order: u64, connection: &Connection) -> Result<Command> {
+    // This very build, even if its file has since been replaced.
+    let program = if cfg!(target_os = "linux") {
+        "/proc/self/exe".into()
+    } else {
+        std::env::current_exe().map_err(|error| error.to_string())?
+    };
+    let mut command = Command::new(program);
+    std::os::unix::process::CommandExt::arg0(&mut command, "millrace");
+    command.args(["worker", &job_manager.address.host, &job_manager.address.port.to_string(), &order.to_string()]);
+    // Other workers reach it where the JobManager does.
+    command.arg(connection.socket().local_addr().map_err(|error| error.to_string())?.ip().to_string());
+    command.arg(format!("-Dsecurity.token-file={}", config.token_file()?.display()));
+    command.arg(format!("-Dio.tmp.dirs={}", config.spill_folder.display()));
+    Ok(command)
+}
+
+fn serve(connection: &Arc<Connection>, workers: &Workers, command: &dyn Fn(u64) -> Result<Command>) -> Result<()> {
+    loop {
+        match connection.receive().inspect_err(|_| connection.close())? {
+            Message::Launch(order) => {
+                if let Err(error) = command(order).and_then(|command| launch(order, command, workers, connection)) {
+                    connection.send(&Message::Exited(order, format!("could not start: {error}")))?;
+                }
+            }
+            Message::Kill(order) => {
+                workers.lock().expect("not poisoned").get_mut(&order).into_iter().for_each(|worker| _ = worker.kill())
+            }
+            Message::Stop => return Ok(()),
+            Message::Ended(outcome) => outcome?,
+            _ => {}
+        }
     }
+}
+
+/// Each end learns of the other's death from a pipe that closes: the worker from its stdin, and this from its stdout.
+fn launch(order: u64, mut command: Command, workers: &Workers, connection: &Arc<Connection>) -> Result<()> {
+    let mut worker =
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().map_err(|error| Error::new(error.to_string()))?;
+    let (mut stdout, workers, connection) = (worker.stdout.take().expect("piped"), workers.clone(), connection.clone());
+    workers.lock().expect("not poisoned").insert(order, worker);
+    std::thread::spawn(move || {
+        _ = stdout.read_to_end(&mut Vec::new());
+        let worker = workers.lock().expect("not poisoned").remove(&order);
+        if let Some(Ok(status)) = worker
+            .map(|mut worker| worker.wait())
+            .filter(|status| !status.as_ref().is_ok_and(|status| status.success()))
+        {
+            _ = connection.send(&Message::Exited(order, format!("ended with {status}")));
+        }
+    });
+    Ok(())
 }

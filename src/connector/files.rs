@@ -1,9 +1,10 @@
 //! From a path to its files, and from files to each subtask's splits.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{Cursor, Read};
 use std::ops::Range;
 use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -20,21 +21,32 @@ pub struct InputFile {
     pub path: PathBuf,
     /// Unknown for a pipe.
     pub size: Option<u64>,
+    /// Tells it from another host's file of the same name.
+    pub inode: u64,
+    /// All that a pipe of the shell's gave, for a job on a cluster.
+    pub content: Option<Arc<serde_bytes::ByteBuf>>,
 }
 
 /// A pipe can be read once, so what was sampled of it waits here for the job.
 #[derive(Clone, Debug, Default)]
-pub struct Sampled(Arc<Mutex<Option<(Vec<u8>, File)>>>);
+pub struct Sampled(Arc<Mutex<Option<StartedPipe>>>);
+
+/// What has been read, and the rest.
+type StartedPipe = (Vec<u8>, File);
 
 /// The files that a path names, in order. In a folder, subfolders and names that start with `.` or `_` are skipped.
 pub fn list(path: &Path) -> Result<Vec<InputFile>> {
     if path == Path::new("-") {
-        return Ok(vec![InputFile { path: path.into(), size: None }]);
+        return Ok(vec![InputFile::live(path.into())]);
     }
     let metadata = std::fs::metadata(path).map_err(|error| Error::io("read", path, error))?;
     if !metadata.is_dir() {
         // Files such as those in /proc report no size, yet have content.
-        return Ok(vec![InputFile { path: path.into(), size: Some(metadata.len()).filter(|size| *size > 0) }]);
+        return Ok(vec![InputFile {
+            size: Some(metadata.len()).filter(|size| *size > 0),
+            inode: metadata.ino(),
+            ..InputFile::live(path.into())
+        }]);
     }
     let entries = std::fs::read_dir(path).and_then(|entries| entries.collect::<Result<Vec<_>, _>>());
     let mut names: Vec<_> = entries.map_err(|error| Error::io("list", path, error))?;
@@ -48,6 +60,11 @@ pub fn list(path: &Path) -> Result<Vec<InputFile>> {
 }
 
 impl InputFile {
+    /// One whose end is not known.
+    pub fn live(path: PathBuf) -> InputFile {
+        InputFile { path, size: None, inode: 0, content: None }
+    }
+
     pub fn name(&self) -> String {
         if self.path == Path::new("-") { "stdin".into() } else { self.path.display().to_string() }
     }
@@ -94,8 +111,11 @@ impl InputFile {
 }
 
 impl Sampled {
-    pub fn take(&self) -> Option<(Vec<u8>, File)> {
-        self.0.lock().expect("not poisoned").take()
+    /// What was sampled of a pipe, and the rest.
+    pub fn take(&self, file: &InputFile) -> std::io::Result<(Cursor<Vec<u8>>, File)> {
+        let (head, rest) =
+            self.0.lock().expect("not poisoned").take().map_or_else(|| file.open().map(|pipe| (vec![], pipe)), Ok)?;
+        Ok((Cursor::new(head), rest))
     }
 }
 

@@ -9,7 +9,7 @@ mod sink;
 mod source;
 mod staging;
 
-pub use live::Waker;
+pub use live::{Waker, connect};
 pub use sink::{Encoder, Encoding, Sink, Target, Writer};
 pub use source::{Format, Origin, Source, Subtask, TextSource};
 pub use staging::Staging;

@@ -108,10 +108,11 @@ impl Blocks {
         let open = || -> io::Result<(Box<dyn Read>, u64)> {
             Ok(match (&source.origin, file.size) {
                 (Origin::Follow(path), _) => (live(Box::new(Followed::open(path.clone())?)), 0),
+                _ if let Some(content) = &file.content => (Box::new(io::Cursor::new(content.to_vec())), 0),
                 (_, None) if !file.is_pipe() => (Box::new(file.open()?), 0),
                 (_, None) => {
-                    let sampled = source.sampled.take().map_or_else(|| file.open().map(|pipe| (vec![], pipe)), Ok)?;
-                    (live(Box::new(io::Cursor::new(sampled.0).chain(Patient(sampled.1)))), 0)
+                    let (head, rest) = source.sampled.take(&file)?;
+                    (live(Box::new(head.chain(Patient(rest)))), 0)
                 }
                 (_, Some(size)) => {
                     let mut input = file.open()?;

@@ -1,6 +1,8 @@
 //! Where records come from.
 
-use std::path::PathBuf;
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -70,10 +72,50 @@ impl Source {
         let Source::Text(TextSource { origin, format, files, sampled }) = self else { return Ok(()) };
         *files = Arc::new(match origin {
             Origin::Path(path) => files::list(path)?,
-            Origin::Follow(path) => vec![InputFile { path: path.clone(), size: None }],
-            Origin::Socket { host, port } => vec![InputFile { path: format!("{host}:{port}").into(), size: None }],
+            Origin::Follow(path) => vec![InputFile::live(path.clone())],
+            Origin::Socket { host, port } => vec![InputFile::live(format!("{host}:{port}").into())],
         });
         if let Format::Csv(csv) = format { csv.sniff(files, sampled) } else { Ok(()) }
+    }
+
+    /// Makes its paths absolute, and reads its pipes to their end, since only this process has them.
+    pub fn prepare_to_travel(&mut self) -> Result<()> {
+        /// More would not fit in a plan.
+        const MAX_PIPED_BYTES: u64 = 256 << 20;
+        let Source::Text(TextSource { origin, files, sampled, .. }) = self else { return Ok(()) };
+        for file in Arc::make_mut(files) {
+            let mut prepare = || -> std::io::Result<()> {
+                match origin {
+                    Origin::Socket { .. } => {}
+                    Origin::Follow(path) => *path = std::path::absolute(&path)?,
+                    Origin::Path(_) if !file.is_pipe() => file.path = std::path::absolute(&file.path)?,
+                    Origin::Path(_) => {
+                        let ((head, rest), mut content) = (sampled.take(file)?, Vec::new());
+                        if head.chain(rest).take(MAX_PIPED_BYTES).read_to_end(&mut content)? as u64 == MAX_PIPED_BYTES {
+                            return Err(std::io::ErrorKind::FileTooLarge.into());
+                        }
+                        file.content = Some(Arc::new(content.into()));
+                    }
+                }
+                Ok(())
+            };
+            prepare().map_err(|error| file.failed(error))?;
+        }
+        Ok(())
+    }
+
+    /// The files that it reads.
+    pub fn paths(&self) -> Vec<&Path> {
+        let Source::Text(text) = self else { return Vec::new() };
+        text.files.iter().map(|file| file.path.as_path()).collect()
+    }
+
+    /// A file that is not, here, the one that was prepared.
+    pub fn foreign_path(&self) -> Option<&Path> {
+        let Source::Text(text) = self else { return None };
+        let is_foreign =
+            |file: &&InputFile| file.size.is_some() && !file.path.metadata().is_ok_and(|here| here.ino() == file.inode);
+        text.files.iter().find(is_foreign).map(|file| file.path.as_path())
     }
 
     /// A job that `can_rerun` assumes that a column without nulls so far has none.

@@ -14,6 +14,8 @@ pub struct JobGraph {
     pub vertices: Vec<Vertex>,
     pub slots: usize,
     pub settings: Settings,
+    /// Files that the shell has left where the job writes, to tell whether a cluster sees the same folders.
+    pub marks: Vec<std::path::PathBuf>,
 }
 
 /// Operators that hand records to each other directly.
@@ -66,7 +68,7 @@ impl JobGraph {
             }
         }
         let slots = place(&mut vertices);
-        JobGraph { graph, vertices, slots, settings: settings.clone() }
+        JobGraph { graph, vertices, slots, settings: settings.clone(), marks: Vec::new() }
     }
 
     pub fn vertex_of(&self, node: usize) -> usize {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use super::{Build, Exchange, Fold, Graph, Input, JobGraph, Node, Operator};
+use super::{Build, Exchange, Fold, Graph, Input, JobGraph, Node, Operator, Vertex};
 use crate::value::Type;
 
 impl Exchange {
@@ -23,7 +23,7 @@ impl Exchange {
 
 impl Graph {
     /// The exchange as the script chose it: ranges are sent as a custom partitioning.
-    fn exchange_name(&self, input: &Input) -> &'static str {
+    pub fn exchange_name(&self, input: &Input) -> &'static str {
         let mut feeder = &self.nodes[input.from];
         if let Operator::Cast(_) = feeder.operator {
             feeder = &self.nodes[feeder.inputs[0].from];
@@ -99,7 +99,7 @@ impl Node {
 
 impl JobGraph {
     /// A chain as Flink names it: `Source: src -> a -> (b, c)`.
-    pub fn chain_name(&self, id: usize) -> String {
+    fn chain_name(&self, id: usize) -> String {
         let followers = self.graph.consumers(id).filter(|(_, input)| input.reading.is_chained);
         let followers: Vec<_> =
             followers.map(|(next, _)| self.chain_name(next)).filter(|name| !name.is_empty()).collect();
@@ -111,6 +111,11 @@ impl JobGraph {
             _ => node.name.clone(),
         };
         if own.is_empty() || rest.is_empty() { [own, rest].concat() } else { format!("{own} -> {rest}") }
+    }
+
+    pub fn vertex_name(&self, vertex: &Vertex) -> String {
+        let name = Some(self.chain_name(vertex.nodes[0])).filter(|name| !name.is_empty());
+        name.unwrap_or_else(|| self.graph.nodes[vertex.nodes[0]].title())
     }
 
     pub fn explain(&self) -> String {
@@ -127,8 +132,7 @@ impl JobGraph {
         }
         lines.push("Job graph".into());
         for (number, vertex) in (1..).zip(&self.vertices) {
-            let name = Some(self.chain_name(vertex.nodes[0])).filter(|name| !name.is_empty());
-            let name = name.unwrap_or_else(|| graph.nodes[vertex.nodes[0]].title());
+            let name = self.vertex_name(vertex);
             let each_round = if graph.nodes[vertex.nodes[0]].in_loop.is_some() { ", each round" } else { "" };
             lines.push(format!(
                 "  [{number}] {name} (parallelism {}, group {}{each_round})",

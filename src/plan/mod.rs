@@ -10,6 +10,7 @@ mod operator;
 mod optimize;
 mod reshape;
 mod stream;
+mod travel;
 mod typing;
 
 use serde::{Deserialize, Serialize};
@@ -28,6 +29,8 @@ pub const MAX_PARALLELISM: usize = 1024;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Settings {
     pub parallelism: usize,
+    /// Whether nobody has set the parallelism, so that on a cluster it is the number of slots.
+    pub follows_slots: bool,
     pub compiles: bool,
     /// Whether a closure that cannot be compiled is interpreted, and not refused.
     pub falls_back: bool,

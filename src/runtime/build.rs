@@ -144,8 +144,9 @@ impl Builder<'_> {
         };
         let outbox = edges[..id].iter().filter(|earlier| earlier.sender == edge.sender).count();
         let (creditor, first_slot) = (creditors[edge.sender].clone(), sender.first_slot);
+        let workers = self.site.task.job.workers.clone();
         let give_credit = Box::new(move |sender: usize, bytes, closes| {
-            let way = &mut creditor.borrow_mut()[first_slot + sender];
+            let way = &mut creditor.borrow_mut()[workers[first_slot + sender]];
             way.send(Credit { outbox, lane: subtask.index, bytes, closes }.into());
             way.done();
         });

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use crossbeam::channel::Sender;
+use serde::{Deserialize, Serialize};
 
 use super::memory::Memory;
 use crate::connector::{Subtask, Waker};
@@ -19,11 +20,17 @@ use crate::value::Batch;
 /// However small the budget, one call may take this much.
 const MIN_CALL_MEMORY: usize = 512 << 20;
 
+#[derive(Serialize, Deserialize)]
 pub enum Event {
+    /// The job has its slots.
+    Started,
+    /// Something for the user to know, from the JobManager.
+    Noted(String),
     /// Whole lines from a print sink.
     Printed {
         sink: usize,
         subtask: usize,
+        #[serde(with = "serde_bytes")]
         text: Vec<u8>,
         is_last: bool,
     },
@@ -42,17 +49,56 @@ pub enum Event {
     Failed(Error),
 }
 
+/// What a chain has taken from other chains, and sent to them.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Traffic([u64; 4]);
+
+impl Traffic {
+    /// By Flink's names.
+    pub fn named(self) -> [(&'static str, u64); 4] {
+        std::array::from_fn(|at| (["read-bytes", "read-records", "write-bytes", "write-records"][at], self.0[at]))
+    }
+
+    pub(super) fn count(&mut self, batch: &Batch, is_written: bool) {
+        let at = 2 * usize::from(is_written);
+        self.0[at] += if batch.len > 0 { batch.bytes() as u64 } else { 0 };
+        self.0[at + 1] += batch.len as u64;
+    }
+}
+
+impl std::ops::Add for Traffic {
+    type Output = Traffic;
+
+    fn add(self, other: Traffic) -> Traffic {
+        Traffic(std::array::from_fn(|at| self.0[at] + other.0[at]))
+    }
+}
+
 /// One attempt at a job, in one process.
 pub struct Job {
     pub plan: JobGraph,
     pub spill_folder: PathBuf,
     pub cancelled: AtomicBool,
+    /// The timely worker of each slot.
+    pub workers: Arc<[usize]>,
+    traffic: Vec<Mutex<Traffic>>,
     kernels: Mutex<HashMap<(usize, usize), Kernel>>,
 }
 
 impl Job {
     pub fn new(plan: JobGraph, spill_folder: PathBuf) -> Job {
-        Job { plan, spill_folder, cancelled: AtomicBool::new(false), kernels: Mutex::default() }
+        let (workers, traffic) = ((0..plan.slots).collect(), plan.vertices.iter().map(|_| Mutex::default()).collect());
+        Job { plan, spill_folder, workers, traffic, cancelled: AtomicBool::new(false), kernels: Mutex::default() }
+    }
+
+    /// For each vertex.
+    pub fn traffic(&self) -> Vec<Traffic> {
+        self.traffic.iter().map(|traffic| *traffic.lock().expect("not poisoned")).collect()
+    }
+
+    pub(super) fn add_traffic(&self, vertex: usize, more: Traffic) {
+        let mut traffic = self.traffic[vertex].lock().expect("not poisoned");
+        *traffic = *traffic + more;
     }
 
     /// A node's `nth` kernel, compiled by the first subtask that asks.

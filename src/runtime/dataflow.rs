@@ -18,7 +18,7 @@ use timely::dataflow::{Scope, Stream};
 use timely::worker::{Config, Worker};
 
 use super::build::{self, Edge};
-use super::context::{Event, Job, Site, Task};
+use super::context::{Event, Job, Site, Task, Traffic};
 use super::memory::Memory;
 use super::packet::{BySlot, Credit, Packet};
 use super::vertex::{Kind, Vertex};
@@ -38,7 +38,9 @@ pub fn run_worker(job: &Arc<Job>, connect: impl FnOnce() -> Allocator, events: &
     let run = || {
         let mut worker = Worker::new(Config::default(), connect(), Some(Instant::now()));
         worker.dataflow(|scope| wire(scope, job, events));
-        while !job.cancelled.load(Ordering::Relaxed) && worker.step_or_park(None) {}
+        while worker.has_dataflows() && !job.cancelled.load(Ordering::Relaxed) {
+            worker.step_or_park(None);
+        }
     };
     if let Err(panic) = catch_unwind(AssertUnwindSafe(run)) {
         _ = events.send(Event::Failed(Error::internal(panic)));
@@ -48,9 +50,9 @@ pub fn run_worker(job: &Arc<Job>, connect: impl FnOnce() -> Allocator, events: &
 fn wire(scope: Scope<'_, u64>, job: &Arc<Job>, events: &Sender<Event>) {
     let (plan, worker) = (&job.plan, scope.worker());
     let memory = Memory::new(plan.settings.memory / plan.slots, plan.settings.batch_bytes, job.spill_folder.clone());
-    let edges = build::edges(plan);
+    let (edges, slot) = (build::edges(plan), job.workers.iter().position(|index| *index == worker.index()));
     let mut builders: Vec<_> =
-        plan.vertices.iter().map(|vertex| OperatorBuilder::new(plan.chain_name(vertex.nodes[0]), scope)).collect();
+        plan.vertices.iter().map(|vertex| OperatorBuilder::new(plan.vertex_name(vertex), scope)).collect();
     let addresses: Vec<_> = builders.iter().map(|builder| builder.operator_info().address).collect();
     let (mut sends, mut receives) = (HashMap::<usize, Send>::new(), HashMap::<usize, Receive>::new());
     // Inputs and outputs are not connected for timely: each chain holds its capabilities until it has ended.
@@ -60,7 +62,8 @@ fn wire(scope: Scope<'_, u64>, job: &Arc<Job>, events: &Sender<Event>) {
             let (handle, next_round) = scope.feedback(1);
             std::mem::replace(&mut stream, next_round).connect_loop(handle);
         }
-        let mut input = builders[edge.receiver].new_input_connection(stream, DistributorPact(|_| BySlot), []);
+        let mut input =
+            builders[edge.receiver].new_input_connection(stream, DistributorPact(|_| BySlot(job.workers.clone())), []);
         sends.insert(id, Box::new(move |capability, mut packet| output.activate().give(capability, &mut packet)));
         receives.insert(id, Box::new(move |take| input.for_each(|_, packet| take(std::mem::take(packet)))));
     }
@@ -69,7 +72,9 @@ fn wire(scope: Scope<'_, u64>, job: &Arc<Job>, events: &Sender<Event>) {
         channels.map(|(push, pull)| (Rc::new(RefCell::new(push)), pull)).unzip();
     for (id, (builder, credits)) in builders.into_iter().zip(credits).enumerate() {
         let vertex = &plan.vertices[id];
-        let Some(index) = worker.index().checked_sub(vertex.first_slot).filter(|index| *index < vertex.subtasks) else {
+        let Some(index) =
+            slot.and_then(|slot| slot.checked_sub(vertex.first_slot)).filter(|index| *index < vertex.subtasks)
+        else {
             builder.build(|_| |_| {});
             continue;
         };
@@ -86,8 +91,16 @@ fn wire(scope: Scope<'_, u64>, job: &Arc<Job>, events: &Sender<Event>) {
         let vertex = build::vertex(id, &edges, &creditors, &site)
             .inspect_err(|error| _ = site.task.report(Event::Failed(error.clone())));
         builder.build_reschedule(move |capabilities| {
-            let mut running =
-                Running { vertex: vertex.ok(), task: site.task, capabilities, receives, sends, credits, alarm: None };
+            let mut running = Running {
+                id,
+                vertex: vertex.ok(),
+                task: site.task,
+                capabilities,
+                receives,
+                sends,
+                credits,
+                alarm: None,
+            };
             move |_| {
                 match running.run() {
                     Ok(Some(delay)) => activator.activate_after(delay),
@@ -104,6 +117,7 @@ fn wire(scope: Scope<'_, u64>, job: &Arc<Job>, events: &Sender<Event>) {
 }
 
 struct Running {
+    id: usize,
     /// Gone once it has ended or failed.
     vertex: Option<Vertex>,
     task: Arc<Task>,
@@ -122,19 +136,24 @@ impl Running {
             self.receives.iter_mut().for_each(|receive| receive(&mut drop));
             return Ok(None);
         };
+        let mut traffic = Traffic::default();
         while let Some(credit) = self.credits.recv() {
             vertex.outboxes[credit.outbox].borrow_mut().credit(*credit);
         }
         for (receive, inbox) in self.receives.iter_mut().zip(&mut vertex.inboxes) {
             let mut packets = Vec::new();
             receive(&mut |packet| packets.push(packet));
+            packets.iter().for_each(|packet| traffic.count(&packet.batch, false));
             packets.into_iter().try_for_each(|packet| inbox.receive(packet))?;
         }
         let mut send = |vertex: &Vertex| {
             let mut ways = vertex.outboxes.iter().zip(&mut self.sends).zip(&mut self.capabilities);
             ways.try_for_each(|((outbox, send), capability)| {
                 capability.downgrade(&vertex.round);
-                outbox.borrow_mut().send(|packet| send(capability, packet))
+                outbox.borrow_mut().send(|packet| {
+                    traffic.count(&packet.batch, true);
+                    send(capability, packet);
+                })
             })
         };
         let (mut progress, mut delay) = (Progress::More, None);
@@ -157,6 +176,7 @@ impl Running {
             vertex.chain.flush()?;
         }
         send(vertex)?;
+        self.task.job.add_traffic(self.id, traffic);
         vertex.spool();
         if progress == Progress::Done {
             self.task.report_counters()?;

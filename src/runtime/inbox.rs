@@ -81,7 +81,7 @@ impl Inbox {
         }
     }
 
-    pub fn receive(&mut self, Packet { header, batch }: Packet) -> Result<()> {
+    pub fn receive(&mut self, Packet { header, batch, .. }: Packet) -> Result<()> {
         if !self.is_closed {
             let position = header.sender - self.senders[0].subtask;
             self.senders[position].owed += header.cost;

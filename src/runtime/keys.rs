@@ -3,8 +3,7 @@
 //! Keys are first reduced to a fixed number of words, a block at a time, so that the table's memory can be fetched
 //! ahead. Small integers, as most ids are, skip the hashing and index an array.
 
-use hashbrown::HashMap;
-
+use super::long_texts::LongTexts;
 use crate::function::compile::NEW_GROUP;
 use crate::value::{KeyCodec, KeyPart, Rows, prefetch, words};
 
@@ -26,8 +25,7 @@ pub struct KeyTable {
     width: usize,
     seed: u64,
     /// Texts that do not fit two words are numbered here first.
-    long_texts: HashMap<Vec<u8>, u64>,
-    long_bytes: usize,
+    long_texts: LongTexts,
     keys: Vec<u64>,
     /// Numbers below `len` that new keys get first, from the back.
     spare: Vec<u32>,
@@ -47,8 +45,7 @@ impl KeyTable {
             hashed: 0,
             width,
             seed: fastrand::u64(..),
-            long_texts: HashMap::new(),
-            long_bytes: 0,
+            long_texts: LongTexts::default(),
             keys: Vec::new(),
             spare: Vec::new(),
         }
@@ -79,7 +76,7 @@ impl KeyTable {
     }
 
     pub fn bytes(&self) -> usize {
-        4 * self.direct.len() + 8 * self.slots.len() + self.long_bytes
+        4 * self.direct.len() + 8 * self.slots.len() + self.long_texts.bytes()
     }
 
     /// Gives each row's number. That of a key's first row is marked with [`NEW_GROUP`].
@@ -171,32 +168,29 @@ impl KeyTable {
     }
 
     fn encode<const ADDS: bool>(&mut self, rows: Rows) {
-        let KeyTable { codec, keys, width, long_texts, long_bytes, .. } = self;
+        let KeyTable { codec, keys, width, long_texts, .. } = self;
         keys.resize(rows.len * *width, 0);
-        let (mut at, mut scratch) = (0, Vec::new());
-        let mut of_long_text = |text: &[u8]| {
-            let next = long_texts.len() as u64;
-            let number = if ADDS {
-                *long_texts.entry_ref(text).or_insert(next)
-            } else {
-                long_texts.get(text).copied().unwrap_or(MISSING)
-            };
-            *long_bytes += usize::from(number == next) * (text.len() + 64);
-            [number, u64::MAX]
-        };
+        let (mut at, mut scratch, mut long) = (0, Vec::new(), Vec::new());
         for (part, _) in &codec.parts {
             let pairs = keys.chunks_exact_mut(*width).zip(rows.iter());
             match part {
                 KeyPart::Int(from) | KeyPart::NullFlag(from) => pairs.for_each(|(key, row)| key[at] = row[*from]),
                 KeyPart::Float(_) => pairs.for_each(|(key, row)| key[at] = part.word(row).unwrap_or_default()),
-                KeyPart::Text(from) => pairs.for_each(|(key, row)| {
+                KeyPart::Text(from) => pairs.enumerate().for_each(|(index, (key, row))| {
                     let text = words::bytes(&row[*from..]);
-                    key[at..at + 2].copy_from_slice(&words::short_text(text).unwrap_or_else(|| of_long_text(text)))
+                    match words::short_text(text) {
+                        Some(short) => key[at..at + 2].copy_from_slice(&short),
+                        None => long.push((index, text, long_texts.prepare(text))),
+                    }
                 }),
                 KeyPart::Mixed(..) => pairs.for_each(|(key, row)| {
                     let text = part.bytes(row, &mut scratch);
-                    key[at..at + 2].copy_from_slice(&words::short_text(text).unwrap_or_else(|| of_long_text(text)))
+                    let numbered = || [long_texts.number(text, long_texts.prepare(text), ADDS), u64::MAX];
+                    key[at..at + 2].copy_from_slice(&words::short_text(text).unwrap_or_else(numbered));
                 }),
+            }
+            for (index, text, hash) in long.drain(..) {
+                keys[index * *width + at..][..2].copy_from_slice(&[long_texts.number(text, hash, ADDS), u64::MAX]);
             }
             at += if part.is_word() { 1 } else { 2 };
         }

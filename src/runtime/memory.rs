@@ -17,7 +17,7 @@ const MIN_GROUP_BYTES: usize = 64 << 20;
 pub struct Memory {
     pub budget: usize,
     pub batch_bytes: usize,
-    /// Tables may take three quarters of the budget, and waiting batches the rest.
+    /// Tables may take five eighths of the budget, and waiting batches a quarter. The rest is for their growth.
     in_tables: Cell<usize>,
     in_batches: Cell<usize>,
     folder: PathBuf,
@@ -81,7 +81,7 @@ impl Reservation {
     pub fn resize(&mut self, bytes: usize) -> bool {
         let Memory { in_tables, budget, .. } = &*self.memory;
         in_tables.update(|held| held + bytes - std::mem::replace(&mut self.bytes, bytes));
-        in_tables.get() <= budget / 4 * 3 || bytes <= budget / 8
+        in_tables.get() <= budget / 8 * 5 || bytes <= budget / 8
     }
 }
 

@@ -9,6 +9,7 @@ mod context;
 mod dataflow;
 mod inbox;
 mod keys;
+mod long_texts;
 mod memory;
 mod operators;
 mod outbox;
@@ -16,5 +17,5 @@ mod packet;
 mod streams;
 mod vertex;
 
-pub use context::{Event, Job};
+pub use context::{Event, Job, Traffic};
 pub use dataflow::run_worker;

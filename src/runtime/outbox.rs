@@ -178,7 +178,7 @@ impl Outbox {
                 && let Some((header, kept)) = lane.queue.pop_front()
             {
                 lane.unread_bytes += header.cost;
-                send(Packet { header, batch: kept.load()? });
+                send(Packet::new(header, kept.load()?));
             }
         }
         Ok(())

@@ -1,6 +1,8 @@
 //! What travels between subtasks: packets one way, and credit for more of them the other.
 
+use std::cell::OnceCell;
 use std::io::Write;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use timely::Accountable;
@@ -15,6 +17,8 @@ use crate::value::Batch;
 pub struct Packet {
     pub header: Header,
     pub batch: Batch,
+    /// Timely asks for the length before it asks for the bytes.
+    encoded: OnceCell<Vec<u8>>,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -59,18 +63,25 @@ impl Accountable for Packet {
 }
 
 impl Packet {
-    fn encode(&self) -> Vec<u8> {
-        let mut bytes = postcard::to_stdvec(&self.header).expect("headers encode");
-        self.batch.write(&mut bytes).expect("batches encode");
-        bytes.resize(bytes.len().next_multiple_of(8), 0);
-        bytes
+    pub fn new(header: Header, batch: Batch) -> Packet {
+        Packet { header, batch, encoded: OnceCell::new() }
+    }
+
+    fn encode(&self) -> &[u8] {
+        self.encoded.get_or_init(|| {
+            let mut bytes = postcard::to_extend(&self.header, Vec::with_capacity(self.batch.bytes() + 4096))
+                .expect("headers encode");
+            self.batch.write(&mut bytes).expect("batches encode");
+            bytes.resize(bytes.len().next_multiple_of(8), 0);
+            bytes
+        })
     }
 }
 
 impl ContainerBytes for Packet {
     fn from_bytes(bytes: Bytes) -> Packet {
         let (header, rest) = postcard::take_from_bytes(&bytes).expect("written by `encode`");
-        Packet { header, batch: Batch::read(rest).expect("written by `encode`") }
+        Packet::new(header, Batch::read(rest).expect("written by `encode`"))
     }
 
     fn length_in_bytes(&self) -> usize {
@@ -78,12 +89,12 @@ impl ContainerBytes for Packet {
     }
 
     fn into_bytes<W: Write>(&self, writer: &mut W) {
-        writer.write_all(&self.encode()).expect("timely writes to memory");
+        writer.write_all(self.encode()).expect("timely writes to memory");
     }
 }
 
-/// Sends each packet to the slot that it names.
-pub struct BySlot;
+/// Sends each packet to the slot that it names. It holds each slot's timely worker.
+pub struct BySlot(pub Arc<[usize]>);
 
 impl Distributor<Packet> for BySlot {
     fn partition<T: Clone, P: Push<Message<T, Packet>>>(
@@ -92,7 +103,7 @@ impl Distributor<Packet> for BySlot {
         stamp: &Stamp<T>,
         slots: &mut [P],
     ) {
-        let slot = packet.header.slot;
+        let slot = self.0[packet.header.slot];
         Message::push_at(packet, stamp.clone(), &mut slots[slot]);
     }
 

@@ -183,7 +183,7 @@ impl Vertex {
             self.chain.deliver(0, |operator, out| operator.watermark(watermark, out))?;
         }
         let is_idle = active.is_none() && idle.is_some();
-        if is_idle > std::mem::replace(&mut self.is_idle, is_idle) {
+        if !std::mem::replace(&mut self.is_idle, is_idle) && is_idle {
             self.chain.deliver(0, |operator, out| operator.idle(out))?;
         }
         Ok(())

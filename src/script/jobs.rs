@@ -7,7 +7,7 @@ use std::time::Duration;
 use rhai::{Dynamic, Engine};
 
 use super::Runtime;
-use crate::cluster::{Outcome, Progress};
+use crate::cluster::{Outcome, Progress, Ticket};
 use crate::error::{Cause, Error, Result};
 use crate::function::STACK_BYTES;
 use crate::function::dialect::raise;
@@ -31,9 +31,7 @@ impl std::fmt::Display for JobResult {
 pub struct Job(Arc<Shared>);
 
 struct Shared {
-    /// Flink's form: 32 hex digits.
-    id: String,
-    name: String,
+    ticket: Ticket,
     progress: Mutex<Progress>,
     is_cancelled: AtomicBool,
     /// Set for a job in the background when it ends.
@@ -45,21 +43,22 @@ impl Runtime {
         self.jobs_started.fetch_add(1, Ordering::Relaxed);
         let name = name.unwrap_or_else(|| format!("Job at {:.0}", jiff::Timestamp::now()));
         let (progress, is_cancelled, end) = Default::default();
-        Job(Arc::new(Shared { id: format!("{:032x}", fastrand::u128(..)), name, progress, is_cancelled, end }))
+        let (id, config) = (format!("{:032x}", fastrand::u128(..)), &self.client.config);
+        let ticket = Ticket { id, name, is_detached: config.detaches, memory: config.memory };
+        Job(Arc::new(Shared { ticket, progress, is_cancelled, end }))
     }
 
-    /// Runs a job in the background. What can be known to be wrong fails at once.
-    pub(super) fn start(self: &Arc<Self>, mut graph: Graph, name: Option<String>) -> Result<Job> {
+    /// Runs a job in the background. It returns once the cluster has taken the job.
+    pub(super) fn start(self: &Arc<Self>, graph: Graph, name: Option<String>) -> Result<Job> {
         let settings = self.settings(graph.is_stream);
-        self.client.check_slots(&self.client.plan(&mut graph, &settings)?)?;
         let (runtime, handle) = (self.clone(), self.new_job(name));
         let job = handle.clone();
         let run = move || {
             let end = job.run(&runtime, graph, &settings, &|| job.0.is_cancelled.load(Ordering::Relaxed));
             match &end {
                 Err(error) if error.cause == Cause::OutputClosed => runtime.interrupted.store(true, Ordering::Relaxed),
-                Err(error) if error.cause != Cause::Cancelled => {
-                    _ = runtime.client.console.write_line(&format!("{} failed: {error}", job.0.name), true);
+                Err(error) if error.cause != Cause::Cancelled && job.is_accepted() => {
+                    _ = runtime.client.console.write_line(&format!("{} failed: {error}", job.0.ticket.name), true);
                 }
                 _ => {}
             }
@@ -70,6 +69,17 @@ impl Runtime {
             .stack_size(STACK_BYTES)
             .spawn(run)
             .map_err(|error| format!("cannot start the job: {error}"))?;
+        while !handle.is_accepted() {
+            if self.is_interrupted() {
+                handle.cancel();
+            }
+            if let Some(Err(error)) =
+                handle.0.end.0.lock().expect("not poisoned").clone().filter(|_| !handle.is_accepted())
+            {
+                return Err(error);
+            }
+            std::thread::sleep(Duration::from_micros(200));
+        }
         self.background_jobs.lock().expect("not poisoned").push(handle.clone());
         Ok(handle)
     }
@@ -88,21 +98,30 @@ impl Job {
         settings: &Settings,
         is_cancelled: &(dyn Fn() -> bool + Sync),
     ) -> Result<(Outcome, JobResult)> {
-        let outcome = runtime.client.run(graph, settings, &self.0.progress, is_cancelled);
+        let outcome = runtime.client.run(&self.0.ticket, graph, settings, &self.0.progress, is_cancelled);
         for warning in self.warnings() {
             runtime.client.console.write_line(&format!("warning: {warning}"), true)?;
         }
         let (outcome, progress) = (outcome?, self.0.progress.lock().expect("not poisoned").clone());
-        let result = JobResult { id: self.0.id.clone(), name: self.0.name.clone(), runtime: outcome.runtime, progress };
+        let result = JobResult {
+            id: self.0.ticket.id.clone(),
+            name: self.0.ticket.name.clone(),
+            runtime: outcome.runtime,
+            progress,
+        };
         Ok((outcome, result))
     }
 
+    fn is_accepted(&self) -> bool {
+        self.0.progress.lock().expect("not poisoned").is_accepted
+    }
+
     pub fn id(&self) -> &str {
-        &self.0.id
+        &self.0.ticket.id
     }
 
     pub fn name(&self) -> &str {
-        &self.0.name
+        &self.0.ticket.name
     }
 
     pub fn warnings(&self) -> Vec<String> {

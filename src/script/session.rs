@@ -10,6 +10,7 @@ use super::catalogue::{On, Registry};
 use super::flow::{Flow, State, Step};
 use super::jobs::{Job, JobResult};
 use super::{Runtime, globals, jobs};
+use crate::cluster::Cluster;
 use crate::connector::Sink;
 use crate::error::{Cause, Error, Result};
 use crate::function::dialect;
@@ -192,8 +193,11 @@ impl Session {
         })
     }
 
-    /// Waits for the jobs in the background, or stops them.
+    /// Waits for the jobs in the background, or stops them, unless they are detached.
     pub fn finish(&self, waits: bool) -> Result<()> {
+        if self.runtime.client.config.detaches && matches!(self.runtime.client.cluster, Cluster::Remote(_)) {
+            return Ok(());
+        }
         let jobs = self.runtime.jobs();
         let running = jobs.iter().filter(|job| waits && job.status() != "CANCELED");
         let outcome = running.clone().try_for_each(|job| job.wait(&|| self.runtime.is_interrupted()).map(drop));

@@ -1,52 +1,107 @@
 //! From the command line to an exit status.
 
 use std::io::{BufRead, IsTerminal};
+use std::net::{IpAddr, Ipv4Addr};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Context;
+use clap::builder::RangedU64ValueParser;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use super::console::Terminal;
 use super::runner::Runner;
-use super::{prompt, report};
-use crate::cluster::{Client, Config};
+use super::{daemons, prompt, report};
+use crate::cluster::{Address, Client, Cluster, Config, JobManager, Remote, Server, VERSION, worker};
 use crate::error::{Cause, Error, Result};
 use crate::function::STACK_BYTES;
+use crate::plan::MAX_PARALLELISM;
 use crate::script::{Runtime, Session};
 
 /// An interactive shell for dataflow jobs, compiled to native code
 #[derive(Parser)]
-#[command(name = "millrace", version)]
+#[command(name = "millrace", version = VERSION)]
 struct CommandLine {
     #[command(subcommand)]
     mode: Mode,
+    /// A folder with config.yaml or flink-conf.yaml
+    #[arg(long = "configDir", value_name = "DIR", global = true)]
+    config_dir: Option<PathBuf>,
+    /// Set a configuration key
+    #[arg(short = 'D', value_name = "KEY=VALUE", global = true)]
+    settings: Vec<String>,
 }
 
 #[derive(Subcommand)]
 enum Mode {
     /// Run jobs on a mini-cluster in this process
-    Local(Options),
+    Local {
+        /// Let other shells on this machine attach
+        #[arg(long)]
+        port: Option<u16>,
+        #[command(flatten)]
+        shell: Shell,
+    },
+    /// Run jobs on a cluster
+    Remote {
+        host: String,
+        port: u16,
+        /// Let jobs run on when the shell has gone
+        #[arg(short, long)]
+        detached: bool,
+        #[command(flatten)]
+        shell: Shell,
+    },
+    /// Start a cluster on this machine, in the background
+    StartCluster {
+        /// [default: 8081]
+        #[arg(long)]
+        port: Option<u16>,
+        #[arg(long, default_value_t = 1, value_parser = count())]
+        taskmanagers: usize,
+        /// For each TaskManager [default: its share of the cores]
+        #[arg(short, long, value_parser = count())]
+        slots: Option<usize>,
+    },
+    /// Stop this machine's cluster, and its jobs
+    StopCluster {
+        /// [default: 8081]
+        #[arg(long)]
+        port: Option<u16>,
+    },
+    /// Run a JobManager
+    Jobmanager {
+        /// [default: 8081]
+        #[arg(long)]
+        port: Option<u16>,
+        #[arg(long, value_name = "ADDR", default_value_t = Ipv4Addr::LOCALHOST.into())]
+        bind: IpAddr,
+    },
+    /// Run a TaskManager for the JobManager at this address
+    Taskmanager {
+        host: String,
+        port: u16,
+        /// [default: the cores]
+        #[arg(short, long, value_parser = count())]
+        slots: Option<usize>,
+    },
+    /// What a TaskManager starts for each job
+    #[command(hide = true)]
+    Worker { host: String, port: u16, order: u64, bind: IpAddr },
 }
 
 #[derive(Args)]
-struct Options {
+struct Shell {
     /// Run this script and leave
     #[arg(short, long, conflicts_with = "code")]
     file: Option<PathBuf>,
     /// Run this code and leave
     #[arg(short, long, allow_hyphen_values = true)]
     code: Option<String>,
-    /// The default parallelism [default: the cores]
-    #[arg(short, long)]
-    parallelism: Option<String>,
-    /// A folder with config.yaml or flink-conf.yaml
-    #[arg(long = "configDir", value_name = "DIR")]
-    config_dir: Option<PathBuf>,
-    /// Set a configuration key
-    #[arg(short = 'D', value_name = "KEY=VALUE")]
-    settings: Vec<String>,
+    /// The default parallelism [default: the cores, or a cluster's slots]
+    #[arg(short, long, value_parser = count())]
+    parallelism: Option<usize>,
     /// Rhai files or folders to load first, separated by `:`
     #[arg(short, long, value_name = "PATHS", value_delimiter = ':')]
     addclasspath: Vec<PathBuf>,
@@ -55,7 +110,11 @@ struct Options {
     args: Vec<String>,
 }
 
-impl Options {
+fn count() -> RangedU64ValueParser<usize> {
+    (1..=MAX_PARALLELISM as u64).into()
+}
+
+impl CommandLine {
     fn config(&self) -> anyhow::Result<Config> {
         let mut config = Config::default();
         self.config_dir.iter().try_for_each(|folder| config.load(folder))?;
@@ -65,60 +124,109 @@ impl Options {
                 eprintln!("warning: `{key}` is not a setting of Millrace, and is ignored");
             }
         }
-        self.parallelism.iter().try_for_each(|count| config.set("parallelism.default", count).map(drop))?;
         Ok(config)
+    }
+
+    /// The flags that give another process the same configuration.
+    fn config_flags(&self) -> Vec<String> {
+        let folder = self.config_dir.iter().map(|folder| format!("--configDir={}", folder.display()));
+        folder.chain(self.settings.iter().map(|setting| format!("-D{setting}"))).collect()
+    }
+
+    fn run(self, mut config: Config) -> Result<u8> {
+        let (flags, usual_port) = (self.config_flags(), config.port);
+        let slots =
+            |given: Option<usize>, sharing: usize| given.or(config.slots).unwrap_or((Config::cores() / sharing).max(1));
+        match self.mode {
+            Mode::Local { port, shell } => {
+                let job_manager = Arc::new(JobManager::mini_cluster(config.clone()));
+                if let Some(port) = port {
+                    let address = Server::start(job_manager.clone(), Ipv4Addr::LOCALHOST.into(), port)?.address;
+                    eprintln!("Other shells can attach at {address}");
+                }
+                return shell.run(config, Cluster::Local(job_manager));
+            }
+            Mode::Remote { host, port, detached, shell } => {
+                config.detaches |= detached;
+                let remote = Remote::new(Address { host, port }, &config)?;
+                remote.overview()?;
+                return shell.run(config, Cluster::Remote(remote));
+            }
+            Mode::StartCluster { port, taskmanagers, slots: given } => {
+                daemons::start_cluster(
+                    &config,
+                    &flags,
+                    port.unwrap_or(usual_port),
+                    taskmanagers,
+                    slots(given, taskmanagers),
+                )?;
+            }
+            Mode::StopCluster { port } => daemons::stop_cluster(&config, port.unwrap_or(usual_port))?,
+            Mode::Jobmanager { port, bind } => daemons::job_manager(config, bind, port.unwrap_or(usual_port))?,
+            Mode::Taskmanager { host, port, slots: given } => {
+                daemons::task_manager(&config, Address { host, port }, slots(given, 1))?
+            }
+            Mode::Worker { host, port, order, bind } => {
+                worker::run(&Remote::new(Address { host, port }, &config)?, &config, order, bind)?
+            }
+        }
+        Ok(0)
     }
 }
 
 pub fn main() -> ExitCode {
-    let Mode::Local(options) = CommandLine::parse().mode;
-    let config = options
+    let command_line = CommandLine::parse();
+    let config = command_line
         .config()
         .unwrap_or_else(|error| CommandLine::command().error(clap::error::ErrorKind::InvalidValue, error).exit());
-    // A panic is reported as an error where it is caught, and the prompt lives on.
-    if std::env::var_os("RUST_BACKTRACE").is_none() {
-        std::panic::set_hook(Box::new(|_| {}));
-    }
-    let shell = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || run(&options, config));
-    let status = shell
+    let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || command_line.run(config));
+    let status = thread
         .map_err(|error| Error::new(format!("cannot start: {error}")))
-        .and_then(|shell| shell.join().map_err(Error::internal)?);
+        .and_then(|thread| thread.join().map_err(Error::internal)?);
     ExitCode::from(status.unwrap_or_else(|error| {
         eprintln!("{}", report::render(&error, None, false));
         1
     }))
 }
 
-fn run(options: &Options, config: Config) -> Result<u8> {
-    let has_script = options.file.is_some() || options.code.is_some();
-    let is_interactive = !has_script && std::io::stdin().is_terminal();
-    let terminal = Arc::new(Terminal::new());
-    let mut session = Session::new(Runtime::new(Client::local(config, terminal.clone()), has_script));
-    session.set_variable("args", options.args.clone().into());
-    let mut runner = Runner::new(session, terminal, is_interactive)?;
-    let mut run = || {
-        for path in options.addclasspath.iter().map(|path| scripts(path)).collect::<Result<Vec<_>>>()?.concat() {
+impl Shell {
+    fn run(&self, mut config: Config, cluster: Cluster) -> Result<u8> {
+        // A panic is reported as an error where it is caught, and the prompt lives on.
+        if std::env::var_os("RUST_BACKTRACE").is_none() {
+            std::panic::set_hook(Box::new(|_| {}));
+        }
+        config.parallelism = self.parallelism.or(config.parallelism);
+        let has_script = self.file.is_some() || self.code.is_some();
+        let (is_interactive, terminal) = (!has_script && std::io::stdin().is_terminal(), Arc::new(Terminal::new()));
+        let mut session = Session::new(Runtime::new(Client { config, console: terminal.clone(), cluster }, has_script));
+        session.set_variable("args", self.args.clone().into());
+        let mut runner = Runner::new(session, terminal, is_interactive)?;
+        let outcome = self.run_entries(&mut runner, is_interactive);
+        let finished = runner.session.finish(outcome.is_ok() && !is_interactive);
+        let Err(error) = finished.and(outcome) else { return Ok(0) };
+        Ok(match error.cause {
+            Cause::Exit(status) => status,
+            Cause::OutputClosed => 0,
+            Cause::Cancelled => runner.signal_status(),
+            _ => {
+                runner.report(&error);
+                1
+            }
+        })
+    }
+
+    fn run_entries(&self, runner: &mut Runner, is_interactive: bool) -> Result<()> {
+        for path in self.addclasspath.iter().map(|path| scripts(path)).collect::<Result<Vec<_>>>()?.concat() {
             runner.run_file(&path)?;
         }
-        match (&options.file, &options.code) {
-            (Some(path), _) => runner.run_file(path),
-            (_, Some(code)) => runner.run_lines("-c", &mut code.lines().map(|line| Ok(line.into()))),
-            _ if is_interactive => prompt::run(&mut runner),
-            _ => runner.run_lines("stdin", &mut std::io::stdin().lock().lines()),
+        match (&self.file, &self.code) {
+            (Some(path), _) => runner.run_file(path)?,
+            (_, Some(code)) => runner.run_lines("-c", &mut code.lines().map(|line| Ok(line.into())))?,
+            _ if is_interactive => return prompt::run(runner),
+            _ => runner.run_lines("stdin", &mut std::io::stdin().lock().lines())?,
         }
-    };
-    let outcome = run().and_then(|()| if is_interactive { Ok(()) } else { runner.session.runtime.check_sinks_ran() });
-    let finished = runner.session.finish(outcome.is_ok() && !is_interactive);
-    let Err(error) = finished.and(outcome) else { return Ok(0) };
-    Ok(match error.cause {
-        Cause::Exit(status) => status,
-        Cause::OutputClosed => 0,
-        Cause::Cancelled => runner.signal_status(),
-        _ => {
-            runner.report(&error);
-            1
-        }
-    })
+        runner.session.runtime.check_sinks_ran()
+    }
 }
 
 /// A file, or a folder's `.rhai` files in order.

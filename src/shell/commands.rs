@@ -4,9 +4,13 @@ use comfy_table::{ContentArrangement, Table, presets};
 
 use super::help;
 use super::runner::Runner;
+use crate::cluster::Ticket;
 use crate::error::{Cause, Error, Result, nearest};
 use crate::fail;
 use crate::script::Echo;
+
+/// This many digits of a job's id tell it from the others.
+const SHORT_ID: usize = 8;
 
 pub struct Command {
     pub name: &'static str,
@@ -15,15 +19,26 @@ pub struct Command {
     run: fn(&mut Runner, &str) -> Result<()>,
 }
 
-pub const COMMANDS: [Command; 5] = [
+pub const COMMANDS: [Command; 6] = [
     Command {
         name: "help",
         argument: "[NAME]",
         help: "List the methods, or explain one",
         run: |runner, name| runner.show(Echo::Result(help::about(name)?)),
     },
-    Command { name: "jobs", argument: "", help: "List the jobs started with execute_async", run: jobs },
-    Command { name: "cancel", argument: "[JOB]", help: "Stop a job by number, name or id, or else all", run: cancel },
+    Command {
+        name: "jobs",
+        argument: "",
+        help: "List the jobs in the background, and those of other shells",
+        run: jobs,
+    },
+    Command {
+        name: "cancel",
+        argument: "[JOB]",
+        help: "Stop a job by its id or name, or else all of this shell's",
+        run: cancel,
+    },
+    Command { name: "cluster", argument: "", help: "List the TaskManagers and their slots", run: cluster },
     Command {
         name: "reset",
         argument: "",
@@ -60,17 +75,17 @@ pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
 }
 
 fn jobs(runner: &mut Runner, _: &str) -> Result<()> {
-    let jobs = runner.session.runtime.jobs();
-    let rows = (1..).zip(&jobs).map(|(number, job)| {
-        vec![
-            format!("{number}"),
-            job.id()[..8].into(),
-            job.status().into(),
-            job.name().into(),
-            job.warnings().join("; "),
-        ]
+    let (own, cluster) = (runner.session.runtime.jobs(), runner.session.runtime.client.cluster.overview()?);
+    let others =
+        cluster.jobs.iter().filter(|job| !job.state().has_ended() && own.iter().all(|own| own.id() != job.ticket.id));
+    let others = others.map(|job| {
+        [&job.ticket.id[..SHORT_ID], job.state().name(), &job.ticket.name, "from another shell"].map(String::from)
     });
-    runner.show(if jobs.is_empty() {
+    let rows = own
+        .iter()
+        .map(|job| [&job.id()[..SHORT_ID], job.status(), job.name(), &job.warnings().join("; ")].map(String::from));
+    let rows: Vec<_> = rows.chain(others).map(Vec::from).collect();
+    runner.show(if rows.is_empty() {
         Echo::Remark("no jobs; `execute_async()` starts one".into())
     } else {
         Echo::Result(table(rows))
@@ -78,18 +93,28 @@ fn jobs(runner: &mut Runner, _: &str) -> Result<()> {
 }
 
 fn cancel(runner: &mut Runner, wanted: &str) -> Result<()> {
-    let jobs = (1..).zip(runner.session.runtime.jobs()).filter(|(_, job)| job.status() == "RUNNING");
-    let is_id = |id: &str| wanted.len() >= 8 && id.starts_with(wanted);
-    let jobs: Vec<_> = jobs
-        .filter(|(number, job)| {
-            wanted.is_empty() || wanted.parse() == Ok(*number) || job.name() == wanted || is_id(job.id())
-        })
-        .collect();
+    let (own, cluster) = (runner.session.runtime.jobs(), &runner.session.runtime.client.cluster);
+    let find_own = |id: &str| own.iter().find(|own| own.id() == id);
+    let is_meant = |ticket: &Ticket| match wanted {
+        "" => find_own(&ticket.id).is_some(),
+        _ => ticket.name == wanted || wanted.len() >= SHORT_ID && ticket.id.starts_with(wanted),
+    };
+    let jobs: Vec<_> =
+        cluster.overview()?.jobs.into_iter().filter(|job| !job.state().has_ended() && is_meant(&job.ticket)).collect();
     if jobs.is_empty() {
         fail!("no such job is running; `:jobs` lists them");
     }
-    jobs.into_iter().try_for_each(|(_, job)| {
-        job.cancel();
-        runner.show(Echo::Remark(job.to_string()))
+    jobs.iter().try_for_each(|job| {
+        find_own(&job.ticket.id).map_or_else(|| cluster.cancel(&job.ticket.id), |own| Ok(own.cancel()))?;
+        runner.show(Echo::Remark(format!("{} is cancelled", job.ticket.name)))
     })
+}
+
+fn cluster(runner: &mut Runner, _: &str) -> Result<()> {
+    let rows = runner.session.runtime.client.cluster.overview()?.task_managers.into_iter().map(|(known, busy)| {
+        let slots = if known.slots == 0 { "as needed".into() } else { known.slots.to_string() };
+        vec![known.name, slots, busy.to_string(), known.cores.to_string(), format!("{} MB", known.memory >> 20)]
+    });
+    let heading = ["TaskManager", "Slots", "In use", "Cores", "Memory"].map(String::from).into();
+    runner.show(Echo::Result(table([heading].into_iter().chain(rows))))
 }

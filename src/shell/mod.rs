@@ -3,6 +3,7 @@
 mod command_line;
 mod commands;
 mod console;
+mod daemons;
 mod editor;
 mod entries;
 mod help;

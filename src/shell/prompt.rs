@@ -1,6 +1,5 @@
 //! The interactive loop.
 
-use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 
 use rustyline::error::ReadlineError;
@@ -10,6 +9,7 @@ use rustyline::{CompletionType, Config, Editor, EventHandler, KeyEvent};
 use super::editor::{Assistant, Tab};
 use super::entries::{Entry, Splitter, continues};
 use super::runner::Runner;
+use crate::cluster::state_folder;
 use crate::error::{Error, Result};
 use crate::script::{Echo, Snapshot};
 
@@ -25,21 +25,13 @@ fn failed(error: ReadlineError) -> Error {
     Error::new(format!("cannot read from the terminal: {error}"))
 }
 
-fn history_path() -> Option<PathBuf> {
-    let state = std::env::var_os("XDG_STATE_HOME")
-        .map(PathBuf::from)
-        .or(std::env::home_dir().map(|home| home.join(".local/state")));
-    let folder = state?.join("millrace");
-    std::fs::create_dir_all(&folder).ok().map(|()| folder.join("history"))
-}
-
 pub fn run(runner: &mut Runner) -> Result<()> {
     let config =
         Config::builder().completion_type(CompletionType::List).max_history_size(10_000).map_err(failed)?.build();
     let mut editor = Editor::<Assistant, FileHistory>::with_config(config).map_err(failed)?;
     editor.bind_sequence(KeyEvent::from('\t'), EventHandler::Conditional(Box::new(Tab)));
     // The prompt works without a history file.
-    let history = history_path();
+    let history = state_folder().map(|folder| folder.join("history"));
     history.iter().for_each(|path| _ = editor.load_history(path));
     runner.show(Echo::Remark(BANNER.into()))?;
     let (mut previous, mut has_reminded) = (None::<(Entry, Snapshot)>, false);

@@ -15,6 +15,7 @@ use arrow_buffer::OffsetBuffer;
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::{ArrowError, Field, Schema};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::list::List;
 use super::rows::Leaf;
@@ -178,5 +179,19 @@ fn unpack(leaf: &Leaf, input: &mut &[u8], value: &mut [u64], arena: &Arena) {
             let list = if *is_map { List::fixed_map(items, len, arena) } else { List::fixed(items, len) };
             value[..3].copy_from_slice(&list.to_words());
         }
+    }
+}
+
+impl Serialize for Batch {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut bytes = Vec::new();
+        self.write(&mut bytes).map_err(serde::ser::Error::custom)?;
+        serializer.serialize_bytes(&bytes)
+    }
+}
+
+impl<'de> Deserialize<'de> for Batch {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Batch, D::Error> {
+        Batch::read(<&[u8]>::deserialize(deserializer)?).map_err(serde::de::Error::custom)
     }
 }

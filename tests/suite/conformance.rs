@@ -1,6 +1,8 @@
 //! Each case's `.out` is what Apache Flink 1.20.5 printed. Its first line says how to compare.
 
-use crate::support::{files, pipe, project};
+use std::process::Command;
+
+use crate::support::{feed, files, local, pipe, project};
 
 fn comparable<'a>(text: &'a str, rule: &str) -> Vec<&'a str> {
     let unprefixed = |line: &'a str| {
@@ -14,12 +16,15 @@ fn comparable<'a>(text: &'a str, rule: &str) -> Vec<&'a str> {
     lines
 }
 
-fn check(flags: &[&str]) {
+pub fn check(shell: &dyn Fn() -> Command) {
     let folder = project("tests/conformance");
     for case in files(&folder, "rhai") {
         let [script, expected] =
             [case.clone(), case.with_extension("out")].map(|path| std::fs::read_to_string(path).unwrap());
-        let (rule, ran) = (script.lines().next().unwrap().rsplit(' ').next().unwrap(), pipe(&folder, flags, &script));
+        let (rule, ran) = (
+            script.lines().next().unwrap().rsplit(' ').next().unwrap(),
+            feed(shell().current_dir(&folder).spawn().unwrap(), &script),
+        );
         assert_eq!(ran.status, 0, "{}: {}", case.display(), ran.stderr);
         assert_eq!(comparable(&ran.stdout, rule), comparable(&expected, rule), "{}", case.display());
     }
@@ -27,24 +32,26 @@ fn check(flags: &[&str]) {
 
 #[test]
 fn compiled_without_fallback() {
-    check(&["-D", "execution.fallback=false"]);
+    check(&|| local(&["-D", "execution.fallback=false"]));
 }
 
 #[test]
 fn interpreted() {
-    check(&["-D", "execution.compile=false"]);
+    check(&|| local(&["-D", "execution.compile=false"]));
 }
 
 #[test]
 fn unoptimized_with_tiny_batches_and_memory() {
-    check(&[
-        "-D",
-        "execution.optimize=false",
-        "-D",
-        "execution.batch-size=1",
-        "-D",
-        "taskmanager.memory.managed.size=1m",
-    ]);
+    check(&|| {
+        local(&[
+            "-D",
+            "execution.optimize=false",
+            "-D",
+            "execution.batch-size=1",
+            "-D",
+            "taskmanager.memory.managed.size=1m",
+        ])
+    });
 }
 
 #[test]

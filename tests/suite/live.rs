@@ -222,8 +222,10 @@ fn a_background_job_prints_above_the_prompt_and_can_be_listed_and_cancelled() {
     prompt.expect("millrace> 40 + ");
     prompt.ask("4", "44");
     prompt.ask(":jobs", "1 late record(s) were dropped");
-    prompt.ask("benv.from_elements(1).count()", "lower the parallelism");
-    prompt.send(":cancel 1\r");
-    prompt.expect("tens is CANCELED");
+    prompt.send("benv.from_elements(1).count()\r");
+    prompt.expect("waiting for 1 slot(s)");
+    prompt.send("\x03");
+    prompt.expect("millrace> ");
+    prompt.ask(":cancel tens", "tens is cancelled");
     prompt.ask("benv.from_elements(1, 2).count() * 111", "222");
 }

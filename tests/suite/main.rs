@@ -3,13 +3,16 @@
 //! `UPDATE=1` rewrites the transcripts and the reference. `ROUNDS=100` runs the property tests 100 times as long.
 
 mod closures;
+mod cluster;
 mod conformance;
 mod csv_files;
 mod docs;
 mod event_time;
+mod failures;
 mod jobs;
 mod live;
 mod pipelines;
 mod prompt;
+mod remote;
 mod support;
 mod transcripts;

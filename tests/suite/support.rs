@@ -39,10 +39,15 @@ pub struct Ran {
     pub status: i32,
 }
 
-pub fn spawn(folder: &Path, flags: &[&str]) -> Child {
+pub fn local(flags: &[&str]) -> Command {
     let mut command = Command::new(BINARY);
-    command.arg("local").args(flags).current_dir(folder).env_remove("RUST_BACKTRACE");
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    command.arg("local").args(flags).env_remove("RUST_BACKTRACE");
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+}
+
+pub fn spawn(folder: &Path, flags: &[&str]) -> Child {
+    local(flags).current_dir(folder).spawn().unwrap()
 }
 
 pub fn finish(child: Child) -> Ran {
@@ -52,7 +57,10 @@ pub fn finish(child: Child) -> Ran {
 }
 
 pub fn pipe(folder: &Path, flags: &[&str], input: &str) -> Ran {
-    let mut child = spawn(folder, flags);
+    feed(spawn(folder, flags), input)
+}
+
+pub fn feed(mut child: Child, input: &str) -> Ran {
     let (mut stdin, input) = (child.stdin.take().unwrap(), input.to_owned());
     std::thread::spawn(move || stdin.write_all(input.as_bytes()));
     finish(child)

@@ -123,13 +123,16 @@ pub struct Site {
     pub error: Option<Error>,
 }
 
+/// A loop or function, by its address, with the types that it is entered with.
+pub type Instance = (usize, Vec<Type>);
+
 /// What earlier attempts found out.
 #[derive(Default)]
 pub struct Lessons {
     /// For a loop and the types on entry, the slots that it changes and the types that they need.
-    pub loops: HashMap<(usize, Vec<Type>), Vec<(usize, Type)>>,
+    pub loops: HashMap<Instance, Vec<(usize, Type)>>,
     /// For a recursive function and its argument types, the result's.
-    pub results: HashMap<(usize, Vec<Type>), Type>,
+    pub results: HashMap<Instance, Type>,
     /// The `if`s that need a real branch.
     pub branching: HashSet<usize>,
     /// Whether any list changes in place, so that copies must be tracked.
@@ -148,7 +151,7 @@ pub struct Unit {
     #[expect(clippy::vec_box, reason = "generated code holds their addresses")]
     pub hosts: Vec<Box<(usize, HostFunction)>>,
     /// Recursive functions, each with the cell that will hold its address.
-    pub outlined: Vec<((usize, Vec<Type>), Box<AtomicUsize>, Option<ir::Function>)>,
+    pub outlined: Vec<(Instance, Box<AtomicUsize>, Option<ir::Function>)>,
 }
 
 pub struct Emitter<'a, 'f> {

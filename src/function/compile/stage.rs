@@ -42,6 +42,7 @@ pub struct Call {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "most stages are calls")]
 pub enum Stage {
     Call {
         role: Role,

@@ -30,7 +30,7 @@ pub fn methods() -> Vec<Method> {
         Method::new("set_parallelism(subtasks)", ENVIRONMENTS, set_parallelism)
             .help("The parallelism of operators that set none.")
             .example("benv.set_parallelism(3); benv.get_parallelism()", "3"),
-        Method::new("get_parallelism()", ENVIRONMENTS, |env, args| Ok(args.runtime.settings(env.is_stream).parallelism as i64))
+        Method::new("get_parallelism()", ENVIRONMENTS, |env, args| Ok(args.runtime.client.parallelism(&args.runtime.settings(env.is_stream))? as i64))
             .help("The parallelism of operators that set none.")
             .example("senv.get_parallelism()", "1"),
         Method::new("set_runtime_mode(mode)", &[On::Senv], set_runtime_mode)
@@ -43,7 +43,8 @@ pub fn methods() -> Vec<Method> {
 }
 
 fn set_parallelism(env: &Flow, args: &Arguments) -> Result<()> {
-    args.runtime.environment(env.is_stream).settings.parallelism = args.parallelism(0)?;
+    let settings = &mut args.runtime.environment(env.is_stream).settings;
+    (settings.parallelism, settings.follows_slots) = (args.parallelism(0)?, false);
     Ok(())
 }
 

@@ -1,0 +1,77 @@
+//! A job that has been started somewhere, and the threads that run its slots in this process.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::thread::JoinHandle;
+
+use crossbeam::channel::{Receiver, bounded};
+use timely::communication::Hooks;
+use timely::communication::allocator::{Allocator, ProcessBuilder};
+
+use crate::error::Result;
+use crate::function::STACK_BYTES;
+use crate::runtime::{self, Event, Job, Traffic};
+
+/// How many reports may wait for the shell before the workers do.
+pub const WAITING_EVENTS: usize = 32;
+
+/// Dropping it cancels the job, and waits until its slots are free.
+pub trait Deployment {
+    /// It disconnects when every slot has ended.
+    fn events(&self) -> &Receiver<Event>;
+    /// For each vertex.
+    fn traffic(&self) -> Vec<Traffic>;
+}
+
+pub struct Threads {
+    events: Receiver<Event>,
+    job: Arc<Job>,
+    workers: Vec<JoinHandle<()>>,
+}
+
+/// Channels between the threads of one process.
+pub fn channels(threads: usize) -> Vec<ProcessBuilder> {
+    ProcessBuilder::new_typed_vector(threads, Hooks::default().refill, None)
+}
+
+impl Threads {
+    /// Runs all of a job's slots.
+    pub fn start_all(job: Job) -> Result<Threads> {
+        let channels = channels(job.plan.slots);
+        Threads::start(job, channels, |channels| Allocator::Process(channels.build()))
+    }
+
+    /// Starts a thread for each of `channels`, which `connect` opens on that thread.
+    pub fn start<C: Send + 'static>(job: Job, channels: Vec<C>, connect: fn(C) -> Allocator) -> Result<Threads> {
+        let (reports, events) = bounded(WAITING_EVENTS);
+        let mut threads = Threads { events, job: Arc::new(job), workers: Vec::new() };
+        let started = channels.into_iter().try_for_each(|channels| {
+            let (job, reports) = (threads.job.clone(), reports.clone());
+            let thread = std::thread::Builder::new().name("slot".into()).stack_size(STACK_BYTES);
+            thread
+                .spawn(move || runtime::run_worker(&job, || connect(channels), &reports))
+                .map(|worker| threads.workers.push(worker))
+        });
+        drop(reports);
+        started.map(|()| threads).map_err(|error| format!("cannot start the job's threads: {error}").into())
+    }
+}
+
+impl Deployment for Threads {
+    fn events(&self) -> &Receiver<Event> {
+        &self.events
+    }
+
+    fn traffic(&self) -> Vec<Traffic> {
+        self.job.traffic()
+    }
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        self.job.cancelled.store(true, Ordering::Relaxed);
+        self.workers.iter().for_each(|worker| worker.thread().unpark());
+        self.events.iter().for_each(drop);
+        self.workers.drain(..).for_each(|worker| _ = worker.join());
+    }
+}

@@ -1,0 +1,72 @@
+//! What is said on a connection to the JobManager.
+
+use std::net::SocketAddr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::cluster::status::{Overview, Ticket};
+use crate::error::Result;
+use crate::plan::JobGraph;
+use crate::runtime::{Event, Traffic};
+
+/// The first message, which says what the connection is for.
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    /// Answered by events, and then the end.
+    Submit(Ticket, Box<JobGraph>),
+    Overview,
+    /// By a job's id.
+    Cancel(String),
+    StopCluster,
+    /// From a TaskManager, which then takes orders.
+    Register(Registration),
+    /// From a worker, which says where its peers can reach it.
+    Work {
+        order: u64,
+        port: u16,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Registration {
+    /// Its host and process id.
+    pub name: String,
+    pub slots: usize,
+    pub cores: usize,
+    /// The memory budget of all of its slots together.
+    pub memory: usize,
+    pub physical_memory: usize,
+    /// In epoch milliseconds.
+    pub last_heard: i64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Message {
+    Heartbeat,
+    Request(Request),
+    Event(Event),
+    /// A job, a worker's part of one, or another request has ended.
+    Ended(Result<()>),
+    Overview(Overview),
+    Cancel,
+
+    // Between the JobManager and a TaskManager. An order is for one worker.
+    Launch(u64),
+    Kill(u64),
+    Exited(u64, String),
+    Stop,
+
+    // Between the JobManager and a worker.
+    Start(Box<Start>),
+    Measured(Vec<Traffic>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Start {
+    pub plan: JobGraph,
+    /// Every worker's address and number of slots, and which of them this is.
+    pub workers: Vec<(SocketAddr, usize)>,
+    pub index: usize,
+    /// What the workers show each other.
+    pub password: String,
+}

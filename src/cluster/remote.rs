@@ -1,0 +1,104 @@
+//! A JobManager in another process, as a shell talks to it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crossbeam::channel::{Receiver, bounded};
+
+use super::Config;
+use super::deployment::WAITING_EVENTS;
+use super::job_manager::PATIENCE;
+use super::net::{Address, Connection, Message, Request, Secret};
+use super::status::{Overview, Ticket};
+use crate::error::{Cause, Error, Result};
+use crate::plan::JobGraph;
+use crate::runtime::Event;
+
+/// How long a cancelled job is waited for, so that its slots are free for the next.
+const FAREWELL: Duration = Duration::from_millis(700);
+
+pub struct Remote {
+    pub address: Address,
+    secret: Secret,
+}
+
+impl Remote {
+    pub fn new(address: Address, config: &Config) -> Result<Remote> {
+        Ok(Remote { address, secret: Secret::load(&config.token_file()?, false)? })
+    }
+
+    pub(super) fn open(&self, request: Request) -> Result<Arc<Connection>> {
+        Connection::open(&self.address, &self.secret, request)
+    }
+
+    pub(super) fn secret(&self) -> &Secret {
+        &self.secret
+    }
+
+    fn ask(&self, request: Request) -> Result<Overview> {
+        match self.open(request)?.receive().map_err(|error| self.address.blame(error))? {
+            Message::Overview(overview) => Ok(overview),
+            Message::Ended(Err(error)) => Err(error),
+            _ => Ok(Overview::default()),
+        }
+    }
+
+    pub fn overview(&self) -> Result<Overview> {
+        self.ask(Request::Overview)
+    }
+
+    pub fn cancel(&self, id: &str) -> Result<()> {
+        self.ask(Request::Cancel(id.into())).map(drop)
+    }
+
+    pub fn stop_cluster(&self) -> Result<()> {
+        self.ask(Request::StopCluster).map(drop)
+    }
+
+    pub fn run(
+        &self,
+        ticket: Ticket,
+        mut plan: JobGraph,
+        is_cancelled: &dyn Fn() -> bool,
+        report: &mut dyn FnMut(Event) -> Result<()>,
+    ) -> Result<()> {
+        let mut marks = plan.prepare_to_travel()?;
+        let report = &mut |event: Event| {
+            marks.retain(|_| !matches!(event, Event::Started));
+            report(event)
+        };
+        let (connection, (arrive, messages)) =
+            (self.open(Request::Submit(ticket, Box::new(plan)))?, bounded(WAITING_EVENTS));
+        let reading = connection.clone();
+        std::thread::spawn(move || while arrive.send(reading.receive()).is_ok() {});
+        let outcome = self.follow(&messages, is_cancelled, report).unwrap_or_else(|given_up| {
+            let deadline = Instant::now() + FAREWELL;
+            _ = connection.send(&Message::Cancel);
+            while let Ok(Ok(Message::Event(_))) = messages.recv_deadline(deadline) {}
+            Err(given_up)
+        });
+        connection.close();
+        outcome
+    }
+
+    /// Gives the job's outcome, or fails if the shell gives up on the job.
+    fn follow(
+        &self,
+        messages: &Receiver<Result<Message>>,
+        is_cancelled: &dyn Fn() -> bool,
+        report: &mut dyn FnMut(Event) -> Result<()>,
+    ) -> Result<Result<()>> {
+        loop {
+            match messages.recv_timeout(PATIENCE) {
+                _ if is_cancelled() => return Err(Error::cancelled()),
+                Ok(Ok(Message::Ended(Err(error)))) if error.cause == Cause::Cancelled => {
+                    return Ok(Err(Error::new("the job was cancelled from elsewhere")));
+                }
+                Ok(Ok(Message::Ended(outcome))) => return Ok(outcome),
+                Ok(Ok(Message::Event(event))) => report(event)?,
+                Ok(Err(error)) => return Ok(Err(self.address.blame(error))),
+                _ => {}
+            }
+        }
+    }
+}
