@@ -2,18 +2,23 @@
 """Time the shell alone: operators at two sizes, jobs beyond their memory budget, and live streams."""
 
 import argparse
+import http.client
+import json
 import multiprocessing
 import os
+import shutil
 import socket
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 SHELL = os.environ.get("MILLRACE", Path(__file__).resolve().parent.parent / "bin/start-shell")
+DATA = Path.home() / ".cache/millrace-bench/data-1-1"
 KEYS = {
     "few ints": "n % 100",
     "many ints": "n / 2 * 2654435761 % 4294967311",
@@ -61,20 +66,21 @@ STREAM_OPERATORS = {
     "join with a data set": f"d.join(benv.generate_sequence(1, 9).map(|n| [KEY, n])){ON}.apply(|a, b| [a[0], b[1]])",
 }
 WIDE = "benv.generate_sequence(1, 25000000).map(|n| [n * 2654435761 % 25000009, `${n} " + "x" * 83 + "`])"
+HALF = WIDE.replace("25000000", "12500000")
 BEYOND_MEMORY = {
     "sort": f"{WIDE}.sort_by(0)",
     "group": f"{WIDE}.group_by(0).max_by(1)",
-    "join": f"{WIDE}.join({WIDE}){ON}.apply(|a, b| [a[1], b[1]])",
+    "join": f"{HALF}.join({HALF}){ON}.apply(|a, b| [a[1], b[1]])",
 }
 # Every field is read, so that none can be dropped.
 READ_ALL = ".map(|r| r[0] == r[0] && r[1] == r[1]).filter(|is_equal| !is_equal)"
 
 
-def run(script: str, *flags: str, folder: Path | None = None) -> tuple[float, int]:
+def run(script: str, *flags: str, folder: Path | None = None, mode: Sequence[str] = ("local",)) -> tuple[float, int]:
     """Seconds, and megabytes of peak resident memory."""
     start = time.perf_counter()
     child = subprocess.Popen(
-        [SHELL, "local", *flags, "-c", script], cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+        [SHELL, *mode, *flags, "-c", script], cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
     )
     _, status, usage = os.wait4(child.pid, 0)
     if status != 0:
@@ -166,21 +172,46 @@ def spilling() -> None:
 
 
 def memory() -> None:
-    data = Path.home() / ".cache/millrace-bench/data-1-1"
     for job, name in (("wordcount", "words.txt"), ("medals", "medals.csv")):
         script = (Path(__file__).parent / f"jobs/{job}.rhai").read_text()
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, name).mkdir()
             for copy in range(10):
-                Path(folder, name, str(copy)).symlink_to(data / name)
-            once, tenfold = run(script, folder=data), run(script, folder=Path(folder))
+                Path(folder, name, str(copy)).symlink_to(DATA / name)
+            once, tenfold = run(script, folder=DATA), run(script, folder=Path(folder))
         print(f"{job:10} {once[0]:.2f}s {once[1]}MB, ten times the rows {tenfold[0]:.2f}s {tenfold[1]}MB", flush=True)
 
 
+def remote() -> None:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    subprocess.run([SHELL, "start-cluster", "--port", port, "--taskmanagers", "2", "--slots", "1"], check=True)
+    token = Path(os.environ.get("XDG_STATE_HOME", Path.home() / ".local/state"), "millrace/token").read_text().strip()
+
+    def get(path: str) -> Any:
+        connection = http.client.HTTPConnection("127.0.0.1", int(port))
+        connection.request("GET", path, headers={"Authorization": f"Bearer {token}"})
+        return json.load(connection.getresponse())
+
+    try:
+        for job in sorted(Path(__file__).parent.glob("jobs/*.rhai")):
+            modes = (["local"], ["remote", "127.0.0.1", port])
+            near, far = (min(run(job.read_text(), folder=DATA, mode=mode)[0] for _ in range(5)) for mode in modes)
+            vertices = get(f"/jobs/{get('/jobs')['jobs'][-1]['id']}")["vertices"]
+            megabytes = sum(vertex["metrics"]["write-bytes"] for vertex in vertices) / 2**20
+            print(
+                f"{job.stem:10} local {near:.3f}s  remote {far:.3f}s  x{far / near:.2f}  {megabytes:.0f} MB between chains",
+                flush=True,
+            )
+            shutil.rmtree(DATA / "sorted", ignore_errors=True)
+    finally:
+        subprocess.run([SHELL, "stop-cluster", "--port", port], check=True)
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (operators, spilling, memory, streams, latency, endurance)}
+    parts = {part.__name__: part for part in (operators, spilling, memory, streams, latency, endurance, remote)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=parts, help="`memory` needs the data that compare.py makes")
+    parser.add_argument("part", choices=parts, help="`memory` and `remote` need the data that compare.py makes")
     parts[parser.parse_args().part]()
 
 

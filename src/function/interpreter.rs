@@ -72,8 +72,8 @@ pub fn call(
 ) -> Result<(Vec<Value>, Value)> {
     let mut interpreters = cx.interpreters.0.borrow_mut();
     let key = Arc::as_ptr(&function.program) as usize;
-    if !interpreters.contains_key(&key) {
-        interpreters.insert(key, Interpreter::new(cx.host(), function)?);
+    if let std::collections::hash_map::Entry::Vacant(e) = interpreters.entry(key) {
+        e.insert(Interpreter::new(cx.host(), function)?);
     }
     let Interpreter { engine, global, pointer, broadcast_sets } = &interpreters[&key];
     let mut dynamic: Vec<_> = arguments.iter().map(dialect::to_dynamic).collect();

@@ -43,7 +43,10 @@ pub const COMMANDS: [Command; 6] = [
         name: "reset",
         argument: "",
         help: "Forget variables, functions and sinks that have not run",
-        run: |runner, _| Ok(runner.session.reset()),
+        run: |runner, _| {
+            let _: () = runner.session.reset();
+            Ok(())
+        },
     },
     Command {
         name: "quit",
@@ -105,7 +108,13 @@ fn cancel(runner: &mut Runner, wanted: &str) -> Result<()> {
         fail!("no such job is running; `:jobs` lists them");
     }
     jobs.iter().try_for_each(|job| {
-        find_own(&job.ticket.id).map_or_else(|| cluster.cancel(&job.ticket.id), |own| Ok(own.cancel()))?;
+        find_own(&job.ticket.id).map_or_else(
+            || cluster.cancel(&job.ticket.id),
+            |own| {
+                let _: () = own.cancel();
+                Ok(())
+            },
+        )?;
         runner.show(Echo::Remark(format!("{} is cancelled", job.ticket.name)))
     })
 }

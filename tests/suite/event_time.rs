@@ -31,6 +31,8 @@ impl Case {
     fn new(rng: &mut Rng, may_be_late: bool) -> Case {
         let (folder, bound, is_one_source) = (TempDir::new().unwrap(), rng.i64(0..6), rng.bool());
         let (disorder, keys) = (if is_one_source && may_be_late { 25 } else { bound }, pick(rng, &[1, 4, 50]));
+        // As in Flink, a record right at the bound may find its session closed, if the watermark has come that far.
+        let bound = bound + i64::from(!is_one_source);
         let (mut clock, mut watermark, mut events) = (-20, i64::MIN, Vec::new());
         for id in 0..pick(rng, &[1, 30, 400, 3000]) {
             clock += pick(rng, &[0, 0, 1, 2, 9]);

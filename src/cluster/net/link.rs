@@ -109,7 +109,12 @@ impl timely::communication::allocator::zero_copy::stream::Stream for Link {
     }
 
     fn shutdown(&self, how: Shutdown) -> io::Result<()> {
-        self.tls.iter().try_for_each(|tls| self.send(tls, |session| Ok(session.send_close_notify())))?;
+        self.tls.iter().try_for_each(|tls| {
+            self.send(tls, |session| {
+                let _: () = session.send_close_notify();
+                Ok(())
+            })
+        })?;
         self.socket.shutdown(how)
     }
 }

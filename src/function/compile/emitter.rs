@@ -526,7 +526,7 @@ impl<'a, 'f> Emitter<'a, 'f> {
 
     /// A library function that the compiler knows to exist.
     pub fn helper(&mut self, name: &str, arguments: &[&Val]) -> Val {
-        let arguments: Vec<_> = arguments.iter().map(|argument| Val::clone(argument)).collect();
+        let arguments: Vec<_> = arguments.iter().copied().cloned().collect();
         self.native(name, &arguments).expect("a declared helper").0
     }
 

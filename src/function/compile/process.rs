@@ -101,7 +101,10 @@ impl<'a> Emitter<'a, '_> {
         let record = self.coerce(record, &scope.side_outputs[index].1)?;
         self.share(&record);
         let row = [record.words, self.trailer.clone()].concat();
-        Ok(self.host(&row, &Type::Null, move |cx, io| Ok(cx.requests.borrow_mut().output(index, io))))
+        Ok(self.host(&row, &Type::Null, move |cx, io| {
+            let _: () = cx.requests.borrow_mut().output(index, io);
+            Ok(())
+        }))
     }
 
     /// Runs a closure in the interpreter. `finish` makes one value of what it collected and returned.

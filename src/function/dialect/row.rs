@@ -95,15 +95,27 @@ pub fn register(module: &mut Module) {
             }
         },
     );
-    module.set_indexer_set_fn(|row: &mut Row, name: &str, value: Dynamic| Ok(row.set(name, value)));
+    module.set_indexer_set_fn(|row: &mut Row, name: &str, value: Dynamic| {
+        row.set(name, value);
+        Ok(())
+    });
     // Rhai gives every value a `tag` of its own, which would hide the column.
     module.set_getter_fn("tag", |row: &mut Row| {
         row.get("tag").ok_or_else(|| raise(failure::no_field("tag", &row.names)))
     });
-    module.set_setter_fn("tag", |row: &mut Row, value: Dynamic| Ok(row.set("tag", value)));
-    module.set_setter_fn("tag", |row: &mut Row, value: i64| Ok(row.set("tag", value.into())));
+    module.set_setter_fn("tag", |row: &mut Row, value: Dynamic| {
+        row.set("tag", value);
+        Ok(())
+    });
+    module.set_setter_fn("tag", |row: &mut Row, value: i64| {
+        row.set("tag", value.into());
+        Ok(())
+    });
     module.set_native_fn("get", |row: &mut Row, name: &str| Ok(row.get(name).unwrap_or_default()));
-    module.set_native_fn("set", |row: &mut Row, name: &str, value: Dynamic| Ok(row.set(name, value)));
+    module.set_native_fn("set", |row: &mut Row, name: &str, value: Dynamic| {
+        row.set(name, value);
+        Ok(())
+    });
     module.set_native_fn("remove", |row: &mut Row, name: &str| Ok(row.remove(name)));
     module.set_native_fn("contains", |row: &mut Row, name: &str| Ok(row.position(name).is_some()));
     module.set_native_fn("len", |row: &mut Row| Ok(row.fields.len() as i64));
@@ -118,8 +130,14 @@ pub fn register(module: &mut Module) {
         Ok(row)
     });
     for name in ["mixin", "+="] {
-        module.set_native_fn(name, |row: &mut Row, other: Row| Ok(row.mix_in(other)));
-        module.set_native_fn(name, |row: &mut Row, other: Map| Ok(row.mix_in(other.into())));
+        module.set_native_fn(name, |row: &mut Row, other: Row| {
+            row.mix_in(other);
+            Ok(())
+        });
+        module.set_native_fn(name, |row: &mut Row, other: Map| {
+            row.mix_in(other.into());
+            Ok(())
+        });
     }
     for name in ["to_string", "to_debug", "print", "debug"] {
         module.set_native_fn(name, |context: NativeCallContext, row: &mut Row| row.text(&context));

@@ -100,7 +100,10 @@ impl Operator for Sort {
         }
         if self.limit.is_some_and(|limit| self.store.len >= 2 * limit + SLICE) {
             let mut top = RowStore::new(&self.keyed);
-            self.emit(&self.sorted(), &mut |rows| Ok(top.extend(rows)))?;
+            self.emit(&self.sorted(), &mut |rows| {
+                top.extend(rows);
+                Ok(())
+            })?;
             (self.store, self.has_bar) = (top, true);
         }
         // Sorting takes two more words for each row.

@@ -57,7 +57,10 @@ impl Shared {
             Some(folder) if contents[0].len > 0 => {
                 folder.fold_into(&mut self.lists[0].store, contents[0].first as usize, row)
             }
-            _ => Ok(self.lists[port].push(&mut contents[port], row)),
+            _ => {
+                self.lists[port].push(&mut contents[port], row);
+                Ok(())
+            }
         }
     }
 

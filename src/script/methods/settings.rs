@@ -45,12 +45,18 @@ pub fn methods() -> Vec<Method> {
                 "benv.generate_sequence(1, 4).set_parallelism(2).map_partition(|xs| [xs]).print()",
                 "(1,2)\n(3,4)",
             ),
-        setting("start_new_chain()", STREAM_OPERATORS, |node, _| Ok(node.chaining = Chaining::StartsChain))
-            .help("Cuts the chain before this operator.")
-            .example(r#"senv.from_elements(1).map(|x| x).start_new_chain().explain().contains("[2] map")"#, "true"),
-        setting("disable_chaining()", STREAM_OPERATORS, |node, _| Ok(node.chaining = Chaining::Disabled))
-            .help("Cuts the chain before and after this operator.")
-            .example(r#"senv.from_elements(1).map(|x| x).disable_chaining().explain().contains("[2] map (")"#, "true"),
+        setting("start_new_chain()", STREAM_OPERATORS, |node, _| {
+            let _: () = node.chaining = Chaining::StartsChain;
+            Ok(())
+        })
+        .help("Cuts the chain before this operator.")
+        .example(r#"senv.from_elements(1).map(|x| x).start_new_chain().explain().contains("[2] map")"#, "true"),
+        setting("disable_chaining()", STREAM_OPERATORS, |node, _| {
+            let _: () = node.chaining = Chaining::Disabled;
+            Ok(())
+        })
+        .help("Cuts the chain before and after this operator.")
+        .example(r#"senv.from_elements(1).map(|x| x).disable_chaining().explain().contains("[2] map (")"#, "true"),
         setting("slot_sharing_group(name)", STREAM_OPERATORS, |node, args| {
             args.word(0).map(|name| node.slot_group = Some(name))
         })
