@@ -44,6 +44,8 @@ def set_up(cache: Path, scale: float, seed: int) -> Path:
     if not (data / "edges.csv").exists():
         generate: list[str | Path] = [python, HERE / "generate.py", data, f"--scale={scale}", f"--seed={seed}"]
         subprocess.run(generate, check=True)
+    if not (data / "orders.csv.gz").exists():
+        subprocess.run([python, HERE / "generate_formats.py", data], check=True)
     return data
 
 
@@ -59,6 +61,19 @@ def take_sorted_output(data: Path) -> str:
         digest.update(part.read_bytes())
     subprocess.run(["rm", "-r", target], check=True)
     return digest.hexdigest()
+
+
+def take_written_file(path: Path) -> str:
+    """Hash a file, or Parquet's records as DuckDB reads them, then remove it."""
+    content = path.read_bytes()
+    if path.suffix == ".parquet":
+        program = f"import duckdb; print(duckdb.sql('''select sum(hash(t)) from '{path}' t''').fetchall())"
+        digest = subprocess.check_output([path.parent.parent / "venv/bin/python", "-c", program], text=True)
+    else:
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+    path.unlink()
+    return digest
 
 
 def measure(command: Sequence[str | Path], job: str, data: Path, stdin: str | Path = os.devnull) -> Run | None:
@@ -79,6 +94,8 @@ def measure(command: Sequence[str | Path], job: str, data: Path, stdin: str | Pa
         seconds = float(re.findall(r"seconds=([\d.]+)", errors)[0])
     rows = sorted(re.sub(r"^\d+> ", "", line) for line in printed.splitlines())
     digest = take_sorted_output(data) if job == "sort" else hashlib.sha256(repr(rows).encode()).hexdigest()
+    if job.startswith("write_"):
+        digest = take_written_file(data / job.replace("write_", "written."))
     return Run(seconds, usage.ru_maxrss // 1024, digest)
 
 
@@ -90,7 +107,8 @@ def peer_command(peer: str, job: str, cache: Path) -> list[str | Path]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", default=sorted(p.stem for p in (HERE / "jobs").glob("*.rhai")))
+    parser.add_argument("jobs", nargs="*")
+    parser.add_argument("--files", action="store_true", help="the jobs on file formats, which Flink does not run")
     parser.add_argument("--shell", default=SHELL, help="the shell's command")
     parser.add_argument("--peers", nargs="*", default=PEERS, choices=PEERS)
     parser.add_argument("--cache", type=Path, default=Path.home() / ".cache/millrace-bench")
@@ -100,11 +118,13 @@ def main() -> None:
     data = set_up(args.cache, args.scale, args.seed)
 
     over_flink, over_best, wrong = [], [], []
-    for job in args.jobs:
-        runs = {peer: run for peer in args.peers if (run := measure(peer_command(peer, job, args.cache), job, data))}
+    folder = HERE / ("jobs/files" if args.files else "jobs")
+    peers = [peer for peer in args.peers if peer != "flink" or not args.files]
+    for job in args.jobs or sorted(script.stem for script in folder.glob("*.rhai")):
+        runs = {peer: run for peer in peers if (run := measure(peer_command(peer, job, args.cache), job, data))}
         ratios = ""
         if args.shell:
-            script = HERE / f"jobs/{job}.rhai"
+            script = folder / f"{job}.rhai"
             ours = min(run for _ in range(3) if (run := measure(shlex.split(args.shell), job, data, script)))
             if runs:
                 best = min(runs.values()).seconds / ours.seconds
@@ -117,7 +137,7 @@ def main() -> None:
         if len({run.digest for run in runs.values()}) > 1:
             wrong.append(job)
         cells = "  ".join(f"{name} {run.seconds:.3f}s {run.megabytes}MB" for name, run in runs.items())
-        print(f"{job:10} {cells}{ratios}{'  RESULTS DIFFER' if job in wrong else ''}", flush=True)
+        print(f"{job:13} {cells}{ratios}{'  RESULTS DIFFER' if job in wrong else ''}", flush=True)
 
     for name, all_ratios in (("Flink", over_flink), ("the faster of DuckDB and Polars", over_best)):
         if all_ratios:

@@ -32,6 +32,8 @@ pub enum Cause {
     Closure,
     /// A field does not fit the type that was guessed for its column.
     Misfit,
+    /// A closure names a field that, by their type, its records do not have.
+    NoField,
     /// A TaskManager, or the way to it, has gone.
     Lost,
     /// Ctrl-C, or another worker's failure.

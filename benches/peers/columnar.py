@@ -43,6 +43,16 @@ SQL = {
     + " select v, floor(r)::bigint from r10 order by r desc limit 10",
     "window": """select "user", sum(cents) s from 'events.csv'
         group by "user", ts // 10000 having s > 123000000""",
+    "quoted": "select year, sum(length(note)), sum(gold) from 'quoted.csv' group by 1",
+    "wide": "select c3 % 10, sum(c100), sum(c199) from 'wide.csv' group by 1",
+    "nested": "select player.country, sum(medals[1]), sum(len(medals)) from 'nested.jsonl' group by 1",
+    "parquet": "select country, sum(gold) from 'medals.parquet' where year >= 2000 group by 1",
+    "gzip": "select quantity, sum(cents) from 'orders.csv.gz' group by 1",
+    "small_files": "select quantity, sum(cents) from 'small/*.csv' group by 1",
+    "write_csv": "copy (from 'medals.csv') to 'written.csv'",
+    "write_json": "copy (from 'medals.csv') to 'written.json'",
+    "write_parquet": "copy (from 'medals.csv') to 'written.parquet'",
+    "write_text": f"copy (from {lines('access.log')}) to 'written.text' (header false, quote '', delimiter '\x01')",
 }
 
 
@@ -51,7 +61,7 @@ def duckdb_job(job: str) -> Callable[[], Rows] | None:
 
     def run() -> Rows:
         rows = duckdb.connect().execute(SQL[job]).fetchall()
-        return [] if job == "sort" else rows
+        return [] if SQL[job].startswith("copy") else rows
 
     return run if job in SQL else None
 
@@ -66,6 +76,9 @@ def polars_job(job: str) -> Callable[[], Rows] | None:
 
     def rows(frame: pl.LazyFrame) -> Rows:
         return frame.collect(engine="streaming").rows()
+
+    def written(_: None) -> Rows:
+        return []
 
     def wordcount() -> Rows:
         found = text("words.txt").select(w=c("line").str.to_lowercase().str.extract_all(r"\w+")).explode("w")
@@ -106,7 +119,27 @@ def polars_job(job: str) -> Callable[[], Rows] | None:
         return rows(sums.filter(c("cents") > 123000000).select("user", "cents"))
 
     jobs = [wordcount, medals, weblog, join, spread, sort, pagerank, window]
-    return {run.__name__: run for run in jobs}.get(job)
+    file_jobs: dict[str, Callable[[], Rows]] = {
+        "quoted": lambda: rows(csv("quoted.csv").group_by("year").agg(c("note").str.len_chars().sum(), c("gold").sum())),
+        "wide": lambda: rows(csv("wide.csv").group_by(c("c3") % 10).agg(c("c100").sum(), c("c199").sum())),
+        "nested": lambda: rows(
+            pl.scan_ndjson("nested.jsonl")
+            .group_by(c("player").struct.field("country"))
+            .agg(c("medals").list.first().sum(), n=c("medals").list.len().sum())
+        ),
+        "parquet": lambda: rows(
+            pl.scan_parquet("medals.parquet").filter(c("year") >= 2000).group_by("country").agg(c("gold").sum())
+        ),
+        "gzip": lambda: rows(csv("orders.csv.gz").group_by("quantity").agg(c("cents").sum())),
+        "small_files": lambda: rows(csv("small/*.csv").group_by("quantity").agg(c("cents").sum())),
+        "write_csv": lambda: written(csv("medals.csv").sink_csv("written.csv")),
+        "write_json": lambda: written(csv("medals.csv").sink_ndjson("written.json")),
+        "write_parquet": lambda: written(csv("medals.csv").sink_parquet("written.parquet", compression="snappy")),
+        "write_text": lambda: written(
+            text("access.log").sink_csv("written.text", include_header=False, quote_style="never")
+        ),
+    }
+    return ({run.__name__: run for run in jobs} | file_jobs).get(job)
 
 
 def main() -> None:

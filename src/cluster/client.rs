@@ -155,8 +155,11 @@ impl Client {
             let next = match error.cause {
                 _ if !is_repeatable || output.as_ref().is_some_and(HeldOutput::has_shown) => None,
                 // A closure, too, may have failed only because of a wrong guess.
-                Cause::Misfit | Cause::Closure => {
-                    let guessing = sources(&mut graph).filter(|(source, _)| source.has_guesses());
+                Cause::Misfit | Cause::Closure | Cause::NoField => {
+                    let may_help = |source: &Source| {
+                        source.has_guesses() && (error.cause != Cause::NoField || source.guesses_fields())
+                    };
+                    let guessing = sources(&mut graph).filter(|(source, _)| may_help(source));
                     let changed = guessing
                         .filter_map(|(source, _)| source.settle_guesses(is_cancelled).ok().filter(|changed| *changed));
                     (changed.count() > 0).then(|| self.plan_again(&graph, settings))

@@ -282,7 +282,7 @@ fn prepare_files(plan: &mut JobGraph) -> Result<Vec<Staging>> {
         .filter_map(|node| if let Operator::Source(source) = &node.operator { Some(source.paths()) } else { None });
     let inputs: Vec<_> = inputs.flatten().filter_map(|path| path.canonicalize().ok()).collect();
     for node in &mut plan.graph.nodes {
-        let Operator::Sink(Sink::File { target, .. }) = &mut node.operator else { continue };
+        let Operator::Sink(Sink::File { target, encoding }) = &mut node.operator else { continue };
         let path = target.path.canonicalize().or_else(|_| std::path::absolute(&target.path));
         let path = path.map_err(|error| Error::io("write", &target.path, error).at(node.span))?;
         let prepared = match plan.graph.is_stream {
@@ -291,7 +291,7 @@ fn prepare_files(plan: &mut JobGraph) -> Result<Vec<Staging>> {
                 Err(format!("a stream cannot replace {}, which it reads", target.path.display()).into())
             }
             true => target.prepare_in_place(node.subtasks),
-            false => target.stage(node.subtasks).map(|staging| staged.push(staging)),
+            false => target.stage(encoding, node.subtasks).map(|staging| staged.push(staging)),
         };
         prepared.map_err(|error| error.at(node.span))?;
         paths.push(path);

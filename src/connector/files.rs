@@ -1,13 +1,14 @@
 //! From a path to its files, and from files to each subtask's splits.
 
 use std::fs::File;
-use std::io::{Cursor, Read};
+use std::io::{self, Cursor, Read};
 use std::ops::Range;
 use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
@@ -25,6 +26,18 @@ pub struct InputFile {
     pub inode: u64,
     /// All that a pipe of the shell's gave, for a job on a cluster.
     pub content: Option<Arc<serde_bytes::ByteBuf>>,
+    packing: Packing,
+    /// The encoding that the user named.
+    encoding: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+enum Packing {
+    Plain,
+    Gzip,
+    Zstd,
+    /// Text whose byte-order mark says that it is not UTF-8.
+    Marked,
 }
 
 /// A pipe can be read once, so what was sampled of it waits here for the job.
@@ -34,42 +47,60 @@ pub struct Sampled(Arc<Mutex<Option<StartedPipe>>>);
 /// What has been read, and the rest.
 type StartedPipe = (Vec<u8>, File);
 
-/// The files that a path names, in order. In a folder, subfolders and names that start with `.` or `_` are skipped.
-pub fn list(path: &Path) -> Result<Vec<InputFile>> {
-    if path == Path::new("-") {
-        return Ok(vec![InputFile::live(path.into())]);
+/// The files that a file, folder or glob names, in order.
+pub fn list(path: &Path, encoding: Option<&str>) -> Result<Vec<InputFile>> {
+    let is_pattern = !path.exists() && path.to_string_lossy().contains(['*', '?', '[']);
+    if !is_pattern && !path.is_dir() {
+        return Ok(vec![InputFile::find(path, encoding).map_err(|error| Error::io("read", path, error))?]);
     }
-    let metadata = std::fs::metadata(path).map_err(|error| Error::io("read", path, error))?;
-    if !metadata.is_dir() {
-        // Files such as those in /proc report no size, yet have content.
-        return Ok(vec![InputFile {
-            size: Some(metadata.len()).filter(|size| *size > 0),
-            inode: metadata.ino(),
-            ..InputFile::live(path.into())
-        }]);
-    }
-    let entries = std::fs::read_dir(path).and_then(|entries| entries.collect::<Result<Vec<_>, _>>());
-    let mut names: Vec<_> = entries.map_err(|error| Error::io("list", path, error))?;
-    names.retain(|entry| !entry.file_name().to_string_lossy().starts_with(['.', '_']) && !entry.path().is_dir());
+    let pattern = path.to_string_lossy();
+    let pattern = if is_pattern { pattern.into_owned() } else { format!("{}/[!._]*", glob::Pattern::escape(&pattern)) };
+    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    let matches = glob::glob_with(&pattern, options).map_err(|error| Error::io("list", path, error))?;
+    let mut paths = matches.collect::<Result<Vec<_>, _>>().map_err(|error| Error::io("list", path, error))?;
     // Parts 1 to N are read in the order in which they were written.
-    names.sort_by_key(|entry| (entry.file_name().to_string_lossy().parse::<u64>().ok(), entry.file_name()));
-    if names.is_empty() {
+    paths.sort_by_cached_key(|path| {
+        (path.parent().map(Path::to_owned), path.file_name().and_then(|name| name.to_str()?.parse::<u64>().ok()))
+    });
+    paths.retain(|path| !path.is_dir());
+    if paths.is_empty() {
         fail!("there are no files to read in {}", path.display());
     }
-    Ok(names.iter().map(|entry| list(&entry.path())).collect::<Result<Vec<_>>>()?.concat())
+    paths.iter().map(|path| InputFile::find(path, encoding).map_err(|error| Error::io("read", path, error))).collect()
 }
 
 impl InputFile {
     /// One whose end is not known.
     pub fn live(path: PathBuf) -> InputFile {
-        InputFile { path, size: None, inode: 0, content: None }
+        InputFile { path, size: None, inode: 0, content: None, packing: Packing::Plain, encoding: None }
+    }
+
+    fn find(path: &Path, encoding: Option<&str>) -> io::Result<InputFile> {
+        let mut file = InputFile { encoding: encoding.map(str::to_owned), ..InputFile::live(path.into()) };
+        // Files such as those in /proc report no size, yet have content.
+        if let Some(metadata) =
+            (path != "-").then(|| path.metadata()).transpose()?.filter(|metadata| metadata.len() > 0)
+        {
+            let mut magic = [0; 4];
+            File::open(path)?.read_at(&mut magic, 0)?;
+            (file.size, file.inode) = (Some(metadata.len()), metadata.ino());
+            file.packing = match magic {
+                [0x1F, 0x8B, ..] => Packing::Gzip,
+                [0x28, 0xB5, 0x2F, 0xFD] => Packing::Zstd,
+                _ if Encoding::for_bom(&magic).is_some_and(|(marked, _)| marked != encoding_rs::UTF_8) => {
+                    Packing::Marked
+                }
+                _ => Packing::Plain,
+            };
+        }
+        Ok(file)
     }
 
     pub fn name(&self) -> String {
         if self.path == Path::new("-") { "stdin".into() } else { self.path.display().to_string() }
     }
 
-    pub fn failed(&self, error: std::io::Error) -> Error {
+    pub fn failed(&self, error: impl std::fmt::Display) -> Error {
         Error::new(format!("cannot read {}: {error}", self.name()))
     }
 
@@ -78,24 +109,50 @@ impl InputFile {
         self.size.is_none() && !self.path.is_file()
     }
 
-    pub fn open(&self) -> std::io::Result<File> {
+    /// Whether its bytes are its text, so that it can be read from anywhere.
+    pub fn is_plain(&self) -> bool {
+        self.size.is_some() && self.packing == Packing::Plain && self.encoding.is_none()
+    }
+
+    pub fn open(&self) -> io::Result<File> {
         if self.path == Path::new("-") {
-            return Ok(std::io::stdin().as_fd().try_clone_to_owned()?.into());
+            return Ok(io::stdin().as_fd().try_clone_to_owned()?.into());
         }
         File::open(&self.path)
     }
 
-    /// The start of the file, and whether that is all of it.
-    pub fn sample(&self, sampled: &Sampled, bytes: usize) -> std::io::Result<(Vec<u8>, bool)> {
-        let mut head = Vec::new();
+    /// Its text, from its `bytes`.
+    pub fn unpack(&self, bytes: impl Read + Send + 'static) -> io::Result<Box<dyn Read + Send>> {
+        let bytes: Box<dyn Read + Send> = match self.packing {
+            Packing::Plain if self.encoding.is_none() => return Ok(Box::new(bytes)),
+            Packing::Gzip => Box::new(flate2::read::MultiGzDecoder::new(bytes)),
+            Packing::Zstd => Box::new(zstd::Decoder::new(bytes)?),
+            _ => Box::new(bytes),
+        };
+        let encoding = self.encoding.as_ref().and_then(|label| Encoding::for_label(label.as_bytes()));
+        Ok(Box::new(
+            encoding_rs_io::DecodeReaderBytesBuilder::new().encoding(encoding).utf8_passthru(true).build(bytes),
+        ))
+    }
+
+    /// The start of its text, and whether that is all of it.
+    pub fn sample(&self, sampled: &Sampled, bytes: usize) -> io::Result<(Vec<u8>, bool)> {
+        let mut head = Vec::with_capacity(bytes.min(self.size.unwrap_or(0) as usize + 1));
         if !self.is_pipe() {
-            let is_whole = self.open()?.take(bytes as u64).read_to_end(&mut head)? < bytes;
+            let is_whole = self.unpack(self.open()?)?.take(bytes as u64).read_to_end(&mut head)? < bytes;
             return Ok((head, is_whole));
         }
-        let mut sampled = sampled.0.lock().expect("not poisoned");
+        let (raw, is_whole) = sampled.extend(self, bytes)?;
+        self.unpack(Cursor::new(raw))?.read_to_end(&mut head).map(|_| (head, is_whole))
+    }
+}
+
+impl Sampled {
+    fn extend(&self, file: &InputFile, bytes: usize) -> io::Result<(Vec<u8>, bool)> {
+        let mut sampled = self.0.lock().expect("not poisoned");
         let (head, pipe) = match &mut *sampled {
             Some(started) => started,
-            none => none.insert((head, self.open()?)),
+            none => none.insert((Vec::new(), file.open()?)),
         };
         // A live pipe may not deliver more for a long time, so a header and one record will do.
         let mut chunk = vec![0; bytes];
@@ -108,13 +165,11 @@ impl InputFile {
         }
         Ok((head.clone(), false))
     }
-}
 
-impl Sampled {
     /// What was sampled of a pipe, and the rest.
-    pub fn take(&self, file: &InputFile) -> std::io::Result<(Cursor<Vec<u8>>, File)> {
-        let (head, rest) =
-            self.0.lock().expect("not poisoned").take().map_or_else(|| file.open().map(|pipe| (vec![], pipe)), Ok)?;
+    pub fn take(&self, file: &InputFile) -> io::Result<(Cursor<Vec<u8>>, File)> {
+        let started = self.0.lock().expect("not poisoned").take();
+        let (head, rest) = started.map_or_else(|| file.open().map(|pipe| (vec![], pipe)), Ok)?;
         Ok((Cursor::new(head), rest))
     }
 }
@@ -134,7 +189,7 @@ pub fn splits(files: &[InputFile], can_cut: bool, index: usize, count: usize) ->
     let (mut start, mut splits) = (0, Vec::new());
     for (position, file) in files.iter().enumerate() {
         let end = start + size(file);
-        if can_cut && file.size.is_some() && from.max(start) < to.min(end) {
+        if can_cut && file.is_plain() && from.max(start) < to.min(end) {
             splits.push(Split { file: position, range: from.max(start) - start..to.min(end) - start });
         } else if (from..to).contains(&start) {
             splits.push(Split { file: position, range: 0..file.size.unwrap_or(u64::MAX) });

@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
-use super::reader::{Parser, Placed};
-use super::{Emit, block_rows};
+use super::block_rows;
+use super::blocks::{Found, Parser, Placed};
 use crate::value::{Rows, words};
 
 pub struct Lines {
@@ -14,7 +14,7 @@ pub struct Lines {
 }
 
 impl Parser for Lines {
-    fn parse(&mut self, text: &str, _: bool, emit: Emit) -> Result<usize, Placed> {
+    fn parse(&mut self, text: &str, _: bool, found: Found) -> Result<usize, Placed> {
         let (bytes, mut start) = (text.as_bytes(), 0);
         let unterminated = bytes.last().is_some_and(|last| *last != b'\n').then_some(bytes.len());
         let mut ends = memchr::memchr_iter(b'\n', bytes).chain(unterminated);
@@ -24,10 +24,8 @@ impl Parser for Lines {
                 let line = &bytes[std::mem::replace(&mut start, end + 1)..end];
                 self.words.extend(words::of_bytes(line.strip_suffix(b"\r").unwrap_or(line)));
             }
-            emit(Rows::new(&self.words, self.width, self.words.len() / 2)).map_err(|error| {
-                let offset = error.row.map(|row| self.words[2 * row] as usize - bytes.as_ptr() as usize);
-                (error, offset)
-            })?;
+            let offset_of = |row: usize| self.words[2 * row] as usize - bytes.as_ptr() as usize;
+            found(Rows::new(&self.words, self.width, self.words.len() / 2), &offset_of)?;
         }
         Ok(bytes.len())
     }

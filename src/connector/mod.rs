@@ -1,24 +1,32 @@
 //! Sources, sinks and their formats. A connector is plain data in a plan until a subtask opens it.
 
+mod blocks;
 pub mod csv;
 mod files;
+mod json;
 mod lines;
 mod live;
+mod origin;
+mod parquet;
 mod reader;
 mod sink;
 mod source;
 mod staging;
+mod writer;
 
 pub use live::{Waker, connect};
-pub use sink::{Encoder, Encoding, Sink, Target, Writer};
-pub use source::{Format, Origin, Source, Subtask, TextSource};
+pub use sink::{Encoding, Sink, Target};
+pub use source::{FileSource, Format, Origin, Source, Subtask};
 pub use staging::Staging;
+pub use writer::{Compression, Encoder, Writer};
 
 use crate::error::Result;
 use crate::value::Rows;
 
 /// The longest line or CSV record.
 pub const MAX_RECORD_BYTES: usize = 16 << 20;
+/// How many files' samples decide the types.
+const SAMPLED_FILES: usize = 8;
 /// Sources hand on about this many words at a time, which stay in the processor's cache.
 const BLOCK_WORDS: usize = 4096;
 
@@ -44,6 +52,11 @@ pub trait Reader {
 
     /// What was skipped or replaced, and how often.
     fn warnings(&mut self) -> Vec<(String, u64)> {
+        Vec::new()
+    }
+
+    /// The invalid records that were skipped since the last call.
+    fn take_rejects(&mut self) -> Vec<String> {
         Vec::new()
     }
 }

@@ -9,8 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use super::csv::Csv;
 use super::files::{self, InputFile, Sampled, Split};
+use super::json::Json;
+use super::origin::{Origins, with_origin};
+use super::parquet::{Parquet, ParquetReader};
 use super::reader::TextReader;
-use super::{Emit, Progress, Reader, Waker, block_rows};
+use super::{Emit, Progress, Reader, Target, Waker, block_rows};
 use crate::error::Result;
 use crate::value::{Arena, Rows, Type, Value, words};
 
@@ -19,13 +22,17 @@ pub enum Source {
     Values(Arc<Vec<Value>>),
     /// Both ends are included.
     Sequence(i64, i64),
-    Text(TextSource),
+    File(FileSource),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct TextSource {
+pub struct FileSource {
     pub origin: Origin,
     pub format: Format,
+    pub encoding: Option<String>,
+    pub has_origin: bool,
+    /// Where invalid lines are saved. They leave the source by its second outlet.
+    pub rejects: Option<Target>,
     pub(super) files: Arc<Vec<InputFile>>,
     #[serde(skip)]
     pub(super) sampled: Sampled,
@@ -33,7 +40,7 @@ pub struct TextSource {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Origin {
-    /// A file, a folder, or `-` for stdin.
+    /// A file, a folder, a glob, or `-` for stdin.
     Path(PathBuf),
     Follow(PathBuf),
     Socket {
@@ -46,6 +53,8 @@ pub enum Origin {
 pub enum Format {
     Lines,
     Csv(Box<Csv>),
+    Json(Box<Json>),
+    Parquet(Parquet),
 }
 
 #[derive(Clone, Copy)]
@@ -63,26 +72,32 @@ impl Subtask {
 }
 
 impl Source {
-    pub fn text(origin: Origin, format: Format) -> Source {
-        Source::Text(TextSource { origin, format, files: Arc::default(), sampled: Sampled::default() })
+    pub fn file(origin: Origin, format: Format) -> Source {
+        let (encoding, has_origin, rejects, files, sampled) = Default::default();
+        Source::File(FileSource { origin, format, encoding, has_origin, rejects, files, sampled })
     }
 
     /// Finds the files and guesses their format.
     pub fn prepare(&mut self) -> Result<()> {
-        let Source::Text(TextSource { origin, format, files, sampled }) = self else { return Ok(()) };
+        let Source::File(FileSource { origin, format, encoding, files, sampled, .. }) = self else { return Ok(()) };
         *files = Arc::new(match origin {
-            Origin::Path(path) => files::list(path)?,
+            Origin::Path(path) => files::list(path, encoding.as_deref())?,
             Origin::Follow(path) => vec![InputFile::live(path.clone())],
             Origin::Socket { host, port } => vec![InputFile::live(format!("{host}:{port}").into())],
         });
-        if let Format::Csv(csv) = format { csv.sniff(files, sampled) } else { Ok(()) }
+        match format {
+            Format::Lines => Ok(()),
+            Format::Csv(csv) => csv.sniff(files, sampled),
+            Format::Json(json) => json.sniff(files, sampled),
+            Format::Parquet(parquet) => parquet.find_columns(files),
+        }
     }
 
     /// Makes its paths absolute, and reads its pipes to their end, since only this process has them.
     pub fn prepare_to_travel(&mut self) -> Result<()> {
         /// More would not fit in a plan.
         const MAX_PIPED_BYTES: u64 = 256 << 20;
-        let Source::Text(TextSource { origin, files, sampled, .. }) = self else { return Ok(()) };
+        let Source::File(FileSource { origin, files, sampled, .. }) = self else { return Ok(()) };
         for file in Arc::make_mut(files) {
             let mut prepare = || -> std::io::Result<()> {
                 match origin {
@@ -106,46 +121,58 @@ impl Source {
 
     /// The files that it reads.
     pub fn paths(&self) -> Vec<&Path> {
-        let Source::Text(text) = self else { return Vec::new() };
-        text.files.iter().map(|file| file.path.as_path()).collect()
+        let Source::File(source) = self else { return Vec::new() };
+        source.files.iter().map(|file| file.path.as_path()).collect()
     }
 
     /// A file that is not, here, the one that was prepared.
     pub fn foreign_path(&self) -> Option<&Path> {
-        let Source::Text(text) = self else { return None };
+        let Source::File(source) = self else { return None };
         let is_foreign =
             |file: &&InputFile| file.size.is_some() && !file.path.metadata().is_ok_and(|here| here.ino() == file.inode);
-        text.files.iter().find(is_foreign).map(|file| file.path.as_path())
+        source.files.iter().find(is_foreign).map(|file| file.path.as_path())
     }
 
     /// A job that `can_rerun` assumes that a column without nulls so far has none.
-    pub fn record_type(&self, can_rerun: bool) -> Type {
+    pub fn record_type(&self, can_rerun: bool) -> Result<Type> {
         match self {
-            Source::Values(values) => Type::of_all(values.iter()),
-            Source::Sequence(..) => Type::Int,
-            Source::Text(TextSource { format: Format::Lines, .. }) => Type::Str,
-            Source::Text(TextSource { format: Format::Csv(csv), .. }) => csv.record_type(can_rerun),
+            Source::Values(values) => Ok(Type::of_all(values.iter())),
+            Source::Sequence(..) => Ok(Type::Int),
+            Source::File(file) if file.has_origin => with_origin(&file.format.record_type(can_rerun)),
+            Source::File(file) => Ok(file.format.record_type(can_rerun)),
         }
     }
 
     /// Whether it gives the same records again, and ends.
     pub fn is_repeatable(&self) -> bool {
         match self {
-            Source::Text(TextSource { origin: Origin::Path(_), files, .. }) => !files.iter().any(InputFile::is_pipe),
-            other => !matches!(other, Source::Text(_)),
+            Source::File(FileSource { origin: Origin::Path(_), files, .. }) => !files.iter().any(InputFile::is_pipe),
+            other => !matches!(other, Source::File(_)),
         }
     }
 
     pub fn has_guesses(&self) -> bool {
-        matches!(self, Source::Text(TextSource { format: Format::Csv(csv), .. }) if csv.has_guesses())
+        match self {
+            Source::File(FileSource { format: Format::Csv(csv), .. }) => csv.has_guesses(),
+            Source::File(FileSource { format: Format::Json(json), .. }) => json.has_guesses(),
+            _ => false,
+        }
+    }
+
+    /// Whether its guesses include which fields there are.
+    pub fn guesses_fields(&self) -> bool {
+        matches!(self, Source::File(FileSource { format: Format::Json(_), .. }))
     }
 
     /// Reads everything, to replace guessed types with the true ones. Returns whether any has changed.
     pub fn settle_guesses(&mut self, is_cancelled: &(dyn Fn() -> bool + Sync)) -> Result<bool> {
-        let Source::Text(text) = self else { return Ok(false) };
-        let whole = text.clone();
-        let Format::Csv(csv) = &mut text.format else { return Ok(false) };
-        csv.settle(&whole, is_cancelled)
+        let Source::File(source) = self else { return Ok(false) };
+        let whole = source.clone();
+        match &mut source.format {
+            Format::Csv(csv) => csv.settle(&whole, is_cancelled),
+            Format::Json(json) => json.settle(&whole, is_cancelled),
+            _ => Ok(false),
+        }
     }
 
     /// About how many bytes it holds.
@@ -153,7 +180,7 @@ impl Source {
         match self {
             Source::Values(values) => 32.0 * values.len() as f64,
             Source::Sequence(first, last) => 8.0 * (*last as f64 - *first as f64).max(0.0),
-            Source::Text(text) => text.files.iter().map(|file| file.size.unwrap_or(1 << 30) as f64).sum(),
+            Source::File(source) => source.files.iter().map(|file| file.size.unwrap_or(1 << 30) as f64).sum(),
         }
     }
 
@@ -180,14 +207,38 @@ impl Source {
                     emit(Rows::new(&words, record.width(), words.len()))
                 })
             }
-            Source::Text(text) => Box::new(TextReader::new(text, &record, text.splits(subtask), waker)),
+            Source::File(source) => {
+                let origins = Origins::new(&source.format.record_type(true), &record, source.has_origin);
+                let splits = source.splits(subtask);
+                match &source.format {
+                    Format::Parquet(parquet) => {
+                        Box::new(ParquetReader::new(source.files.clone(), parquet.bounds.clone(), origins, splits))
+                    }
+                    _ => Box::new(TextReader::new(source, origins, splits, waker)),
+                }
+            }
         }
     }
 }
 
-impl TextSource {
+impl Format {
+    fn record_type(&self, can_rerun: bool) -> Type {
+        match self {
+            Format::Lines => Type::Str,
+            Format::Csv(csv) => csv.record_type(can_rerun),
+            Format::Json(json) => json.record_type(can_rerun),
+            Format::Parquet(parquet) => parquet.record_type(),
+        }
+    }
+}
+
+impl FileSource {
     pub(super) fn splits(&self, subtask: Subtask) -> Vec<Split> {
-        let can_cut = !matches!(&self.format, Format::Csv(csv) if !csv.can_be_cut());
+        let can_cut = match &self.format {
+            Format::Csv(csv) => csv.can_be_cut(),
+            Format::Json(json) => json.can_be_cut(),
+            Format::Lines | Format::Parquet(_) => true,
+        };
         files::splits(&self.files, can_cut, subtask.index, subtask.count)
     }
 }

@@ -6,13 +6,14 @@ use std::path::Path;
 
 use tempfile::TempDir;
 
-use super::Target;
+use super::{Encoding, Target, parquet};
 use crate::error::{Error, Result};
 
 /// Dropping it removes all that was written.
 pub struct Staging {
     target: Target,
     parts: usize,
+    is_parquet: bool,
     folder: TempDir,
 }
 
@@ -63,7 +64,7 @@ impl Target {
             .map_err(|error| self.failed(error))
     }
 
-    pub fn stage(&mut self, parts: usize) -> Result<Staging> {
+    pub fn stage(&mut self, encoding: &Encoding, parts: usize) -> Result<Staging> {
         self.check()?;
         // A link stays a link to the new output.
         let target =
@@ -71,7 +72,7 @@ impl Target {
         let folder = tempfile::Builder::new().prefix(".millrace-").tempdir_in(target.parent()?);
         let folder = folder.map_err(|error| self.failed(error))?;
         fs::create_dir(self.staged_in.insert(folder.path().join("new"))).map_err(|error| target.failed(error))?;
-        Ok(Staging { target, parts, folder })
+        Ok(Staging { target, parts, is_parquet: matches!(encoding, Encoding::Parquet), folder })
     }
 }
 
@@ -83,7 +84,11 @@ impl Staging {
 
     fn publish(&self) -> io::Result<()> {
         let (mut new, path) = (self.folder.path().join("new"), &self.target.path);
-        if self.target.is_one_file || self.parts == 1 {
+        if self.target.is_one_file && self.is_parquet && self.parts > 1 {
+            let parts: Vec<_> = (1..=self.parts).map(|part| new.join(part.to_string())).collect();
+            new.push("whole");
+            parquet::concatenate(&parts, &new)?;
+        } else if self.target.is_one_file || self.parts == 1 {
             let mut whole = OpenOptions::new().write(true).open(new.join("1"))?;
             whole.seek(SeekFrom::End(0))?;
             for part in 2..=self.parts {

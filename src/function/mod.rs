@@ -2,6 +2,7 @@
 //!
 //! Rhai, as [`dialect`] configures it, is the reference. [`compile`] gives the same results and errors.
 
+mod bounds;
 mod builtin;
 mod capture;
 pub mod compile;
@@ -14,6 +15,7 @@ pub mod library;
 mod lower;
 pub mod stream;
 
+pub use bounds::Bound;
 pub use builtin::{Aggregate, Field};
 pub use capture::Function;
 pub use context::{Context, Host};

@@ -1,7 +1,7 @@
 //! The passes that every plan needs, which spell out what its inputs only describe.
 
-use super::{Exchange, Graph, Input, Operator};
-use crate::connector::{Encoding, Sink};
+use super::{Exchange, Graph, Input, Node, Operator};
+use crate::connector::{Encoding, Sink, Source};
 use crate::error::{Error, Result};
 use crate::function::compile::Call;
 use crate::value::{Type, Value};
@@ -38,6 +38,19 @@ pub fn sample_ranges(graph: &mut Graph) {
     graph.tidy();
 }
 
+/// Gives each source that keeps its invalid lines a sink for them.
+pub fn save_rejects(graph: &mut Graph) {
+    for id in 0..graph.nodes.len() {
+        if let Node { operator: Operator::Source(Source::File(source)), span, .. } = &graph.nodes[id]
+            && let Some(target) = source.rejects.clone()
+        {
+            let sink = Operator::Sink(Sink::File { target, encoding: Encoding::Text });
+            let sink = graph.tap(&Input { outlet: 1, ..Input::new(id) }, sink, *span);
+            graph.nodes[sink].name = "rejects".into();
+        }
+    }
+}
+
 /// The type in which an input's records reach its node.
 pub fn delivered<'a>(graph: &'a Graph, input: &Input) -> &'a Type {
     let sent = &graph.nodes[input.from].gives[input.outlet];
@@ -66,7 +79,7 @@ pub fn settle_exchanges(graph: &mut Graph) -> Result<()> {
         if let Operator::Sink(Sink::File { target, encoding }) = &node.operator {
             let has_known_shape =
                 node.takes[0].members().len() == 1 && !matches!(node.takes[0], Type::Any | Type::Map(_));
-            if target.is_one_file && (graph.is_stream || !has_known_shape && !matches!(encoding, Encoding::Text)) {
+            if target.is_one_file && (graph.is_stream || !has_known_shape && matches!(encoding, Encoding::Csv { .. })) {
                 node.subtasks = 1;
             }
         }

@@ -50,8 +50,10 @@ impl Graph {
         self.check_uids()?;
         self.find_loops()?;
         self.resolve_parallelism(settings.parallelism);
+        lower::save_rejects(&mut self);
         if settings.optimizes {
             optimize::push_filters_down(&mut self);
+            optimize::skip_row_groups(&mut self);
             optimize::choose_join_sides(&mut self, settings.memory);
             optimize::update_solutions_in_place(&mut self);
         }

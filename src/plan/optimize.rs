@@ -4,6 +4,7 @@
 //! consumers runs once. What does not depend on a loop's variables is outside the loop.
 
 use super::{Build, Exchange, Fold, Graph, Input, Node, Operator, Parallelism};
+use crate::connector::{FileSource, Format, Source};
 use crate::function::compile::Role;
 use crate::value::Type;
 
@@ -37,6 +38,21 @@ pub fn push_filters_down(graph: &mut Graph) {
             graph.nodes[feeder].subtasks = graph.nodes[before.from].subtasks;
             graph.nodes[id].inputs = vec![Input { from: feeder, outlet: 0, ..before }];
             id = feeder;
+        }
+    }
+}
+
+/// Tells a Parquet source what the filter that alone reads it requires.
+pub fn skip_row_groups(graph: &mut Graph) {
+    for id in 0..graph.nodes.len() {
+        if let Node { operator: Operator::Call(Role::Filter, call), inputs, .. } = &graph.nodes[id]
+            && let [input] = &inputs[..]
+            && sole_feeder(graph, input).is_some()
+            && let (feeder, bounds) = (input.from, call.function.bounds())
+            && let Operator::Source(Source::File(FileSource { format: Format::Parquet(parquet), .. })) =
+                &mut graph.nodes[feeder].operator
+        {
+            parquet.bounds = bounds;
         }
     }
 }

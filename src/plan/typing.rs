@@ -128,7 +128,9 @@ impl Pass<'_> {
         let Node { operator, takes, inputs, span, clock, .. } = node;
         let input = takes.first().cloned().unwrap_or(Type::Never);
         Ok(vec![match operator {
-            Operator::Source(source) => self.hide_unread(id, &source.record_type(can_rerun)),
+            Operator::Source(source) => {
+                return Ok(vec![self.hide_unread(id, &source.record_type(can_rerun)?), Type::Str]);
+            }
             Operator::Sink(Sink::Count | Sink::Discard) => input,
             Operator::Sink(_) => self.reads.read_all(&input),
             Operator::Pass if inputs[0].keys.is_some() => halves(&input).0,

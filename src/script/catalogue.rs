@@ -23,6 +23,7 @@ const MAX_REGISTERED_ARGUMENTS: usize = 15;
 pub enum On {
     Benv,
     Senv,
+    FileSource,
     CsvSource,
     DataSet,
     Groups,
@@ -42,6 +43,7 @@ impl On {
         match self {
             On::Benv => "benv",
             On::Senv => "senv",
+            On::FileSource => "a file source",
             On::CsvSource => "a CSV source",
             On::DataSet => "a data set",
             On::Groups => "groups",

@@ -97,6 +97,7 @@ pub enum State {
     Environment,
     Plain,
     Sink,
+    FileSource,
     CsvSource,
     Grouped(Key, Order),
     /// What `and` adds to.
@@ -170,7 +171,8 @@ impl Flow {
             State::Environment => vec![if self.is_stream { On::Senv } else { On::Benv }],
             State::Plain | State::SortedPartitions(..) => vec![data],
             State::Sink => vec![On::Sink],
-            State::CsvSource => vec![On::CsvSource, data],
+            State::FileSource => vec![On::FileSource, data],
+            State::CsvSource => vec![On::CsvSource, On::FileSource, data],
             State::Grouped(..) if self.is_stream => vec![On::KeyedStream, data],
             State::Grouped(..) => vec![On::Groups],
             State::Aggregated(..) => vec![On::Aggregated, data],

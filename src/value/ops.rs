@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use serde::{Deserialize, Serialize};
 
 use super::Value;
+use super::time::Time;
 use crate::error::{Error, Result};
 use crate::fail;
 
@@ -128,7 +129,7 @@ pub fn as_float(value: &Value) -> Option<f64> {
 pub fn as_millis(value: &Value) -> Option<i64> {
     match value {
         Value::Int(millis) => Some(*millis),
-        Value::Time(micros) => Some(super::time::Time(*micros).millis()),
+        Value::Time(micros) => Some(Time(*micros).millis()),
         _ => None,
     }
 }
@@ -170,6 +171,8 @@ pub fn order(a: &Value, b: &Value) -> Result<Option<Ordering>> {
         | (Value::Time(a), Value::Time(b))
         | (Value::Duration(a), Value::Duration(b)) => Some(a.cmp(b)),
         (Value::Str(a), Value::Str(b)) => Some(a.cmp(b)),
+        (Value::Time(a), Value::Str(text)) if let Some(b) = Time::spelt(text) => Some(a.cmp(&b.0)),
+        (Value::Str(_), Value::Time(_)) => order(b, a)?.map(Ordering::reverse),
         (Value::Char(a), Value::Str(_) | Value::Char(_)) => order(&Value::Str(a.to_string()), b)?,
         (Value::Str(_), Value::Char(b)) => order(a, &Value::Str(b.to_string()))?,
         (Value::Array(a), Value::Array(b)) => {
@@ -185,7 +188,9 @@ pub fn order(a: &Value, b: &Value) -> Result<Option<Ordering>> {
 
 pub fn incomparable(a: &str, b: &str) -> Error {
     let error = Error::new(format!("cannot compare {a} with {b}"));
-    if a == "string" || b == "string" {
+    if [a, b] == ["time", "string"] {
+        error.note("a string must spell a time, as \"2026-03-01\" does")
+    } else if a == "string" || b == "string" {
         error.note("convert one side with parse_int, parse_float or to_string")
     } else {
         error

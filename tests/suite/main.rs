@@ -9,6 +9,7 @@ mod csv_files;
 mod docs;
 mod event_time;
 mod failures;
+mod formats;
 mod jobs;
 mod live;
 mod pipelines;

@@ -8,6 +8,8 @@
 mod boundary;
 mod column;
 mod parse;
+mod quick;
+mod reading;
 mod scan;
 mod sniff;
 mod write;
@@ -16,14 +18,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use column::Kind;
 pub(super) use write::CsvEncoder;
 
 use self::column::Column;
 use self::scan::Dialect;
-use super::reader::Blocks;
-use super::{Progress, Subtask, TextSource};
-use crate::error::{Error, Result};
+use super::FileSource;
+use crate::error::Result;
 use crate::value::Type;
 
 /// What the user said of a file.
@@ -38,11 +38,13 @@ pub struct Options {
     pub ignore_invalid_lines: bool,
     pub include_fields: Option<Vec<bool>>,
     /// Flink's `types`: the records are tuples.
-    pub types: Option<Vec<Kind>>,
+    pub types: Option<Vec<Type>>,
     /// Flink's `pojo_type`.
     pub names: Option<Vec<String>>,
-    pub column_types: Vec<(String, Kind)>,
+    pub column_types: Vec<(String, Type)>,
     pub null_values: Vec<String>,
+    pub decimal_separator: Option<char>,
+    pub date_format: Option<String>,
 }
 
 impl Options {
@@ -102,30 +104,24 @@ impl Csv {
         self.layouts.iter().all(|layout| is_plain(&layout.dialect))
     }
 
-    pub(super) fn settle(&mut self, source: &TextSource, is_cancelled: &(dyn Fn() -> bool + Sync)) -> Result<bool> {
-        let count = std::thread::available_parallelism().map_or(1, usize::from);
-        let survey = |index| {
-            let mut columns = self.columns.clone();
-            for split in source.splits(Subtask { index, count }) {
-                let mut blocks = Blocks::open(source, &split, &(Arc::new(|| ()) as _))?;
-                let mut survey = self.survey(split.file, &mut columns);
-                while blocks.parse_next(&mut survey, &mut |_| Ok(()))? != Progress::Done {
-                    if is_cancelled() {
-                        return Err(Error::cancelled());
-                    }
-                }
-            }
-            Ok(columns)
+    pub(super) fn settle(&mut self, source: &FileSource, is_cancelled: &(dyn Fn() -> bool + Sync)) -> Result<bool> {
+        let surveys =
+            source.survey(&self.columns, |file, columns| Box::new(self.survey(file, columns)), is_cancelled)?;
+        // Two readings of one type, such as day first and month first, give different values.
+        let guesses = |csv: &Csv| {
+            (
+                csv.record_type(true),
+                csv.columns
+                    .iter()
+                    .map(|column| (column.reading().cloned(), column.ambiguity(true).is_some()))
+                    .collect::<Vec<_>>(),
+            )
         };
-        let surveys = std::thread::scope(|scope| {
-            let threads: Vec<_> = (0..count).map(|index| scope.spawn(move || survey(index))).collect();
-            threads.into_iter().map(|thread| thread.join().map_err(Error::internal)?).collect::<Result<Vec<_>>>()
-        })?;
-        let guessed = self.record_type(true);
+        let guessed = guesses(self);
         for columns in surveys {
             self.columns.iter_mut().zip(columns).for_each(|(column, seen)| column.merge(&seen));
         }
         self.is_settled = true;
-        Ok(self.record_type(true) != guessed)
+        Ok(guesses(self) != guessed)
     }
 }

@@ -2,12 +2,14 @@
 
 use std::borrow::Cow;
 
-use super::column::{Column, Kind, is_gap, quick_float, quick_int};
+use super::column::{Column, is_gap};
+use super::quick::{quick_float, quick_int};
+use super::reading::Reading;
 use super::scan::{Index, Record};
 use super::{Csv, FileLayout, Options};
-use crate::connector::reader::{Parser, Placed};
-use crate::connector::{Emit, block_rows};
-use crate::error::{Cause, Error, excerpt};
+use crate::connector::block_rows;
+use crate::connector::blocks::{Found, Parser, Placed};
+use crate::error::{Cause, Error, Result, excerpt};
 use crate::value::{Arena, Rows, Type, words};
 
 /// The records of one file's text that have the right number of fields.
@@ -17,7 +19,7 @@ struct Records {
     index: Index,
     /// The position in the index of each record's first field.
     firsts: Vec<u32>,
-    skipped: u64,
+    rejects: Vec<String>,
 }
 
 impl Records {
@@ -33,7 +35,7 @@ impl Records {
                 if self.index.is_blank(dialect, text, record.clone()) {
                     continue;
                 } else if !self.fits(text, record.clone()) && self.options.ignore_invalid_lines {
-                    self.skipped += 1;
+                    self.rejects.push(self.whole(text, record.start).into());
                     continue;
                 } else if !self.fits(text, record.clone()) {
                     let error = Error::new(format!("expected {width} field(s), but found {}", record.len()));
@@ -62,6 +64,14 @@ impl Records {
         self.options.null_values.iter().all(|null| *null != field).then_some(field)
     }
 
+    /// The text of the record that starts with field `first`.
+    fn whole<'a>(&self, text: &'a str, first: usize) -> &'a str {
+        let dialect = &self.layout.dialect;
+        let (start, end) = (self.index.start(dialect, first), self.index.start(dialect, self.index.record_end(first)));
+        let record = &text[start..end.min(text.len())];
+        record.strip_suffix(&dialect.line).unwrap_or(record).trim_end_matches('\r')
+    }
+
     fn line_end(&self) -> u8 {
         *self.layout.dialect.line.as_bytes().last().expect("not empty")
     }
@@ -87,10 +97,10 @@ pub struct CsvParser {
 impl Csv {
     fn records(&self, file: usize) -> Records {
         let (options, layout) = (self.options.clone(), self.layouts[file].clone());
-        Records { options, layout, index: Index::default(), firsts: Vec::new(), skipped: 0 }
+        Records { options, layout, index: Index::default(), firsts: Vec::new(), rejects: Vec::new() }
     }
 
-    pub(in crate::connector) fn parser(&self, file: usize, record: &Type) -> CsvParser {
+    pub(in crate::connector) fn parser(&self, file: usize, record: &Type) -> Result<CsvParser> {
         let wanted = record.offsets().zip(&self.columns).enumerate().map(|(index, ((offset, ty), column))| {
             let (is_nullable, is_used) = (matches!(ty, Type::Union(_)), ty.width() > 0);
             Wanted {
@@ -102,15 +112,19 @@ impl Csv {
             }
         });
         // Which lines are invalid must not depend on which fields are read.
-        let is_checked = |column: &Column| column.is_declared && !column.is_text();
-        let wanted = wanted.filter(|wanted| wanted.is_used || is_checked(&wanted.column)).collect();
-        CsvParser {
+        let is_checked = |column: &Column| column.is_declared && column.reading().is_some();
+        let wanted: Vec<_> = wanted.filter(|wanted| wanted.is_used || is_checked(&wanted.column)).collect();
+        let has_decimal_commas = self.columns.iter().any(Column::has_decimal_commas);
+        if let Some(error) = wanted.iter().find_map(|wanted| wanted.column.ambiguity(has_decimal_commas)) {
+            return Err(error);
+        }
+        Ok(CsvParser {
             records: self.records(file),
             wanted,
             width: record.width(),
             words: Vec::new(),
             arena: Arena::default(),
-        }
+        })
     }
 
     /// A parser that emits nothing, and widens `columns` to hold what it sees.
@@ -154,23 +168,24 @@ impl Wanted {
 
     /// The words of any field, or `None` if it does not fit.
     fn convert(&self, text: Option<Cow<str>>, arena: &Arena) -> Option<[u64; 3]> {
-        let value = match text {
-            None if self.column.is_text() && self.column.keeps_empty_text => words::of_bytes(b""),
-            Some(text) if self.column.is_text() && !self.column.holds_text(&text) => return None,
-            Some(Cow::Borrowed(text)) if self.column.is_text() => words::of_bytes(text.as_bytes()),
-            Some(Cow::Owned(text)) if self.column.is_text() => words::of_bytes(arena.copy(text.as_bytes())),
-            Some(text) if !is_gap(&text) => [self.column.word(&text)?, 0],
+        let value = match (text, self.column.reading()) {
+            (None, None) if self.column.keeps_empty_text => words::of_bytes(b""),
+            (Some(text), None) if !self.column.holds_text(&text) => return None,
+            (Some(Cow::Borrowed(text)), None) => words::of_bytes(text.as_bytes()),
+            (Some(Cow::Owned(text)), None) => words::of_bytes(arena.copy(text.as_bytes())),
+            (Some(text), Some(_)) if !is_gap(&text) => [self.column.word(&text)?, 0],
             _ => return self.is_nullable.then_some([1, 0, 0]),
         };
         Some(if self.is_nullable { [0, value[0], value[1]] } else { [value[0], value[1], 0] })
     }
 
     fn misfit(&self, text: Option<Cow<str>>) -> Error {
-        let (name, ty) = (&self.column.name, self.column.kind().ty());
+        let (name, ty) = (&self.column.name, self.column.value_type());
+        let is_null = text.as_deref().is_none_or(is_gap);
         let text = text.map_or("an empty field".into(), |text| format!("{:?}", excerpt(&text)));
         if self.column.is_declared {
             let error = Error::new(format!("column `{name}` is of type {ty}, but holds {text}"));
-            let cause = if self.column.is_required || self.is_nullable { Cause::Other } else { Cause::Misfit };
+            let cause = if is_null && !self.column.is_required { Cause::Misfit } else { Cause::Other };
             return error.because(cause).note("`ignore_invalid_lines()` skips such lines");
         }
         let error = Error::new(format!("column `{name}` was taken to be of type {ty}, but holds {text}"));
@@ -179,25 +194,25 @@ impl Wanted {
 }
 
 impl Parser for CsvParser {
-    fn parse(&mut self, text: &str, is_last: bool, emit: Emit) -> Result<usize, Placed> {
+    fn parse(&mut self, text: &str, is_last: bool, found: Found) -> Result<usize, Placed> {
         let parsed = self.records.find(text, is_last)?;
         let CsvParser { records, wanted, width, words, arena } = self;
-        let (bytes, quote, width, mut skipped) = (text.as_bytes(), records.layout.dialect.quote, *width, 0);
-        let (mut others, mut invalid) = (Vec::new(), Vec::new());
+        let (bytes, quote, width) = (text.as_bytes(), records.layout.dialect.quote, *width);
+        let (mut others, mut invalid, mut rejects) = (Vec::new(), Vec::new(), Vec::new());
         words.resize(block_rows(width) * width, 0);
         for firsts in records.firsts.chunks(block_rows(width)) {
             let place = |row: usize| records.index.start(&records.layout.dialect, firsts[row] as usize);
             arena.reset();
             for wanted in wanted.iter() {
                 let rows = (&mut words[..], width);
-                match wanted.column.kind() {
-                    Kind::Int => wanted.fill(records, firsts, bytes, rows, &mut others, |start, end| {
+                match wanted.column.reading() {
+                    Some(Reading::Int) => wanted.fill(records, firsts, bytes, rows, &mut others, |start, end| {
                         Some([quick_int(bytes, start, end)?])
                     }),
-                    Kind::Float => wanted.fill(records, firsts, bytes, rows, &mut others, |start, end| {
+                    Some(Reading::Float) => wanted.fill(records, firsts, bytes, rows, &mut others, |start, end| {
                         Some([quick_float(&bytes[start..end])?])
                     }),
-                    Kind::Str => {
+                    None if wanted.column.is_surely_text() => {
                         wanted.fill(records, firsts, bytes, rows, &mut others, |start, end| match &bytes[start..end] {
                             [first, inner @ .., last] if *first == quote => {
                                 (*last == quote && !inner.contains(&quote)).then(|| words::of_bytes(inner))
@@ -206,10 +221,10 @@ impl Parser for CsvParser {
                             plain => Some(words::of_bytes(plain)),
                         })
                     }
-                    Kind::Bool | Kind::Empty => others.extend(0..firsts.len()),
+                    _ => others.extend(0..firsts.len()),
                 }
-                let len =
-                    usize::from(wanted.is_used) * (usize::from(wanted.is_nullable) + wanted.column.kind().ty().width());
+                let len = usize::from(wanted.is_used)
+                    * (usize::from(wanted.is_nullable) + wanted.column.value_type().width());
                 for row in others.drain(..) {
                     let field = || records.text(text, firsts[row], wanted.index);
                     match wanted.convert(field(), arena).ok_or_else(|| wanted.misfit(field())) {
@@ -223,17 +238,14 @@ impl Parser for CsvParser {
             }
             invalid.sort_unstable();
             invalid.dedup();
-            skipped += invalid.len() as u64;
+            rejects.extend(invalid.iter().map(|row| records.whole(text, firsts[*row] as usize).to_owned()));
             let (rows, mut start) = (Rows::new(words, width, firsts.len()), 0);
             for end in invalid.drain(..).chain([rows.len]) {
-                emit(rows.slice(start, end - start)).map_err(|error| {
-                    let offset = error.row.map(|row| place(start + row));
-                    (error, offset)
-                })?;
+                found(rows.slice(start, end - start), &|row| place(start + row))?;
                 start = end + 1;
             }
         }
-        records.skipped += skipped;
+        records.rejects.extend(rejects);
         Ok(parsed)
     }
 
@@ -241,8 +253,8 @@ impl Parser for CsvParser {
         self.records.line_end()
     }
 
-    fn skipped(&self) -> u64 {
-        self.records.skipped
+    fn take_rejects(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.records.rejects)
     }
 }
 
@@ -252,10 +264,11 @@ struct Survey<'a> {
 }
 
 impl Parser for Survey<'_> {
-    fn parse(&mut self, text: &str, is_last: bool, _: Emit) -> Result<usize, Placed> {
+    fn parse(&mut self, text: &str, is_last: bool, _: Found) -> Result<usize, Placed> {
         // Reporting bad records is left to the job.
         self.records.options.ignore_invalid_lines = true;
         let parsed = self.records.find(text, is_last)?;
+        self.records.rejects.clear();
         for (index, column) in self.columns.iter_mut().enumerate() {
             self.records
                 .firsts

@@ -123,6 +123,11 @@ impl Index {
         self.last_fields.iter().scan(1, |first, last| Some(std::mem::replace(first, *last as usize + 1)..*first))
     }
 
+    /// The position after the last field of the record that starts with field `first`.
+    pub fn record_end(&self, first: usize) -> usize {
+        self.last_fields[self.last_fields.partition_point(|last| (*last as usize) < first)] as usize + 1
+    }
+
     /// Where the record that starts with field `first` starts.
     #[inline]
     pub fn start(&self, dialect: &Dialect, first: usize) -> usize {

@@ -3,20 +3,18 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::column::{Column, Kind, is_gap};
+use super::column::{Column, is_gap, is_value};
 use super::scan::{Dialect, Index};
 use super::{Csv, FileLayout, Options};
-use crate::connector::MAX_RECORD_BYTES;
+use crate::connector::blocks::{BYTE_ORDER_MARK, Parser};
 use crate::connector::files::{InputFile, SAMPLE_BYTES, Sampled};
-use crate::connector::reader::{BYTE_ORDER_MARK, Parser};
+use crate::connector::{MAX_RECORD_BYTES, SAMPLED_FILES};
 use crate::error::{Error, Result, nearest};
 use crate::fail;
 
 const DELIMITERS: [&str; 4] = [",", ";", "\t", "|"];
 /// How many records decide the delimiter and header.
 const RECORDS: usize = 100;
-/// How many files' samples decide the types.
-const TYPED_FILES: usize = 8;
 
 /// A record of the sample that is not blank.
 struct Line {
@@ -71,21 +69,20 @@ fn find_dialect(options: &Options, text: &str, is_whole: bool) -> (Dialect, Vec<
     candidates.max_by_key(score).expect("there are candidates")
 }
 
-/// The first line is a header unless, in every column of numbers or booleans, it holds one too.
+/// The first line is a header unless, in every column of numbers, booleans or times, it holds one too.
 fn is_header(lines: &[Line]) -> bool {
     let Some((first, rest)) = lines.split_first() else { return false };
-    let kind = |text: &str| if is_gap(text) { Kind::Empty } else { Kind::of(text) };
     let is_typed = |position: &usize| {
-        let below = rest.iter().filter_map(|line| line.fields.get(*position)).map(|text| kind(text));
-        let kinds: Vec<_> = below.filter(|kind| *kind != Kind::Empty).collect();
-        if rest.is_empty() { true } else { !kinds.is_empty() && !kinds.contains(&Kind::Str) }
+        let below: Vec<_> =
+            rest.iter().filter_map(|line| line.fields.get(*position)).filter(|text| !is_gap(text)).collect();
+        rest.is_empty() || !below.is_empty() && below.iter().all(|text| is_value(text))
     };
     let above: Vec<_> = (0..first.fields.len()).filter(is_typed).map(|position| &first.fields[position]).collect();
     let years: Vec<_> =
         above.iter().map_while(|text| text.parse().ok().filter(|year| (1800..2200).contains(year))).collect();
     let are_years = years.len() == above.len() && years.len() > 1 && years.is_sorted_by(|a: &i32, b| a < b);
-    let has_names = above.iter().any(|text| kind(text) == Kind::Str);
-    let has_values = above.iter().any(|text| !matches!(kind(text), Kind::Str | Kind::Empty));
+    let has_names = above.iter().any(|text| !is_gap(text) && !is_value(text));
+    let has_values = above.iter().any(|text| is_value(text));
     !has_values || (has_names && !rest.is_empty()) || are_years
 }
 
@@ -127,7 +124,9 @@ fn find_layout(options: &Options, text: &str, is_whole: bool) -> Result<(FileLay
         return Ok((layout, names.into_iter().zip(positions).collect()));
     }
     let (width, _) = usual_width(&lines);
-    let is_title = |line: &Line| line.fields.len() < width || (line.filled() == 1 && width > 2);
+    let is_title = |line: &Line| {
+        line.fields.len() < width || (line.filled() == 1 && (width > 2 || width == 2 && line.fields[1].is_empty()))
+    };
     let titles = lines.iter().take_while(|line| is_title(line)).count();
     // Only a header tells a title from a record with missing fields.
     if titles < lines.len()
@@ -155,7 +154,7 @@ fn sample_text(bytes: &[u8]) -> String {
 impl Csv {
     pub(in crate::connector) fn sniff(&mut self, files: &[InputFile], sampled: &Sampled) -> Result<()> {
         let (mut layouts, mut samples, mut indices) = (Vec::new(), Vec::new(), HashMap::new());
-        (self.columns, self.is_settled) = (Vec::new(), files.len() <= TYPED_FILES);
+        (self.columns, self.is_settled) = (Vec::new(), files.len() <= SAMPLED_FILES);
         for file in files {
             let sample = |bytes| file.sample(sampled, bytes).map_err(|error| file.failed(error));
             let (mut bytes, mut is_whole) = sample(SAMPLE_BYTES)?;
@@ -170,7 +169,7 @@ impl Csv {
                 layout.positions.resize(layout.positions.len().max(index + 1), None);
                 layout.positions[index] = Some(position);
             }
-            samples.extend((samples.len() < TYPED_FILES).then(|| (text[layout.header_bytes..].to_owned(), is_whole)));
+            samples.extend((samples.len() < SAMPLED_FILES).then(|| (text[layout.header_bytes..].to_owned(), is_whole)));
             self.is_settled &= is_whole;
             layout.header_bytes += mark;
             layouts.push(layout);
@@ -180,7 +179,7 @@ impl Csv {
         let mut columns = self.columns.clone();
         for (file, (text, is_whole)) in samples.iter().enumerate() {
             // The job reports a quote that is never closed, with its line.
-            _ = self.survey(file, &mut columns).parse(text, *is_whole, &mut |_| Ok(()));
+            _ = self.survey(file, &mut columns).parse(text, *is_whole, &mut |_, _| Ok(()));
         }
         self.is_settled |= self.options.types.is_some();
         self.columns = columns;
@@ -195,13 +194,7 @@ impl Csv {
     }
 
     fn add_column(&mut self, name: String) -> usize {
-        let by_position = self.options.types.as_ref().map(|types| types[self.columns.len()]);
-        let by_name = self.options.column_types.iter().find(|(known, _)| *known == name).map(|(_, kind)| *kind);
-        let mut column = Column::new(name, by_position.or(by_name));
-        column.is_required = by_position.is_some() && self.options.null_values.is_empty();
-        column.keeps_empty_text = self.options.is_positional() && self.options.null_values.is_empty();
-        column.has_nulls = by_position.is_some();
-        self.columns.push(column);
+        self.columns.push(Column::new(name, self.columns.len(), &self.options));
         self.columns.len() - 1
     }
 }

@@ -14,14 +14,26 @@ pub struct CsvEncoder {
     names: Option<Names>,
     /// Whether the delimiter could be part of a number.
     checks_numbers: bool,
+    guards_formulas: bool,
 }
 
 impl CsvEncoder {
-    pub fn new(field: &str, line: &str, wants_header: bool) -> CsvEncoder {
+    pub fn new(field: &str, line: &str, wants_header: bool, guards_formulas: bool) -> CsvEncoder {
         let special = [b'"', b'\n', b'\r', field.as_bytes()[0], line.as_bytes()[0]];
-        let is_special = std::array::from_fn(|byte| special.contains(&(byte as u8)));
+        // A spreadsheet may split at another separator than the file's, which would start a cell in mid-field.
+        let is_special = std::array::from_fn(|byte| {
+            special.contains(&(byte as u8)) || guards_formulas && b",;\t".contains(&(byte as u8))
+        });
         let checks_numbers = special.iter().any(|byte| byte.is_ascii_digit() || *byte == b'-');
-        CsvEncoder { field: field.into(), line: line.into(), is_special, wants_header, names: None, checks_numbers }
+        CsvEncoder {
+            field: field.into(),
+            line: line.into(),
+            is_special,
+            wants_header,
+            names: None,
+            checks_numbers,
+            guards_formulas,
+        }
     }
 
     /// Writes the header of rows before the first of them, and checks that later ones match it.
@@ -36,6 +48,7 @@ impl CsvEncoder {
             for (position, name) in names.iter().enumerate() {
                 let start = out.len();
                 out.extend(name.as_bytes());
+                self.guard(start, out);
                 self.quote(start, out);
                 out.extend(if position + 1 < names.len() { &self.field } else { &self.line });
             }
@@ -59,6 +72,9 @@ impl CsvEncoder {
                         if *ty == Type::Null || *ty == Type::Any && words::read(ty, value) == Default::default() => {}
                     (ty, value) => {
                         write_record(ty, value, out);
+                        if !ty.is_number() {
+                            self.guard(start, out);
+                        }
                         self.quote(start, out);
                     }
                 }
@@ -83,6 +99,16 @@ impl CsvEncoder {
             if let Value::Array(items) = &value { Type::tuple(items.iter().map(Type::of)) } else { Type::of(&value) };
         words::write(&value, &ty, &arena, &mut row)?;
         self.encode(&ty, Rows::one(&row), out)
+    }
+
+    /// Puts an apostrophe before the field from `start` on, if a spreadsheet would take it for a formula.
+    fn guard(&self, start: usize, out: &mut Vec<u8>) {
+        if self.guards_formulas
+            && matches!(out[start..], [b'\t' | b'\r', ..])
+                | matches!(out[start..].trim_ascii_start(), [b'=' | b'+' | b'-' | b'@', ..])
+        {
+            out.insert(start, b'\'');
+        }
     }
 
     /// Quotes the field from `start` on, if it needs that.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::emitter::{Emitter, Handle, Val};
 use super::{Emit, Stop, unsupported};
-use crate::error::Span;
+use crate::error::{Cause, Span};
 use crate::function::ir::{Access, Expr, Kind, Link};
 use crate::function::library::Native;
 use crate::function::{dialect, failure};
@@ -243,7 +243,7 @@ impl<'a> Emitter<'a, '_> {
     /// A mistake that fails the job before it runs, unless only some of a union's cases make it.
     fn mistake<T>(&mut self, error: crate::error::Error) -> Emit<T> {
         let is_certain = self.slots.iter().all(|slot| !slot.value.ty.contains(&has_several_rows));
-        if is_certain { Err(Stop::Invalid(error.at(self.span))) } else { self.trap(error) }
+        if is_certain { Err(Stop::Invalid(error.at(self.span).because(Cause::NoField))) } else { self.trap(error) }
     }
 
     /// `field_at(record, field)`, or with a new value `with_field_at`.

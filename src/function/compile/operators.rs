@@ -200,6 +200,9 @@ impl Emitter<'_, '_> {
                 let (a, b) = (self.float(a), self.float(b));
                 self.ins().fcmp(FLOAT_TESTS[comparison as usize], a, b)
             }
+            (Type::Time, Type::Str) if let Some(time) = b.known_text().and_then(crate::value::time::Time::spelt) => {
+                self.ins().icmp_imm_s(test, a.words[0], time.0)
+            }
             (Type::Str, Type::Str) if comparison.is_equality() => {
                 let lengths_decide = self.ins().icmp(test, a.words[1], b.words[1]);
                 let by_length = self.flag(lengths_decide);

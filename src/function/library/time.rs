@@ -1,7 +1,7 @@
 //! Times and durations. They are in UTC unless a zone is named.
 
 use jiff::civil::{Date, DateTime};
-use jiff::fmt::{rfc2822, strtime};
+use jiff::fmt::strtime;
 use jiff::tz::TimeZone;
 use jiff::{RoundMode, Timestamp, ToSpan, Unit, ZonedDateTime, ZonedDateTimeRound};
 
@@ -18,6 +18,8 @@ const DAY: i64 = 24 * HOUR;
 declare_natives! {
     /// The time that ISO 8601 or RFC 2822 text spells. Anything else is an error.
     fn parse_time(_cx, text: &'a str) -> Time { parse(text, None, TimeZone::UTC).ok_or_else(|| not_a_time(text))? }
+    /// The time itself, for a column that was found to hold times.
+    fn parse_time(_cx, time: Time) -> Time { time }
     /// The time that the text spells in a strftime `format`.
     fn parse_time(_cx, text: &'a str, format: &'a str) -> Time { parse(text, Some(format), TimeZone::UTC).ok_or_else(|| not_a_time(text))? }
     /// The same, in `zone` unless the text has an offset.
@@ -137,26 +139,7 @@ fn scaled(count: f64, unit: i64) -> Result<Duration> {
 }
 
 fn parse(text: &str, format: Option<&str>, zone: TimeZone) -> Option<Time> {
-    let text = text.trim();
-    let timestamp = match format.map(|format| strtime::parse(format, text)) {
-        Some(fields) => {
-            let fields = fields.ok()?;
-            let in_zone = || {
-                fields
-                    .to_zoned_datetime()
-                    .ok()
-                    .map(|zoned| zoned.timestamp())
-                    .or_else(|| zone.to_timestamp(fields.to_datetime().ok()?).ok())
-            };
-            fields.to_timestamp().ok().or_else(in_zone)
-        }
-        None => {
-            let named = || text.parse::<ZonedDateTime>().ok().map(|zoned| zoned.timestamp());
-            let local = || zone.to_timestamp(text.parse().ok()?).ok();
-            text.parse().ok().or_else(named).or_else(local).or_else(|| Some(rfc2822::parse(text).ok()?.timestamp()))
-        }
-    };
-    timestamp.map(Time::from)
+    Time::parse(text, format, &zone).map(Time::from)
 }
 
 fn not_a_time(text: &str) -> Error {

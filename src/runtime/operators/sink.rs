@@ -74,7 +74,7 @@ impl Operator for Write {
     }
 
     fn produce(&mut self, _: &mut Output) -> Result<Progress> {
-        self.flush().map(|()| Progress::Done)
+        self.flush().and_then(|()| self.writer.finish()).map(|()| Progress::Done)
     }
 
     fn flush(&mut self) -> Result<()> {

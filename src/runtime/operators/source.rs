@@ -6,7 +6,7 @@ use crate::connector::{self, Progress, Reader};
 use crate::error::Result;
 use crate::runtime::chain::{Operator, Output};
 use crate::runtime::context::{Event, Site, Task};
-use crate::value::{Rows, Type};
+use crate::value::{Rows, Type, words};
 
 pub struct Source {
     reader: Box<dyn Reader>,
@@ -29,6 +29,10 @@ impl Operator for Source {
             out.watermark(i64::MAX)?;
         }
         let progress = self.reader.read(&mut |rows| out.push(rows))?;
+        self.reader
+            .take_rejects()
+            .iter()
+            .try_for_each(|line| out.push_to(1, Rows::one(&words::of_bytes(line.as_bytes()))))?;
         self.reader
             .warnings()
             .into_iter()

@@ -1,10 +1,10 @@
 //! The options of `read_csv_file`. Each changes the source in place, as in Flink.
 
-use crate::connector::csv::{Kind, Options};
-use crate::connector::{Format, Source, TextSource};
+use super::files;
+use crate::connector::Format;
+use crate::connector::csv::Options;
 use crate::error::Result;
 use crate::fail;
-use crate::plan::Operator;
 use crate::script::arguments::Arguments;
 use crate::script::catalogue::{Method, On};
 use crate::script::type_names;
@@ -13,12 +13,12 @@ use crate::value::{Type, Value};
 fn option<T: 'static>(signature: &'static str, read: fn(&Arguments) -> Result<T>, set: fn(&mut Options, T)) -> Method {
     Method::new(signature, &[On::CsvSource], move |flow, args| {
         let value = read(args)?;
-        if let Operator::Source(Source::Text(TextSource { format: Format::Csv(csv), .. })) =
-            &mut flow.links[0].step.lock().node.operator
-        {
-            set(&mut csv.options, value);
-        }
-        Ok(flow.clone())
+        files::change(flow, |source| {
+            if let Format::Csv(csv) = &mut source.format {
+                set(&mut csv.options, value);
+            }
+            Ok(())
+        })
     })
 }
 
@@ -29,7 +29,7 @@ pub fn methods() -> Vec<Method> {
             |args| args.texts(0)?.iter().map(|name| kind(name)).collect(),
             |csv, types| csv.types = Some(types),
         )
-        .help("Gives tuples of these types: string, long, double or boolean. There is then no header.")
+        .help("Gives tuples of these types: string, long, double, boolean or time. There is then no header.")
         .example(
             r#"benv.read_csv_file("data/roads.csv").types("string", "string", "long").first(1).print()"#,
             "(a,b,7)",
@@ -86,9 +86,18 @@ pub fn methods() -> Vec<Method> {
                 r#"benv.read_csv_file("data/roads.csv").include_fields("001").types("long").first(1).print()"#,
                 "(7)",
             ),
-        option("ignore_invalid_lines()", |_| Ok(()), |csv, ()| csv.ignore_invalid_lines = true)
-            .help("Skips and counts lines with the wrong number of fields, or a field that is not of its stated type.")
-            .example(r#"benv.read_csv_file("data/customers.csv").ignore_invalid_lines().types("long").count()"#, "3"),
+        option("decimal_separator(text)", decimal_separator, |csv, separator| csv.decimal_separator = Some(separator))
+            .help("Says whether \".\" or \",\" starts a fraction, where a number such as `1,234` could mean either.")
+            .example(
+                r#"benv.read_csv_file("data/sales.csv").decimal_separator(",").map(|r| r.amount).collect()"#,
+                "[1.25, 12.5]",
+            ),
+        option("date_format(strftime)", |args| args.word(0), |csv, format| csv.date_format = Some(format))
+            .help("Says how times are spelt, where the day or the month could be first, or the spelling is unusual.")
+            .example(
+                r#"benv.read_csv_file("data/sales.csv").date_format("%d/%m/%Y").map(|r| r.day.month()).collect()"#,
+                "[2, 4]",
+            ),
         option("null_values(texts...)", |args| args.texts(0), |csv, texts| csv.null_values = texts)
             .help("Texts that stand for null in every column, as an empty field does.")
             .example(
@@ -98,14 +107,19 @@ pub fn methods() -> Vec<Method> {
     ]
 }
 
-fn kind(name: &str) -> Result<Kind> {
-    Ok(match type_names::parse(name) {
-        Ok(Type::Str) => Kind::Str,
-        Ok(Type::Int) => Kind::Int,
-        Ok(Type::Float) => Kind::Float,
-        Ok(Type::Bool) => Kind::Bool,
-        _ => fail!("a CSV column is a string, long, double or boolean, not `{name}`"),
-    })
+fn kind(name: &str) -> Result<Type> {
+    match type_names::parse(name) {
+        Ok(ty @ (Type::Str | Type::Int | Type::Float | Type::Bool | Type::Time)) => Ok(ty),
+        _ => fail!("a CSV column is a string, long, double, boolean or time, not `{name}`"),
+    }
+}
+
+fn decimal_separator(args: &Arguments) -> Result<char> {
+    args.text(0)?
+        .parse()
+        .ok()
+        .filter(|separator| ['.', ','].contains(separator))
+        .ok_or_else(|| args.wrong(0, "\".\" or \",\""))
 }
 
 fn names(args: &Arguments) -> Result<Vec<String>> {
@@ -116,7 +130,7 @@ fn names(args: &Arguments) -> Result<Vec<String>> {
     }
 }
 
-fn column_types(args: &Arguments) -> Result<Vec<(String, Kind)>> {
+fn column_types(args: &Arguments) -> Result<Vec<(String, Type)>> {
     args.entries(0)?.into_iter().map(|(column, ty): (_, Value)| Ok((column, kind(&ty.to_string())?))).collect()
 }
 

@@ -2,6 +2,7 @@
 
 mod aggregates;
 mod csv;
+mod files;
 mod jobs;
 mod loops;
 mod pairs;
@@ -24,6 +25,7 @@ const OPERATORS: &[On] = &[On::DataSet, On::Stream, On::Sink];
 pub fn topics() -> Vec<Topic> {
     let topics = [
         ("Sources", sources::methods()),
+        ("File options", files::methods()),
         ("CSV options", csv::methods()),
         ("Per record", records::methods()),
         ("Groups and aggregates", aggregates::methods()),

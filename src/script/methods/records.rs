@@ -92,11 +92,7 @@ fn try_map(flow: &Flow, args: &Arguments) -> Result<Flow> {
     if !args.has(1) {
         return Ok(mapped);
     }
-    // Each job on this flow replaces the file, so one that was there before is refused now.
-    let mut target = sinks::target(args, 1, &mut |_, _| false)?;
-    target.check()?;
-    (target.overwrite, target.is_one_file) = (true, true);
-    let sink = Operator::Sink(Sink::File { target, encoding: Encoding::Text });
+    let sink = Operator::Sink(Sink::File { target: sinks::rejects(args, 1)?, encoding: Encoding::Text });
     let rejects = Step::new(
         Node { is_stream: flow.is_stream, ..Node::new(sink, "rejects", Parallelism::OfInput, args.span) },
         vec![mapped.links[0].step.outlet(1)],

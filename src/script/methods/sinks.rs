@@ -4,7 +4,7 @@ use rhai::Array;
 
 use super::{DATA_SET, RECORDS, STREAM, sources};
 use crate::cluster::Outcome;
-use crate::connector::{Encoding, Sink, Target};
+use crate::connector::{Compression, Encoding, Sink, Target};
 use crate::error::Result;
 use crate::fail;
 use crate::function::compile::Role;
@@ -41,12 +41,18 @@ pub fn methods() -> Vec<Method> {
         Method::new("print_on_task_manager([label])", RECORDS, |flow, args| print(flow, args, false))
             .help("A sink that prints as a stream's `print` does.")
             .example(r#"benv.from_elements(1).print_on_task_manager("n"); benv.execute();"#, "n> 1"),
-        Method::new("write_as_text(path, [options])", RECORDS, write_as_text)
+        Method::new("write_as_text(path, [options])", RECORDS, |flow, args| write(flow, args, sources::TEXT, Encoding::Text))
             .help("A sink of printed lines: one file at parallelism 1 or with `.txt`, else parts. Option: `overwrite`.")
             .example(r#"benv.from_elements([1, 2]).write_as_text("out.txt"); benv.execute(); benv.read_text_file("out.txt").print()"#, "(1,2)"),
         Method::new("write_as_csv(path, [options], [field_delimiter])", RECORDS, write_as_csv)
-            .help("As `write_as_text`, for `.csv` and `.tsv`. Rows get a header. Also `field_delimiter`, `line_delimiter`.")
+            .help("As `write_as_text`, for `.csv` and `.tsv`. Rows get a header. Also `field_delimiter`, `line_delimiter`, `spreadsheet`.")
             .example(r#"benv.from_elements(#{ a: "x,y" }).write_as_csv("out.csv"); benv.execute(); benv.read_text_file("out.csv").print()"#, "a\n\"x,y\""),
+        Method::new("write_as_json(path, [options])", RECORDS, |flow, args| write(flow, args, sources::JSON, Encoding::Json))
+            .help("As `write_as_text`, for `.json`, `.jsonl` and `.ndjson`: one JSON value on each line.")
+            .example(r#"benv.from_elements(#{ a: [1, 2] }).write_as_json("out.json"); benv.execute(); benv.read_text_file("out.json").print()"#, r#"{"a":[1,2]}"#),
+        Method::new("write_as_parquet(path, [options])", DATA_SET, write_as_parquet)
+            .help("As `write_as_text`, for `.parquet`. A tuple's fields are named f0, f1 and so on.")
+            .example(r#"benv.from_elements(["a", 1]).write_as_parquet("out.parquet"); benv.execute(); benv.read("out.parquet").print()"#, "{f0: a, f1: 1}"),
         Method::new("write_to_socket(host, port)", STREAM, write_to_socket)
             .help("A sink that sends printed lines to a TCP server, over one connection.")
             .example(r#"senv.from_elements(1).write_to_socket("localhost", 9999).explain().contains("Sink: write_to_socket")"#, "true"),
@@ -84,7 +90,7 @@ fn print(flow: &Flow, args: &Arguments, to_stderr: bool) -> Result<Flow> {
 }
 
 /// The path at `index`, with the options after it. `other` says whether it knows an option besides `overwrite`.
-pub fn target(args: &Arguments, index: usize, other: &mut dyn FnMut(&str, &Value) -> bool) -> Result<Target> {
+fn target(args: &Arguments, index: usize, other: &mut dyn FnMut(&str, &Value) -> bool) -> Result<Target> {
     let mut target = Target {
         path: sources::path(args, index)?,
         overwrite: args.runtime.client.config.overwrites,
@@ -102,25 +108,43 @@ pub fn target(args: &Arguments, index: usize, other: &mut dyn FnMut(&str, &Value
     Ok(target)
 }
 
+/// The path at `index`, for skipped records. Each job on the flow replaces the file, so one that was there before is refused now.
+pub fn rejects(args: &Arguments, index: usize) -> Result<Target> {
+    let target = target(args, index, &mut |_, _| false)?;
+    target.check()?;
+    Ok(Target { overwrite: true, is_one_file: true, ..target })
+}
+
 fn file(flow: &Flow, args: &Arguments, mut target: Target, extensions: &[&str], encoding: Encoding) -> Flow {
     target.is_one_file =
-        target.path.extension().is_some_and(|own| extensions.iter().any(|known| own.eq_ignore_ascii_case(known)));
+        Compression::of(&target.path).is_some() || extensions.contains(&sources::extension(&target.path).as_str());
     sink(flow, args, Sink::File { target, encoding })
 }
 
-fn write_as_text(flow: &Flow, args: &Arguments) -> Result<Flow> {
+fn write(flow: &Flow, args: &Arguments, extensions: &[&str], encoding: Encoding) -> Result<Flow> {
     args.entries(1)?;
-    Ok(file(flow, args, target(args, 0, &mut |_, _| false)?, &["txt", "text", "log"], Encoding::Text))
+    Ok(file(flow, args, target(args, 0, &mut |_, _| false)?, extensions, encoding))
+}
+
+fn write_as_parquet(flow: &Flow, args: &Arguments) -> Result<Flow> {
+    if Compression::of(&sources::path(args, 0)?).is_some() {
+        fail!("Parquet is compressed within, so its path cannot end in `.gz` or `.zst`");
+    }
+    write(flow, args, sources::PARQUET, Encoding::Parquet)
 }
 
 fn write_as_csv(flow: &Flow, args: &Arguments) -> Result<Flow> {
-    let mut field_delimiter = if args.word(0)?.to_lowercase().ends_with(".tsv") { "\t" } else { "," }.to_owned();
-    let mut line_delimiter = "\n".to_owned();
+    let mut field_delimiter = if sources::extension(&sources::path(args, 0)?) == "tsv" { "\t" } else { "," }.to_owned();
+    let (mut line_delimiter, mut is_for_spreadsheets) = ("\n".to_owned(), false);
     // Flink's form is `writeAsCsv(path, lineDelimiter, fieldDelimiter)`.
     if args.has(2) || args.values.get(1).is_some_and(|second| second.is_string()) {
         (line_delimiter, field_delimiter) = (args.word(1)?, if args.has(2) { args.word(2)? } else { field_delimiter });
     }
     let target = target(args, 0, &mut |name, value| {
+        if let ("spreadsheet", Value::Bool(is_wanted)) = (name, value) {
+            is_for_spreadsheets = *is_wanted;
+            return true;
+        }
         let Value::Str(text) = value else { return false };
         match name {
             "field_delimiter" => field_delimiter.clone_from(text),
@@ -129,7 +153,7 @@ fn write_as_csv(flow: &Flow, args: &Arguments) -> Result<Flow> {
         }
         !text.is_empty()
     })?;
-    Ok(file(flow, args, target, &["csv", "tsv"], Encoding::Csv { field_delimiter, line_delimiter }))
+    Ok(file(flow, args, target, sources::CSV, Encoding::Csv { field_delimiter, line_delimiter, is_for_spreadsheets }))
 }
 
 fn write_to_socket(flow: &Flow, args: &Arguments) -> Result<Flow> {

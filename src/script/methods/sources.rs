@@ -1,19 +1,24 @@
 //! Methods that start a flow.
 
 use std::ops::{Range, RangeInclusive};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rhai::Dynamic;
 
 use super::ENVIRONMENTS;
-use crate::connector::{Format, Origin, Source};
+use crate::connector::{Compression, Format, Origin, Source};
 use crate::error::{Error, Result};
 use crate::function::dialect;
 use crate::plan::{Operator, Parallelism};
 use crate::script::arguments::Arguments;
 use crate::script::catalogue::{Method, On};
 use crate::script::flow::{Flow, State};
+
+pub const TEXT: &[&str] = &["txt", "text", "log"];
+pub const CSV: &[&str] = &["csv", "tsv"];
+pub const JSON: &[&str] = &["json", "jsonl", "ndjson"];
+pub const PARQUET: &[&str] = &["parquet"];
 
 pub fn methods() -> Vec<Method> {
     vec![
@@ -30,16 +35,23 @@ pub fn methods() -> Vec<Method> {
             .help("The same as `generate_sequence`.")
             .example("senv.from_sequence(1, 3).execute_and_collect()", "[1, 2, 3]"),
         Method::new("read_text_file(path)", ENVIRONMENTS, |env, args| read(env, args, Format::Lines))
-            .help("The lines of a file, of a folder's files, or of stdin as \"-\". Subtasks read in parallel.")
+            .help("The lines of a file, a folder or a glob, or of stdin as \"-\". Subtasks read in parallel.")
             .example(
                 r#"benv.read_text_file("data/hamlet.txt").first(1).print()"#,
                 "To be, or not to be,--that is the question:--",
             ),
-        Method::new("read_csv_file(path)", ENVIRONMENTS, |env, args| {
-            Ok(read(env, args, Format::Csv(Box::default()))?.with(State::CsvSource))
-        })
+        Method::new("read_csv_file(path)", ENVIRONMENTS, |env, args| read(env, args, Format::Csv(Box::default())))
         .help("Rows from CSV. It finds the delimiter, header and column types, and parses only the fields in use.")
         .example(r#"benv.read_csv_file("data/customers.csv").first(1).print()"#, "{id: 1, name: Ash, region: north}"),
+        Method::new("read_json_file(path)", ENVIRONMENTS, |env, args| read(env, args, Format::Json(Box::default())))
+            .help("Records from JSON Lines or a JSON array. Objects become rows, and a field that a record lacks is null.")
+            .example(r#"benv.read_json_file("data/events.jsonl").map(|r| r.user.name).collect()"#, r#"["Ash", "Birch"]"#),
+        Method::new("read_parquet_file(path)", ENVIRONMENTS, |env, args| read(env, args, Format::Parquet(Default::default())))
+            .help("Rows from Parquet. It reads only the columns in use, and skips row groups that a filter rules out.")
+            .example(r#"benv.from_elements(#{ n: 1 }).write_as_parquet("n.parquet"); benv.execute(); benv.read_parquet_file("n.parquet").print()"#, "{n: 1}"),
+        Method::new("read(path)", ENVIRONMENTS, read_by_extension)
+            .help("Reads text, CSV, JSON or Parquet, as the path's extension says.")
+            .example(r#"benv.read("data/customers.csv").count()"#, "3"),
         Method::new("socket_text_stream(host, port)", &[On::Senv], socket)
             .help("The lines that a TCP server sends, until it closes the connection. Parallelism 1.")
             .example(r#"senv.socket_text_stream("localhost", 9999)"#, "DataStream<string>"),
@@ -87,6 +99,26 @@ pub fn port(args: &Arguments, index: usize) -> Result<u16> {
     args.int(index)?.try_into().map_err(|_| args.wrong(index, "a number from 0 to 65535"))
 }
 
+/// A path's extension in lower case, before any `.gz` or `.zst`.
+pub fn extension(path: &Path) -> String {
+    let plain = if Compression::of(path).is_some() { &path.with_extension("") } else { path };
+    plain.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+fn read_by_extension(env: &Flow, args: &Arguments) -> Result<Flow> {
+    let format = match extension(&path(args, 0)?).as_str() {
+        known if TEXT.contains(&known) => Format::Lines,
+        known if CSV.contains(&known) => Format::Csv(Box::default()),
+        known if JSON.contains(&known) => Format::Json(Box::default()),
+        known if PARQUET.contains(&known) => Format::Parquet(Default::default()),
+        _ => {
+            let error = Error::new(format!("the extension of {} does not tell its format", args.word(0)?));
+            return Err(error.note("use `read_text_file`, `read_csv_file`, `read_json_file` or `read_parquet_file`"));
+        }
+    };
+    read(env, args, format)
+}
+
 fn read(env: &Flow, args: &Arguments, format: Format) -> Result<Flow> {
     let is_stdin = args.word(0)? == "-";
     if is_stdin && !args.runtime.stdin_is_free {
@@ -95,15 +127,18 @@ fn read(env: &Flow, args: &Arguments, format: Format) -> Result<Flow> {
         );
     }
     let parallelism = if is_stdin { Parallelism::Single } else { Parallelism::Environment };
-    Ok(args.add(env, Operator::Source(Source::text(Origin::Path(path(args, 0)?), format)), parallelism, Vec::new()))
+    let state = if let Format::Csv(_) = format { State::CsvSource } else { State::FileSource };
+    Ok(args
+        .add(env, Operator::Source(Source::file(Origin::Path(path(args, 0)?), format)), parallelism, Vec::new())
+        .with(state))
 }
 
 fn socket(env: &Flow, args: &Arguments) -> Result<Flow> {
-    let source = Source::text(Origin::Socket { host: args.word(0)?, port: port(args, 1)? }, Format::Lines);
+    let source = Source::file(Origin::Socket { host: args.word(0)?, port: port(args, 1)? }, Format::Lines);
     Ok(args.add(env, Operator::Source(source), Parallelism::Single, Vec::new()))
 }
 
 fn follow(env: &Flow, args: &Arguments) -> Result<Flow> {
-    let source = Source::text(Origin::Follow(path(args, 0)?), Format::Lines);
+    let source = Source::file(Origin::Follow(path(args, 0)?), Format::Lines);
     Ok(args.add(env, Operator::Source(source), Parallelism::Single, Vec::new()))
 }

@@ -1,0 +1,194 @@
+//! Reads one split in blocks of valid text, hands them to a format's parser, and knows each record's line.
+
+use std::io::{self, BufRead, ErrorKind, Read, Seek, SeekFrom};
+
+use super::files::{InputFile, Split};
+use super::lines::line_start;
+use super::live::{Followed, Live, Patient, connect};
+use super::{FileSource, Format, MAX_RECORD_BYTES, Origin, Progress, Waker};
+use crate::error::{Error, Result};
+use crate::value::Rows;
+
+const BLOCK_BYTES: usize = 256 << 10;
+pub const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+
+/// An error, with the offset in the text of the record that caused it.
+pub type Placed = (Error, Option<usize>);
+
+/// Takes rows, with a way to find where each starts in the text.
+pub type Found<'a> = &'a mut dyn FnMut(Rows, &dyn Fn(usize) -> usize) -> Result<(), Placed>;
+/// Takes rows, with a way to find their lines, which must be asked for in order.
+pub type Numbered<'a> = &'a mut dyn FnMut(Rows, &mut dyn FnMut(usize) -> usize) -> Result<()>;
+
+pub trait Parser {
+    /// Hands on the whole records in `text`, and returns how many bytes they took.
+    fn parse(&mut self, text: &str, is_last: bool, found: Found) -> Result<usize, Placed>;
+
+    /// The last byte of a line.
+    fn line_end(&self) -> u8 {
+        b'\n'
+    }
+
+    /// An ASCII byte that follows each record, so that text may be cut after any.
+    fn record_end(&self) -> u8 {
+        self.line_end()
+    }
+
+    /// The invalid records that were skipped since the last call.
+    fn take_rejects(&mut self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+pub struct Blocks {
+    pub file: InputFile,
+    input: Box<dyn Read>,
+    /// Where the split starts, and how many bytes of a header are still to be dropped.
+    start: u64,
+    header: usize,
+    /// How many lines come before the split, which is only counted if asked, and how many have been parsed.
+    earlier_lines: std::cell::OnceCell<usize>,
+    lines: usize,
+    is_at_start: bool,
+    buffer: Vec<u8>,
+    /// The buffer holds bytes up to `filled`, which are valid text up to `decoded`.
+    decoded: usize,
+    filled: usize,
+    pub replaced: u64,
+}
+
+impl Blocks {
+    pub fn open(source: &FileSource, split: &Split, waker: &Waker) -> Result<Blocks> {
+        let file = source.files[split.file].clone();
+        let live = |input: Box<dyn Read + Send>| Box::new(Live::start(input, waker.clone())) as Box<dyn Read>;
+        let open = || -> io::Result<(Box<dyn Read>, u64)> {
+            Ok(match (&source.origin, file.size) {
+                (Origin::Follow(path), _) => (live(Box::new(Followed::open(path.clone())?)), 0),
+                _ if let Some(content) = &file.content => (file.unpack(io::Cursor::new(content.to_vec()))?, 0),
+                _ if file.is_pipe() => {
+                    let (head, rest) = source.sampled.take(&file)?;
+                    (live(file.unpack(head.chain(Patient(rest)))?), 0)
+                }
+                (_, Some(size)) if file.is_plain() => {
+                    let mut input = file.open()?;
+                    let [start, end] = [split.range.start, split.range.end].map(|offset| match &source.format {
+                        _ if offset == 0 || offset == size => Ok(offset),
+                        Format::Csv(csv) => csv.record_start(split.file, &input, offset),
+                        _ => line_start(&input, offset),
+                    });
+                    let start = input.seek(SeekFrom::Start(start?))?;
+                    (Box::new(input.take(end?.saturating_sub(start))), start)
+                }
+                // It cannot be shared out, so a large one is at least unpacked on another thread.
+                (_, Some(size)) if size > BLOCK_BYTES as u64 => (live(file.unpack(file.open()?)?), 0),
+                _ => (file.unpack(file.open()?)?, 0),
+            })
+        };
+        let (input, start) = match &source.origin {
+            Origin::Socket { host, port } => (live(Box::new(Patient(connect(host, *port)?))), 0),
+            _ => open().map_err(|error| file.failed(error))?,
+        };
+        let header = match &source.format {
+            Format::Csv(csv) if start == 0 => csv.header_bytes(split.file),
+            _ => 0,
+        };
+        let buffer =
+            vec![0; (split.range.end - split.range.start).saturating_add(1).clamp(4096, BLOCK_BYTES as u64) as usize];
+        let (earlier_lines, lines, decoded, filled, replaced) = Default::default();
+        Ok(Blocks {
+            file,
+            input,
+            start,
+            header,
+            earlier_lines,
+            lines,
+            is_at_start: start == 0,
+            buffer,
+            decoded,
+            filled,
+            replaced,
+        })
+    }
+
+    pub fn parse_next(&mut self, parser: &mut dyn Parser, emit: Numbered) -> Result<Progress> {
+        let line_end = parser.line_end();
+        if self.filled == self.buffer.len() {
+            if self.filled >= MAX_RECORD_BYTES {
+                let error = Error::new(format!("a record is longer than {} MB", MAX_RECORD_BYTES >> 20));
+                return Err(self.place((error.note("is a closing quote or line end missing?"), Some(0)), line_end));
+            }
+            self.buffer.resize(2 * self.filled, 0);
+        }
+        let count = match self.input.read(&mut self.buffer[self.filled..]) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(Progress::Waiting),
+            outcome => outcome.map_err(|error| self.file.failed(error))?,
+        };
+        self.filled += count;
+        self.drop_header(line_end);
+        let last_record = memchr::memrchr(parser.record_end(), &self.buffer[self.decoded..self.filled]);
+        self.decode(if count == 0 { self.filled } else { self.decoded + last_record.map_or(0, |end| end + 1) });
+        // SAFETY: `decode` made it valid.
+        let (text, mut counted) = (unsafe { std::str::from_utf8_unchecked(&self.buffer[..self.decoded]) }, (0, 0));
+        let parsed = parser.parse(text, count == 0, &mut |rows, offset_of| {
+            let mut line_of = |row| {
+                let offset = offset_of(row);
+                counted = (offset, counted.1 + memchr::memchr_iter(line_end, &self.buffer[counted.0..offset]).count());
+                self.first_line(line_end) + counted.1
+            };
+            emit(rows, &mut line_of)
+                .map_err(|error| (error.row.map(offset_of), error))
+                .map_err(|(offset, error)| (error, offset))
+        });
+        self.consume(parsed.map_err(|placed| self.place(placed, line_end))?, line_end);
+        Ok(if count == 0 { Progress::Done } else { Progress::More })
+    }
+
+    fn drop_header(&mut self, line_end: u8) {
+        if self.is_at_start && self.header == 0 && self.buffer[..self.filled].starts_with(BYTE_ORDER_MARK) {
+            self.header = BYTE_ORDER_MARK.len();
+        }
+        let dropped = self.header.min(self.filled);
+        self.header -= dropped;
+        self.consume(dropped, line_end);
+    }
+
+    fn decode(&mut self, end: usize) {
+        let new = std::mem::replace(&mut self.decoded, end)..end;
+        if let (text, true) = encoding_rs::UTF_8.decode_without_bom_handling(&self.buffer[new.clone()]) {
+            let (text, growth) = (text.to_string(), text.len() - new.len());
+            self.replaced += text.matches('\u{FFFD}').count() as u64;
+            self.buffer.splice(new, text.into_bytes());
+            (self.decoded, self.filled) = (self.decoded + growth, self.filled + growth);
+        }
+    }
+
+    fn consume(&mut self, bytes: usize, line_end: u8) {
+        if bytes > 0 {
+            self.lines += memchr::memchr_iter(line_end, &self.buffer[..bytes]).count();
+            self.buffer.copy_within(bytes..self.filled, 0);
+            (self.decoded, self.filled, self.is_at_start) =
+                (self.decoded.saturating_sub(bytes), self.filled - bytes, false);
+        }
+    }
+
+    /// The number of the line at which the buffer starts.
+    fn first_line(&self, line_end: u8) -> usize {
+        let count_earlier = || {
+            let mut earlier = (self.start > 0)
+                .then(|| self.file.open().ok())
+                .flatten()
+                .map(|file| io::BufReader::new(file.take(self.start)));
+            std::iter::from_fn(|| earlier.as_mut()?.skip_until(line_end).ok().filter(|bytes| *bytes > 0)).count()
+        };
+        1 + self.earlier_lines.get_or_init(count_earlier) + self.lines
+    }
+
+    fn place(&self, (mut error, offset): Placed, line_end: u8) -> Error {
+        let Some(offset) = offset else { return error };
+        let line = self.first_line(line_end) + memchr::memchr_iter(line_end, &self.buffer[..offset]).count();
+        error.row = None;
+        let position = error.notes.iter().position(|note| note.starts_with("on the record")).map_or(0, |at| at + 1);
+        error.notes.insert(position, format!("in {}, line {line}", self.file.name()));
+        error
+    }
+}

@@ -1,0 +1,263 @@
+//! From JSON straight to a record's words. Fields that nothing reads are only skipped over.
+
+use jiter::{Jiter, JsonValue, NumberAny, NumberInt, Peek};
+
+use super::shape::MAX_EXACT_INT;
+use super::values::{Refusal, Taker};
+use crate::connector::block_rows;
+use crate::connector::blocks::{Found, Placed};
+use crate::error::{Cause, Error, excerpt};
+use crate::function::MAX_NESTING;
+use crate::value::list::List;
+use crate::value::{Arena, Rows, Type, Value, words};
+
+/// A type, prepared for decoding.
+struct Slot {
+    ty: Type,
+    width: usize,
+    /// What it is called in messages.
+    path: String,
+    /// The fields of a row, the members of a union, or the element of a list or map, each with its offset.
+    parts: Vec<(usize, Slot)>,
+    /// For a row: whether it is only read in part, so that a field which it does not know cannot matter.
+    is_projected: bool,
+}
+
+impl Slot {
+    fn new(ty: &Type, path: String) -> Slot {
+        let parts = match ty {
+            Type::List(inner) | Type::Map(inner) => vec![(0, Slot::new(inner, format!("{path}[]")))],
+            Type::Row(names, _) => ty
+                .offsets()
+                .zip(names.iter())
+                .map(|((at, field), name)| (at, Slot::new(field, format!("{path}.{name}"))))
+                .collect(),
+            _ => ty.offsets().map(|(at, member)| (at, Slot::new(member, path.clone()))).collect(),
+        };
+        Slot {
+            ty: ty.clone(),
+            width: ty.width(),
+            path,
+            parts,
+            is_projected: ty.contains(&|ty| matches!(ty, Type::Unread(_))),
+        }
+    }
+
+    fn misfit(&self, what: &str) -> Refusal {
+        let error = Error::new(format!(
+            "`record{}` was taken to be of type {}, but {what}",
+            excerpt(&self.path),
+            excerpt(&self.ty.to_string())
+        ));
+        error
+            .because(Cause::Misfit)
+            .note("a batch job on a file would start over; a stream's first records must show its types")
+            .into()
+    }
+
+    fn inexact(&self) -> Refusal {
+        Error::new(format!(
+            "`record{}` is an integer of more than 64 bits, which cannot be kept exactly",
+            excerpt(&self.path)
+        ))
+        .into()
+    }
+
+    /// `out` comes zeroed.
+    fn decode(&self, json: &mut Jiter, peek: Peek, out: &mut [u64], arena: &Arena) -> Result<(), Refusal> {
+        match (&self.ty, peek) {
+            (Type::Unread(_), _) => json.known_skip(peek)?,
+            (Type::Str, Peek::String) => {
+                out[..2].copy_from_slice(&words::of_bytes(arena.copy(json.known_str()?.as_bytes())))
+            }
+            (Type::Bool, Peek::True | Peek::False) => out[0] = json.known_bool(peek)?.into(),
+            (Type::Null, Peek::Null) => json.known_null()?,
+            (Type::Int | Type::Float | Type::Union(_), _) if peek.is_num() => {
+                self.number(json.known_number(peek)?, out)?
+            }
+            (Type::Row(names, _), Peek::Object) => self.row(names, json, out, arena)?,
+            (Type::List(_) | Type::Map(_), _) if self.opens_with(peek) => self.collection(json, out, arena)?,
+            (Type::Union(_), _)
+                if let Some(tag) = self.parts.iter().position(|(_, member)| member.opens_with(peek)) =>
+            {
+                out[0] = tag as u64;
+                self.parts[tag].1.decode(json, peek, &mut out[self.parts[tag].0..], arena)?;
+            }
+            (Type::Any, _) => self.store(&self.value(&json.known_value(peek)?, 0)?, out, arena)?,
+            _ => {
+                return Err(
+                    self.misfit(&format!("holds {}", excerpt(&self.value(&json.known_value(peek)?, 0)?.to_string())))
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn opens_with(&self, peek: Peek) -> bool {
+        matches!(
+            (&self.ty, peek),
+            (Type::Str, Peek::String)
+                | (Type::Bool, Peek::True | Peek::False)
+                | (Type::Null, Peek::Null)
+                | (Type::List(_), Peek::Array)
+                | (Type::Row(..) | Type::Map(_), Peek::Object)
+        )
+    }
+
+    fn number(&self, number: NumberAny, out: &mut [u64]) -> Result<(), Refusal> {
+        match (&self.ty, number) {
+            (Type::Int, NumberAny::Int(NumberInt::Int(whole))) => out[0] = whole as u64,
+            (Type::Float, NumberAny::Float(float)) => out[0] = float.to_bits(),
+            (Type::Float, NumberAny::Int(NumberInt::Int(whole))) if whole.unsigned_abs() <= MAX_EXACT_INT => {
+                out[0] = (whole as f64).to_bits()
+            }
+            (_, NumberAny::Int(NumberInt::BigInt(_))) => return Err(self.inexact()),
+            (Type::Union(members), number) => {
+                let is_float = matches!(number, NumberAny::Float(_));
+                let tag = members.iter().position(|member| *member == Type::Float || *member == Type::Int && !is_float);
+                out[0] = tag.ok_or_else(|| self.misfit("holds another kind of number"))? as u64;
+                let (at, member) = &self.parts[out[0] as usize];
+                member.number(number, &mut out[*at..])?;
+            }
+            _ => return Err(self.misfit("holds another kind of number")),
+        }
+        Ok(())
+    }
+
+    fn row(&self, names: &[String], json: &mut Jiter, out: &mut [u64], arena: &Arena) -> Result<(), Refusal> {
+        // Fields mostly come in order. Those before `next` have been seen, and `later` lists any others that have.
+        let (mut next, mut skipped, mut key) = (0, Vec::new(), json.known_object()?);
+        while let Some(name) = key {
+            let position = (next..names.len()).chain(0..next).find(|position| names[*position] == name);
+            match position {
+                None if !self.is_projected => return Err(self.misfit(&format!("has a field `{}`", excerpt(name)))),
+                None => json.next_skip()?,
+                Some(position) => {
+                    let ((at, field), peek) = (&self.parts[position], json.peek()?);
+                    if position < next {
+                        skipped.retain(|other| *other != position);
+                        out[*at..at + field.width].fill(0);
+                    } else {
+                        skipped.extend(std::mem::replace(&mut next, position + 1)..position);
+                    }
+                    field.decode(json, peek, &mut out[*at..], arena)?;
+                }
+            }
+            key = json.next_key()?;
+        }
+        let mut missing = skipped.into_iter().chain(next..names.len()).map(|position| &self.parts[position]);
+        missing.try_for_each(|(at, field)| match &field.ty {
+            Type::Unread(_) | Type::Null => Ok(()),
+            Type::Union(members) if members.last() == Some(&Type::Null) => {
+                out[*at] = members.len() as u64 - 1;
+                Ok(())
+            }
+            Type::Any => field.store(&Value::Null, &mut out[*at..], arena),
+            _ => Err(field.misfit("is missing")),
+        })
+    }
+
+    fn collection(&self, json: &mut Jiter, out: &mut [u64], arena: &Arena) -> Result<(), Refusal> {
+        let (element, mut items, mut len) = (&self.parts[0].1, Vec::new(), 0);
+        let mut add = |json: &mut Jiter, peek, key: &[u64]| {
+            items.extend(key);
+            let start = items.len();
+            items.resize(start + element.width, 0);
+            len += 1;
+            element.decode(json, peek, &mut items[start..], arena)
+        };
+        let list = if let Type::List(_) = self.ty {
+            let mut next = json.known_array()?;
+            while let Some(peek) = next {
+                add(json, peek, &[])?;
+                next = json.array_step()?;
+            }
+            List::fixed(arena.copy(&items), len)
+        } else {
+            let mut next = json.known_object()?.map(|key| &*arena.text(key));
+            while let Some(key) = next {
+                json.peek()
+                    .map_err(Refusal::from)
+                    .and_then(|peek| add(json, peek, &words::of_bytes(key.as_bytes())))?;
+                next = json.next_key()?.map(|key| &*arena.text(key));
+            }
+            List::fixed_map(arena.copy(&items), len, arena)
+        };
+        out[..3].copy_from_slice(&list.to_words());
+        Ok(())
+    }
+
+    fn store(&self, value: &Value, out: &mut [u64], arena: &Arena) -> Result<(), Refusal> {
+        let mut words = Vec::new();
+        words::write(value, &self.ty, arena, &mut words)?;
+        out[..words.len()].copy_from_slice(&words);
+        Ok(())
+    }
+
+    fn value(&self, json: &JsonValue, depth: usize) -> Result<Value, Refusal> {
+        Ok(match json {
+            _ if depth > MAX_NESTING => {
+                return Err(Error::new(format!("a record cannot nest more than {MAX_NESTING} deep")).into());
+            }
+            JsonValue::Null => Value::Null,
+            JsonValue::Bool(flag) => Value::Bool(*flag),
+            JsonValue::Int(number) => Value::Int(*number),
+            JsonValue::BigInt(_) => return Err(self.inexact()),
+            JsonValue::Float(number) => Value::Float(*number),
+            JsonValue::Str(text) => Value::Str(text.to_string()),
+            JsonValue::Array(items) => {
+                Value::Array(items.iter().map(|item| self.value(item, depth + 1)).collect::<Result<_, _>>()?)
+            }
+            JsonValue::Object(fields) => Value::Map(
+                fields
+                    .iter()
+                    .map(|(name, field)| Ok((name.to_string(), self.value(field, depth + 1)?)))
+                    .collect::<Result<_, Refusal>>()?,
+            ),
+        })
+    }
+}
+
+pub struct Decoder {
+    record: Slot,
+    words: Vec<u64>,
+    /// Where each record starts in the text.
+    offsets: Vec<usize>,
+    arena: Arena,
+}
+
+impl Decoder {
+    pub fn new(record: &Type) -> Decoder {
+        Decoder {
+            record: Slot::new(record, String::new()),
+            words: Vec::new(),
+            offsets: Vec::new(),
+            arena: Arena::default(),
+        }
+    }
+}
+
+impl Taker for Decoder {
+    fn take(&mut self, json: &mut Jiter, offset: usize, found: Found) -> Result<(), Refusal> {
+        if self.offsets.len() == block_rows(self.record.width) {
+            self.flush(found).map_err(Refusal::Downstream)?;
+        }
+        let (start, peek) = (self.offsets.len() * self.record.width, json.peek()?);
+        self.words.truncate(start);
+        self.words.resize(start + self.record.width, 0);
+        self.record.decode(json, peek, &mut self.words[start..], &self.arena)?;
+        self.offsets.push(offset);
+        Ok(())
+    }
+
+    fn take_back(&mut self) {
+        self.offsets.pop();
+    }
+
+    fn flush(&mut self, found: Found) -> Result<(), Placed> {
+        let outcome = found(Rows::new(&self.words, self.record.width, self.offsets.len()), &|row| self.offsets[row]);
+        self.offsets.clear();
+        self.arena.reset();
+        outcome
+    }
+}

@@ -1,0 +1,101 @@
+//! JSON: one value on each line, values one after another, or the elements of one array.
+//!
+//! As with CSV, the records' type is a guess from a sample, and a record that does not fit is a misfit.
+
+mod decode;
+mod shape;
+mod values;
+mod write;
+
+use std::sync::Arc;
+
+use jiter::Jiter;
+use serde::{Deserialize, Serialize};
+
+pub(super) use write::encode;
+
+use self::decode::Decoder;
+use self::shape::Shape;
+use self::values::{Layout, Taker, Values};
+use super::blocks::{BYTE_ORDER_MARK, Found, Parser, Placed};
+use super::files::{InputFile, SAMPLE_BYTES, Sampled};
+use super::{FileSource, MAX_RECORD_BYTES, SAMPLED_FILES};
+use crate::error::Result;
+use crate::value::Type;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Json {
+    pub ignore_invalid_lines: bool,
+    #[serde(skip)]
+    shape: Shape,
+    layouts: Arc<Vec<Layout>>,
+    /// Whether every record has been seen.
+    is_settled: bool,
+}
+
+impl Taker for &mut Shape {
+    fn take(&mut self, value: &mut Jiter, _: usize, _: Found) -> Result<(), values::Refusal> {
+        Ok(self.observe(&value.next_value()?, 0)?)
+    }
+
+    fn flush(&mut self, _: Found) -> Result<(), Placed> {
+        Ok(())
+    }
+}
+
+impl Json {
+    pub(super) fn sniff(&mut self, files: &[InputFile], sampled: &Sampled) -> Result<()> {
+        let mut layouts = Vec::new();
+        (self.shape, self.is_settled) = (Shape::default(), files.len() <= SAMPLED_FILES);
+        for (index, file) in files.iter().enumerate() {
+            let sample = |bytes| file.sample(sampled, bytes).map_err(|error| file.failed(error));
+            let (mut bytes, mut is_whole) = sample(SAMPLE_BYTES)?;
+            if !is_whole && !file.is_pipe() && memchr::memchr_iter(b'\n', &bytes).count() < 2 {
+                (bytes, is_whole) = sample(MAX_RECORD_BYTES)?;
+            }
+            let text = String::from_utf8_lossy(bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes));
+            layouts.push(Layout::of(&text));
+            if index < SAMPLED_FILES {
+                let mut survey = Values::new(layouts[index], true, &mut self.shape);
+                let end = if is_whole {
+                    text.len()
+                } else {
+                    text.rfind(char::from(survey.record_end())).map_or(0, |end| end + 1)
+                };
+                // The job reports what is wrong with the file, with its line.
+                _ = survey.parse(&text[..end], is_whole, &mut |_, _| Ok(()));
+            }
+            self.is_settled &= is_whole;
+        }
+        self.layouts = layouts.into();
+        Ok(())
+    }
+
+    pub(super) fn record_type(&self, can_rerun: bool) -> Type {
+        self.shape.record_type(self.is_settled, can_rerun)
+    }
+
+    pub(super) fn has_guesses(&self) -> bool {
+        !self.is_settled
+    }
+
+    pub(super) fn can_be_cut(&self) -> bool {
+        self.layouts.iter().all(|layout| *layout == Layout::Lines)
+    }
+
+    pub(super) fn settle(&mut self, source: &FileSource, is_cancelled: &(dyn Fn() -> bool + Sync)) -> Result<bool> {
+        let shapes = source.survey(
+            &Shape::default(),
+            |file, shape| Box::new(Values::new(self.layouts[file], true, shape)),
+            is_cancelled,
+        )?;
+        let guessed = self.record_type(true);
+        shapes.into_iter().for_each(|shape| self.shape.merge(shape));
+        self.is_settled = true;
+        Ok(self.record_type(true) != guessed)
+    }
+
+    pub(super) fn parser(&self, file: usize, record: &Type) -> impl Parser + use<> {
+        Values::new(self.layouts[file], self.ignore_invalid_lines, Decoder::new(record))
+    }
+}

@@ -1,0 +1,194 @@
+//! Finds the records in JSON text.
+
+use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType};
+use serde::{Deserialize, Serialize};
+
+use crate::connector::blocks::{Found, Parser, Placed};
+use crate::error::{Cause, Error, excerpt};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Layout {
+    Lines,
+    /// Values that may each take several lines.
+    Sequence,
+    Array,
+}
+
+fn reader(text: &str) -> Jiter<'_> {
+    Jiter::new(text.as_bytes()).with_allow_inf_nan()
+}
+
+impl Layout {
+    pub fn of(sample: &str) -> Layout {
+        let lines: Vec<_> = sample.lines().map(str::trim).filter(|line| !line.is_empty()).take(3).collect();
+        let is_value = |line: &&str| {
+            let mut value = reader(line);
+            value.next_skip().and_then(|()| value.finish()).is_ok()
+        };
+        match lines.first() {
+            Some(first) if first.starts_with('[') && (lines.len() == 1 || !is_value(first)) => Layout::Array,
+            Some(first)
+                if first.starts_with('{')
+                    && lines.len() > 1
+                    && !lines.iter().any(|line| line.starts_with('{') && is_value(line)) =>
+            {
+                Layout::Sequence
+            }
+            _ => Layout::Lines,
+        }
+    }
+}
+
+/// Why a record was not taken.
+pub enum Refusal {
+    Syntax(JiterError),
+    /// It is JSON, but not a record that we can hold.
+    Record(Error),
+    /// Earlier records were refused downstream.
+    Downstream(Placed),
+}
+
+impl From<JiterError> for Refusal {
+    fn from(error: JiterError) -> Refusal {
+        Refusal::Syntax(error)
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Refusal {
+        Refusal::Record(error)
+    }
+}
+
+pub trait Taker {
+    /// Takes the record that starts at `offset`.
+    fn take(&mut self, value: &mut Jiter, offset: usize, found: Found) -> Result<(), Refusal>;
+    /// Forgets the record that was just taken.
+    fn take_back(&mut self) {}
+    fn flush(&mut self, found: Found) -> Result<(), Placed>;
+}
+
+/// Where in an array the text has come to.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    BeforeArray,
+    BeforeElement,
+    AfterElement,
+    AfterArray,
+}
+
+pub struct Values<T> {
+    layout: Layout,
+    skips_invalid: bool,
+    taker: T,
+    place: Place,
+    rejects: Vec<String>,
+}
+
+fn is_cut_short(error: &JiterError) -> bool {
+    use JsonErrorType::*;
+    matches!(
+        error.error_type,
+        JiterErrorType::JsonError(
+            EofWhileParsingList | EofWhileParsingObject | EofWhileParsingString | EofWhileParsingValue
+        )
+    )
+}
+
+fn placed(refusal: Refusal, text: &str, start: usize) -> Placed {
+    match refusal {
+        Refusal::Syntax(error) => {
+            let at = text.floor_char_boundary(start + error.index.min(text.len() - start - 1));
+            let line = text[..at].rfind('\n').map_or(start, |end| start.max(end + 1));
+            let (column, shown) =
+                (1 + text[line..at].chars().count(), excerpt(text[line..].lines().next().unwrap_or_default()));
+            (
+                Error::new(format!("this is not JSON: {} at column {column}", error.error_type))
+                    .note(format!("on the record {shown}")),
+                Some(at),
+            )
+        }
+        Refusal::Record(error) => (error, Some(start)),
+        Refusal::Downstream(placed) => placed,
+    }
+}
+
+impl<T: Taker> Values<T> {
+    pub fn new(layout: Layout, skips_invalid: bool, taker: T) -> Values<T> {
+        Values { layout, skips_invalid, taker, place: Place::BeforeArray, rejects: Vec::new() }
+    }
+
+    fn parse_lines(&mut self, text: &str, found: Found) -> Result<usize, Placed> {
+        let mut next = 0;
+        for end in memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]) {
+            let start = std::mem::replace(&mut next, end + 1);
+            if text[start..end].trim_ascii().is_empty() {
+                continue;
+            }
+            let mut value = reader(&text[start..end]);
+            let taken = self.taker.take(&mut value, start, found);
+            match taken.and_then(|()| Ok(value.finish().inspect_err(|_| self.taker.take_back())?)) {
+                Ok(()) => {}
+                Err(Refusal::Record(error))
+                    if error.cause == Cause::Misfit && reader(&text[start..end]).next_skip().is_ok() =>
+                {
+                    return Err((error, Some(start)));
+                }
+                Err(Refusal::Syntax(_) | Refusal::Record(_)) if self.skips_invalid => {
+                    self.rejects.push(text[start..end].trim_end().into())
+                }
+                Err(refusal @ Refusal::Downstream(_)) => return Err(placed(refusal, text, start)),
+                Err(refusal) => {
+                    let (error, offset) = placed(refusal, &text[..end], start);
+                    return Err((error.note("`ignore_invalid_lines()` skips such lines"), offset));
+                }
+            }
+        }
+        Ok(text.len())
+    }
+
+    fn parse_document(&mut self, text: &str, is_last: bool, found: Found) -> Result<usize, Placed> {
+        let (mut at, is_array) = (0, self.layout == Layout::Array);
+        while let rest @ [next, ..] = text.as_bytes()[at..].trim_ascii_start() {
+            at = text.len() - rest.len();
+            (self.place, at) = match (self.place, next) {
+                (Place::BeforeArray, b'[') | (Place::AfterElement, b',') if is_array => (Place::BeforeElement, at + 1),
+                (Place::BeforeElement | Place::AfterElement, b']') if is_array => (Place::AfterArray, at + 1),
+                (place, _) if is_array && place != Place::BeforeElement => {
+                    return Err(("this is not JSON: it does not go on the array".into(), Some(at)));
+                }
+                _ => {
+                    let mut value = reader(&text[at..]);
+                    match self.taker.take(&mut value, at, found) {
+                        Ok(()) => (Place::AfterElement, at + value.current_index()),
+                        Err(Refusal::Syntax(error)) if is_cut_short(&error) && !is_last => return Ok(at),
+                        Err(refusal) => return Err(placed(refusal, text, at)),
+                    }
+                }
+            };
+        }
+        if is_last && is_array && self.place != Place::AfterArray {
+            return Err(("the JSON array is never closed".into(), Some(at)));
+        }
+        Ok(text.len())
+    }
+}
+
+impl<T: Taker> Parser for Values<T> {
+    fn parse(&mut self, text: &str, is_last: bool, found: Found) -> Result<usize, Placed> {
+        let parsed = if self.layout == Layout::Lines {
+            self.parse_lines(text, found)
+        } else {
+            self.parse_document(text, is_last, found)
+        };
+        self.taker.flush(found).and(parsed)
+    }
+
+    fn record_end(&self) -> u8 {
+        if self.layout == Layout::Array { b',' } else { b'\n' }
+    }
+
+    fn take_rejects(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.rejects)
+    }
+}

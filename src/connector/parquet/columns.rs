@@ -1,0 +1,137 @@
+//! Between Arrow's many types and our few. Nothing is rounded: decimals are text, and what cannot be kept is refused.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float64Type, Int64Type, TimestampMicrosecondType, TimestampNanosecondType};
+use arrow_array::{Array, ArrayRef};
+use arrow_cast::{CastOptions, cast_with_options};
+use arrow_schema::{DataType, Field, TimeUnit};
+
+use crate::error::Result;
+use crate::fail;
+use crate::value::{Arena, Type, Value, words};
+
+pub fn time_type() -> DataType {
+    DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into()))
+}
+
+pub fn type_of(data: &DataType) -> Type {
+    let of_field = |field: &Field| {
+        if field.is_nullable() { type_of(field.data_type()).nullable() } else { type_of(field.data_type()) }
+    };
+    match data {
+        DataType::Null => Type::Null,
+        DataType::Boolean => Type::Bool,
+        _ if data.is_integer() => Type::Int,
+        _ if data.is_floating() => Type::Float,
+        DataType::Date32 | DataType::Date64 | DataType::Timestamp(..) => Type::Time,
+        DataType::List(element) => Type::list(of_field(element)),
+        DataType::Struct(fields) => Type::Row(
+            fields.iter().map(|field| field.name().clone()).collect(),
+            fields.iter().map(|field| of_field(field)).collect(),
+        ),
+        DataType::Map(entry, _) if let DataType::Struct(fields) = entry.data_type() => {
+            Type::Map(of_field(&fields[1]).into())
+        }
+        _ => Type::Str,
+    }
+}
+
+/// A column of scalars in the one Arrow type that stands for its type here.
+pub fn normalized(column: &ArrayRef) -> Result<ArrayRef> {
+    if column
+        .as_primitive_opt::<TimestampNanosecondType>()
+        .is_some_and(|times| times.iter().flatten().any(|nanos| nanos % 1000 != 0))
+    {
+        fail!("it has times in nanoseconds, and times are kept to the microsecond");
+    }
+    let target = match type_of(column.data_type()) {
+        Type::Int => DataType::Int64,
+        Type::Float => DataType::Float64,
+        Type::Time if let DataType::Timestamp(_, zone) = column.data_type() => {
+            DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
+        }
+        Type::Time => DataType::Timestamp(TimeUnit::Microsecond, None),
+        Type::Str => DataType::Utf8,
+        _ => return Ok(Arc::clone(column)),
+    };
+    let exactly = CastOptions { safe: false, ..CastOptions::default() };
+    cast_with_options(column, &target, &exactly)
+        .map_err(|error| format!("its {} cannot be kept exactly: {error}", column.data_type()).into())
+}
+
+/// Any column's values, the slow way.
+pub fn values(column: &ArrayRef) -> Result<Vec<Value>> {
+    let column = normalized(column)?;
+    let runs = |offsets: &[i32]| offsets.windows(2).map(|ends| ends[0] as usize..ends[1] as usize).collect::<Vec<_>>();
+    let mut all: Vec<_> = match type_of(column.data_type()) {
+        Type::Bool => column.as_boolean().values().iter().map(Value::Bool).collect(),
+        Type::Int => column.as_primitive::<Int64Type>().values().iter().copied().map(Value::Int).collect(),
+        Type::Float => column.as_primitive::<Float64Type>().values().iter().copied().map(Value::Float).collect(),
+        Type::Time => {
+            column.as_primitive::<TimestampMicrosecondType>().values().iter().copied().map(Value::Time).collect()
+        }
+        Type::Str => column.as_string::<i32>().iter().map(|text| text.unwrap_or_default().into()).collect(),
+        Type::List(_) => {
+            let (list, items) = (column.as_list::<i32>(), values(column.as_list::<i32>().values())?);
+            runs(list.value_offsets()).into_iter().map(|run| Value::Array(items[run].to_vec())).collect()
+        }
+        Type::Map(_) => {
+            let (map, keys, items) =
+                (column.as_map(), values(column.as_map().keys())?, values(column.as_map().values())?);
+            runs(map.value_offsets())
+                .into_iter()
+                .map(|run| Value::Map(run.map(|at| (keys[at].to_string(), items[at].clone())).collect()))
+                .collect()
+        }
+        Type::Row(names, _) => {
+            let mut fields = column.as_struct().columns().iter().map(values).collect::<Result<Vec<_>>>()?;
+            (0..column.len())
+                .map(|at| {
+                    Value::Row(names.clone(), fields.iter_mut().map(|field| std::mem::take(&mut field[at])).collect())
+                })
+                .collect()
+        }
+        _ => vec![Value::Null; column.len()],
+    };
+    all.iter_mut().enumerate().filter(|(at, _)| column.is_null(*at)).for_each(|(_, value)| *value = Value::Null);
+    Ok(all)
+}
+
+/// Writes a normalized column to the start of each of `rows`. Strings point into it, and lists into `arena`.
+pub fn to_words<'a>(
+    column: &ArrayRef,
+    ty: &Type,
+    rows: impl Iterator<Item = &'a mut [u64]>,
+    arena: &Arena,
+) -> Result<()> {
+    let own = type_of(column.data_type());
+    let is_direct = own == *ty && column.null_count() == 0 || ty.members() == [own.clone(), Type::Null];
+    let (flagged, rows) = (usize::from(own != *ty), rows.enumerate());
+    let store = |at: usize, row: &mut [u64], value: &[u64]| {
+        let is_null = flagged > 0 && column.is_null(at);
+        row[0] = u64::from(is_null);
+        row[flagged..].iter_mut().zip(value).for_each(|(to, word)| *to = if is_null { 0 } else { *word });
+    };
+    match own {
+        Type::Int | Type::Float | Type::Time if is_direct => {
+            let data = column.to_data();
+            let numbers = data.buffer::<u64>(0);
+            rows.for_each(|(at, row)| store(at, row, &[numbers[at]]));
+        }
+        Type::Str if is_direct => {
+            let texts = column.as_string::<i32>();
+            rows.for_each(|(at, row)| store(at, row, &words::of_bytes(texts.value(at).as_bytes())));
+        }
+        _ => {
+            let mut typed = Vec::new();
+            for ((_, row), value) in rows.zip(values(column)?) {
+                typed.clear();
+                words::write(&value, ty, arena, &mut typed)?;
+                row[..typed.len()].copy_from_slice(&typed);
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,70 @@
+//! Parquet. Only the columns in use are read, and row groups that a filter rules out are skipped.
+
+mod columns;
+mod read;
+mod write;
+
+use indexmap::IndexMap;
+use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use serde::{Deserialize, Serialize};
+
+pub(super) use read::ParquetReader;
+pub(super) use write::{ParquetWriter, concatenate};
+
+use super::files::InputFile;
+use crate::error::{Error, Result};
+use crate::function::Bound;
+use crate::value::{Reads, Type};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Parquet {
+    columns: Vec<(String, Type)>,
+    /// What every record that is wanted satisfies.
+    pub bounds: Vec<Bound>,
+}
+
+fn open(file: &InputFile) -> Result<ArrowReaderMetadata> {
+    let opened = file.open().map_err(|error| file.failed(error))?;
+    ArrowReaderMetadata::load(&opened, ArrowReaderOptions::new().with_skip_arrow_metadata(true))
+        .map_err(|error| file.failed(error))
+}
+
+fn statistics<'a>(metadata: &'a ArrowReaderMetadata, column: &'a str) -> Option<StatisticsConverter<'a>> {
+    let converter = StatisticsConverter::try_new(column, metadata.schema(), metadata.parquet_schema()).ok()?;
+    Some(converter.with_missing_null_counts_as_zero(false))
+}
+
+impl Parquet {
+    /// Columns of several files are matched by name.
+    pub(super) fn find_columns(&mut self, files: &[InputFile]) -> Result<()> {
+        let mut columns = IndexMap::<String, (Type, usize)>::new();
+        for file in files {
+            if !file.is_plain() {
+                return Err(Error::new(format!("{} is not a Parquet file", file.name()))
+                    .note("it cannot be empty, compressed again, or a pipe"));
+            }
+            let metadata = open(file)?;
+            for field in metadata.schema().fields() {
+                let null_counts = statistics(&metadata, field.name())
+                    .and_then(|column| column.row_group_null_counts(metadata.metadata().row_groups()).ok());
+                let has_nulls =
+                    field.is_nullable() && null_counts.is_none_or(|counts| counts.iter().any(|count| count != Some(0)));
+                let (known, count) = columns.entry(field.name().clone()).or_insert((Type::Never, 0));
+                let ty = columns::type_of(field.data_type());
+                (*known, *count) =
+                    (known.unify(&if has_nulls { ty.nullable() } else { ty }, &Reads::default()), *count + 1);
+            }
+        }
+        self.columns = columns
+            .into_iter()
+            .map(|(name, (ty, count))| (name, if count < files.len() { ty.nullable() } else { ty }))
+            .collect();
+        Ok(())
+    }
+
+    pub(super) fn record_type(&self) -> Type {
+        let (names, fields): (Vec<_>, Vec<_>) = self.columns.iter().cloned().unzip();
+        Type::Row(names.into(), fields.into())
+    }
+}

@@ -1,0 +1,131 @@
+//! Reads the row groups that start in a subtask's splits.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, NullArray, RecordBatch};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+
+use super::{columns, open, statistics};
+use crate::connector::files::{InputFile, Split};
+use crate::connector::origin::Origins;
+use crate::connector::{Emit, Progress, Reader, block_rows};
+use crate::error::Result;
+use crate::function::Bound;
+use crate::value::{Arena, Rows, Type};
+
+const BATCH_ROWS: usize = 8192;
+
+pub struct ParquetReader {
+    files: Arc<Vec<InputFile>>,
+    bounds: Vec<Bound>,
+    origins: Origins,
+    splits: VecDeque<Split>,
+    /// The split's file, and its row groups that are left, each with the rows before it.
+    file: Option<(usize, ArrowReaderMetadata)>,
+    groups: VecDeque<(usize, usize)>,
+    batches: Option<ParquetRecordBatchReader>,
+    rows_before: usize,
+    words: Vec<u64>,
+}
+
+impl ParquetReader {
+    pub fn new(files: Arc<Vec<InputFile>>, bounds: Vec<Bound>, origins: Origins, splits: Vec<Split>) -> ParquetReader {
+        let (file, groups, batches, rows_before, words) = Default::default();
+        ParquetReader { files, bounds, origins, splits: splits.into(), file, groups, batches, rows_before, words }
+    }
+
+    fn open_split(&mut self, split: &Split) -> Result<()> {
+        let metadata = open(&self.files[split.file])?;
+        let groups = metadata.metadata().row_groups();
+        let extremes = |bound: &Bound| {
+            let column = statistics(&metadata, &bound.field)?;
+            let [least, greatest] = [column.row_group_mins(groups), column.row_group_maxes(groups)]
+                .map(|extremes| columns::values(&extremes.ok()?).ok());
+            // Decimals are text here, which orders differently.
+            least.zip(greatest).filter(|_| !matches!(column.arrow_field().data_type(), data if data.is_decimal()))
+        };
+        let (extremes, mut before): (Vec<_>, _) =
+            (self.bounds.iter().filter_map(|bound| Some((bound, extremes(bound)?))).collect(), 0);
+        for (index, group) in groups.iter().enumerate() {
+            let middle =
+                group.columns().first().map_or(0, |column| column.byte_range().0) + group.compressed_size() as u64 / 2;
+            if split.range.contains(&middle)
+                && extremes.iter().all(|(bound, (least, greatest))| bound.may_hold(&least[index], &greatest[index]))
+            {
+                self.groups.push_back((index, before));
+            }
+            before += group.num_rows() as usize;
+        }
+        self.file = Some((split.file, metadata));
+        Ok(())
+    }
+
+    fn wanted(&self) -> Vec<(&str, usize, &Type)> {
+        let Type::Row(names, _) = &self.origins.record else { unreachable!("a Parquet record is a row") };
+        let fields = names.iter().zip(self.origins.record.offsets()).map(|(name, (at, ty))| (name.as_str(), at, ty));
+        fields.filter(|(.., ty)| ty.width() > 0).collect()
+    }
+
+    fn emit(&mut self, batch: &RecordBatch, file: &InputFile, emit: Emit) -> Result<()> {
+        let (width, arena, mut words) =
+            (self.origins.record.width(), Arena::default(), std::mem::take(&mut self.words));
+        let failed = |name: &str, error| file.failed(format_args!("column `{name}`: {error}"));
+        let absent: ArrayRef = Arc::new(NullArray::new(batch.num_rows()));
+        let normalized = |(name, ..): &(&str, _, _)| {
+            columns::normalized(batch.column_by_name(name).unwrap_or(&absent)).map_err(|error| failed(name, error))
+        };
+        let (all, name) = (self.wanted().iter().map(normalized).collect::<Result<Vec<_>>>()?, file.name());
+        for start in (0..batch.num_rows()).step_by(block_rows(width)) {
+            let len = block_rows(width).min(batch.num_rows() - start);
+            words.resize(len * width, 0);
+            for ((name, at, ty), column) in self.wanted().into_iter().zip(&all) {
+                let rows = words.chunks_exact_mut(width).map(|row| &mut row[at..]);
+                columns::to_words(&column.slice(start, len), ty, rows, &arena).map_err(|error| failed(name, error))?;
+            }
+            let first = 1 + self.rows_before + start;
+            emit(self.origins.add(Rows::new(&words, width, len), &name, &mut |row| first + row)).map_err(
+                |mut error| match error.row.take() {
+                    Some(row) => error.note(format!("in {name}, row {}", first + row)),
+                    None => error,
+                },
+            )?;
+        }
+        (self.words, self.rows_before) = (words, self.rows_before + batch.num_rows());
+        Ok(())
+    }
+}
+
+impl Reader for ParquetReader {
+    fn read(&mut self, emit: Emit) -> Result<Progress> {
+        if let Some((index, metadata)) = &self.file {
+            let file = self.files[*index].clone();
+            if let Some(batch) = self.batches.as_mut().and_then(Iterator::next) {
+                return self.emit(&batch.map_err(|error| file.failed(error))?, &file, emit).map(|()| Progress::More);
+            }
+            if let Some((group, rows_before)) = self.groups.pop_front() {
+                let roots: Vec<_> =
+                    self.wanted().iter().filter_map(|(name, ..)| metadata.schema().index_of(name).ok()).collect();
+                let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
+                    file.open().map_err(|error| file.failed(error))?,
+                    metadata.clone(),
+                );
+                let builder = builder
+                    .with_projection(ProjectionMask::roots(metadata.parquet_schema(), roots))
+                    .with_row_groups(vec![group]);
+                (self.batches, self.rows_before) = (
+                    Some(builder.with_batch_size(BATCH_ROWS).build().map_err(|error| file.failed(error))?),
+                    rows_before,
+                );
+                return Ok(Progress::More);
+            }
+        }
+        let Some(split) = self.splits.pop_front() else { return Ok(Progress::Done) };
+        self.open_split(&split).map(|()| Progress::More)
+    }
+
+    fn has_more_files(&self) -> bool {
+        self.splits.len() > usize::from(self.file.is_none())
+    }
+}
