@@ -65,7 +65,6 @@ def take_sorted_output(data: Path) -> str:
 
 def take_written_file(path: Path) -> str:
     """Hash a file, or Parquet's records as DuckDB reads them, then remove it."""
-    content = path.read_bytes()
     if path.suffix == ".parquet":
         program = f"import duckdb; print(duckdb.sql('''select sum(hash(t)) from '{path}' t''').fetchall())"
         digest = subprocess.check_output([path.parent.parent / "venv/bin/python", "-c", program], text=True)

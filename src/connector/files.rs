@@ -135,6 +135,14 @@ impl InputFile {
         ))
     }
 
+    /// Its last `bytes`, or none unless it is plain.
+    pub fn tail(&self, bytes: usize) -> io::Result<Vec<u8>> {
+        let Some(size) = self.size.filter(|_| self.is_plain()) else { return Ok(Vec::new()) };
+        let mut tail = vec![0; bytes.min(size as usize)];
+        let start = size - tail.len() as u64;
+        self.open()?.read_exact_at(&mut tail, start).map(|()| tail)
+    }
+
     /// The start of its text, and whether that is all of it.
     pub fn sample(&self, sampled: &Sampled, bytes: usize) -> io::Result<(Vec<u8>, bool)> {
         let mut head = Vec::with_capacity(bytes.min(self.size.unwrap_or(0) as usize + 1));

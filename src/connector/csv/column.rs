@@ -169,13 +169,14 @@ impl Column {
 
     /// Whether a column that is read as text is still text with this field in it.
     pub fn holds_text(&self, text: &str) -> bool {
-        is_gap(text) || self.readings.iter().all(|reading| reading.word(text, false).is_none())
+        self.readings.iter().all(|reading| reading.word(text, false).is_none())
     }
 }
 
 /// How exports mark a missing value.
 pub fn is_gap(text: &str) -> bool {
-    ["", "NA", "N/A", "#N/A", "null", "\\N"].iter().any(|gap| text.trim_ascii().eq_ignore_ascii_case(gap))
+    let text = text.trim_ascii();
+    ["", "NA", "N/A", "#N/A", "null", "\\N"].iter().any(|gap| text.eq_ignore_ascii_case(gap))
 }
 
 /// Whether a field is a number, a boolean or a time.

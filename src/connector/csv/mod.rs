@@ -7,6 +7,7 @@
 
 mod boundary;
 mod column;
+mod layout;
 mod parse;
 mod quick;
 mod reading;

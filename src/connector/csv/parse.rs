@@ -199,6 +199,10 @@ impl Parser for CsvParser {
         let CsvParser { records, wanted, width, words, arena } = self;
         let (bytes, quote, width) = (text.as_bytes(), records.layout.dialect.quote, *width);
         let (mut others, mut invalid, mut rejects) = (Vec::new(), Vec::new(), Vec::new());
+        let within_quotes = |start: usize, end: usize| match &bytes[start..end] {
+            [first, .., last] if *first == quote && *last == quote => (start + 1, end - 1),
+            _ => (start, end),
+        };
         words.resize(block_rows(width) * width, 0);
         for firsts in records.firsts.chunks(block_rows(width)) {
             let place = |row: usize| records.index.start(&records.layout.dialect, firsts[row] as usize);
@@ -207,9 +211,11 @@ impl Parser for CsvParser {
                 let rows = (&mut words[..], width);
                 match wanted.column.reading() {
                     Some(Reading::Int) => wanted.fill(records, firsts, bytes, rows, &mut others, |start, end| {
+                        let (start, end) = within_quotes(start, end);
                         Some([quick_int(bytes, start, end)?])
                     }),
                     Some(Reading::Float) => wanted.fill(records, firsts, bytes, rows, &mut others, |start, end| {
+                        let (start, end) = within_quotes(start, end);
                         Some([quick_float(&bytes[start..end])?])
                     }),
                     None if wanted.column.is_surely_text() => {

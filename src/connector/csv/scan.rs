@@ -174,17 +174,20 @@ impl Dialect {
 
     /// A field's text, or `None` if it is empty and has no quotes.
     pub fn unquote<'a>(&self, field: &'a str) -> Option<Cow<'a, str>> {
-        let quote = char::from(self.quote);
-        let Some(mut rest) = field.strip_prefix(quote) else { return (!field.is_empty()).then_some(field.into()) };
-        if let Some(inner) = rest.strip_suffix(quote).filter(|inner| !inner.contains(quote)) {
-            return Some(inner.into());
+        if field.as_bytes().first()? != &self.quote {
+            return Some(field.into());
         }
-        let mut text = String::with_capacity(rest.len());
-        while let Some((before, after)) = rest.split_once(quote) {
-            text.push_str(before);
-            let Some(after) = after.strip_prefix(quote) else { return Some((text + after).into()) };
-            text.push(quote);
-            rest = after;
+        let (mut rest, mut text) = (&field[1..], String::new());
+        while let Some(at) = rest.bytes().position(|byte| byte == self.quote) {
+            if at + 1 == rest.len() && text.is_empty() {
+                return Some(rest[..at].into());
+            }
+            text.reserve(rest.len());
+            if rest.as_bytes().get(at + 1) != Some(&self.quote) {
+                return Some((text + &rest[..at] + &rest[at + 1..]).into());
+            }
+            text.push_str(&rest[..=at]);
+            rest = &rest[at + 2..];
         }
         Some((text + rest).into())
     }

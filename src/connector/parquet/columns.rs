@@ -53,7 +53,7 @@ pub fn normalized(column: &ArrayRef) -> Result<ArrayRef> {
             DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
         }
         Type::Time => DataType::Timestamp(TimeUnit::Microsecond, None),
-        Type::Str => DataType::Utf8,
+        Type::Str => DataType::Utf8View,
         _ => return Ok(Arc::clone(column)),
     };
     let exactly = CastOptions { safe: false, ..CastOptions::default() };
@@ -72,7 +72,7 @@ pub fn values(column: &ArrayRef) -> Result<Vec<Value>> {
         Type::Time => {
             column.as_primitive::<TimestampMicrosecondType>().values().iter().copied().map(Value::Time).collect()
         }
-        Type::Str => column.as_string::<i32>().iter().map(|text| text.unwrap_or_default().into()).collect(),
+        Type::Str => column.as_string_view().iter().map(|text| text.unwrap_or_default().into()).collect(),
         Type::List(_) => {
             let (list, items) = (column.as_list::<i32>(), values(column.as_list::<i32>().values())?);
             runs(list.value_offsets()).into_iter().map(|run| Value::Array(items[run].to_vec())).collect()
@@ -108,25 +108,20 @@ pub fn to_words<'a>(
 ) -> Result<()> {
     let own = type_of(column.data_type());
     let is_direct = own == *ty && column.null_count() == 0 || ty.members() == [own.clone(), Type::Null];
-    let (flagged, rows) = (usize::from(own != *ty), rows.enumerate());
-    let store = |at: usize, row: &mut [u64], value: &[u64]| {
-        let is_null = flagged > 0 && column.is_null(at);
-        row[0] = u64::from(is_null);
-        row[flagged..].iter_mut().zip(value).for_each(|(to, word)| *to = if is_null { 0 } else { *word });
-    };
+    let is_flagged = own != *ty;
     match own {
         Type::Int | Type::Float | Type::Time if is_direct => {
             let data = column.to_data();
             let numbers = data.buffer::<u64>(0);
-            rows.for_each(|(at, row)| store(at, row, &[numbers[at]]));
+            store(column, is_flagged, rows, |at| [numbers[at]]);
         }
         Type::Str if is_direct => {
-            let texts = column.as_string::<i32>();
-            rows.for_each(|(at, row)| store(at, row, &words::of_bytes(texts.value(at).as_bytes())));
+            let texts = column.as_string_view();
+            store(column, is_flagged, rows, |at| words::of_bytes(texts.value(at).as_bytes()));
         }
         _ => {
             let mut typed = Vec::new();
-            for ((_, row), value) in rows.zip(values(column)?) {
+            for (row, value) in rows.zip(values(column)?) {
                 typed.clear();
                 words::write(&value, ty, arena, &mut typed)?;
                 row[..typed.len()].copy_from_slice(&typed);
@@ -134,4 +129,23 @@ pub fn to_words<'a>(
         }
     }
     Ok(())
+}
+
+/// Writes each row's value, after the word that says whether it is null if it `is_flagged`.
+fn store<'a, const WORDS: usize>(
+    column: &ArrayRef,
+    is_flagged: bool,
+    rows: impl Iterator<Item = &'a mut [u64]>,
+    value: impl Fn(usize) -> [u64; WORDS],
+) {
+    let nulls = column.nulls();
+    for (at, row) in rows.enumerate() {
+        if is_flagged {
+            let is_null = nulls.is_some_and(|nulls| nulls.is_null(at));
+            row[0] = u64::from(is_null);
+            row[1..=WORDS].copy_from_slice(&if is_null { [0; WORDS] } else { value(at) });
+        } else {
+            row[..WORDS].copy_from_slice(&value(at));
+        }
+    }
 }

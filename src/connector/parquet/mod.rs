@@ -4,6 +4,9 @@ mod columns;
 mod read;
 mod write;
 
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, Schema};
 use indexmap::IndexMap;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
@@ -26,8 +29,17 @@ pub struct Parquet {
 
 fn open(file: &InputFile) -> Result<ArrowReaderMetadata> {
     let opened = file.open().map_err(|error| file.failed(error))?;
-    ArrowReaderMetadata::load(&opened, ArrowReaderOptions::new().with_skip_arrow_metadata(true))
-        .map_err(|error| file.failed(error))
+    let load = || {
+        let plain = ArrowReaderMetadata::load(&opened, ArrowReaderOptions::new().with_skip_arrow_metadata(true))?;
+        // Views point into the pages, so no text is copied.
+        let viewed = plain.schema().fields().iter().map(|field| match field.data_type() {
+            DataType::Utf8 => Arc::new(Field::clone(field).with_data_type(DataType::Utf8View)),
+            _ => field.clone(),
+        });
+        let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(viewed.collect::<Vec<_>>())));
+        ArrowReaderMetadata::try_new(plain.metadata().clone(), options)
+    };
+    load().map_err(|error| file.failed(error))
 }
 
 fn statistics<'a>(metadata: &'a ArrowReaderMetadata, column: &'a str) -> Option<StatisticsConverter<'a>> {
