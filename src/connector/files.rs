@@ -125,7 +125,9 @@ impl InputFile {
     pub fn unpack(&self, bytes: impl Read + Send + 'static) -> io::Result<Box<dyn Read + Send>> {
         let bytes: Box<dyn Read + Send> = match self.packing {
             Packing::Plain if self.encoding.is_none() => return Ok(Box::new(bytes)),
-            Packing::Gzip => Box::new(flate2::read::MultiGzDecoder::new(bytes)),
+            Packing::Gzip => {
+                Box::new(flate2::bufread::MultiGzDecoder::new(io::BufReader::with_capacity(SAMPLE_BYTES, bytes)))
+            }
             Packing::Zstd => Box::new(zstd::Decoder::new(bytes)?),
             _ => Box::new(bytes),
         };

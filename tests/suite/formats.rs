@@ -101,3 +101,15 @@ fn a_late_ambiguity_is_not_guessed() {
         assert!(ran.status == 1 && ran.stderr.contains(option), "{}{}", ran.stdout, ran.stderr);
     }
 }
+
+#[test]
+fn json_past_its_limits_is_refused() {
+    let deep = format!("{}1{}", r#"{"a":"#.repeat(100), "}".repeat(100));
+    for (text, cause) in [(deep, "more than 64 deep"), (format!("[\"{}\"]", "x".repeat(17 << 20)), "longer than 16 MB")]
+    {
+        let folder = workspace();
+        std::fs::write(folder.path().join("a.json"), text).unwrap();
+        let ran = pipe(folder.path(), &[], r#"benv.read("a.json").print()"#);
+        assert!(ran.stderr.contains(cause) && ran.stderr.contains("a.json, line 1"), "{}", ran.stderr);
+    }
+}

@@ -21,6 +21,20 @@ fn conformance_holds_on_equal_and_unequal_task_managers() {
 }
 
 #[test]
+fn every_file_format_works_on_a_cluster() {
+    let cluster = Cluster::start(&[1, 2]);
+    let ran = cluster.run(
+        r#"let rows = benv.generate_sequence(1, 100000).map(|n| #{ n: n, x: if n < 100000 { 1 } else { 0.5 } });
+        rows.write_as_json("a.jsonl"); rows.write_as_csv("a.csv.gz"); benv.execute();
+        benv.read("a.jsonl").write_as_parquet("a.parquet"); benv.execute();
+        for path in ["*.jsonl", "*.csv.gz", "*.parquet"] {
+            benv.read(path).filter(|r| r.n > 10).map(|r| r.x).sum(0).print();
+        }"#,
+    );
+    assert_eq!(ran.stdout, "99989.5\n".repeat(3), "{}", ran.stderr);
+}
+
+#[test]
 fn functions_travel_as_they_are_and_unused_values_stay() {
     let cluster = Cluster::start(&[1]);
     // The array is larger than a plan may be.

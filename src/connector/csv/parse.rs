@@ -133,6 +133,14 @@ impl Csv {
     }
 }
 
+#[inline]
+fn text_words(text: Cow<str>, arena: &Arena) -> [u64; 2] {
+    match text {
+        Cow::Borrowed(text) => words::of_bytes(text.as_bytes()),
+        Cow::Owned(text) => words::of_bytes(arena.copy(text.as_bytes())),
+    }
+}
+
 impl Wanted {
     /// Stores the fields that are plain, and lists the rows whose fields are not.
     #[inline(always)]
@@ -171,8 +179,7 @@ impl Wanted {
         let value = match (text, self.column.reading()) {
             (None, None) if self.column.keeps_empty_text => words::of_bytes(b""),
             (Some(text), None) if !self.column.holds_text(&text) => return None,
-            (Some(Cow::Borrowed(text)), None) => words::of_bytes(text.as_bytes()),
-            (Some(Cow::Owned(text)), None) => words::of_bytes(arena.copy(text.as_bytes())),
+            (Some(text), None) => text_words(text, arena),
             (Some(text), Some(_)) if !is_gap(&text) => [self.column.word(&text)?, 0],
             _ => return self.is_nullable.then_some([1, 0, 0]),
         };
@@ -220,8 +227,8 @@ impl Parser for CsvParser {
                     }),
                     None if wanted.column.is_surely_text() => {
                         wanted.fill(records, firsts, bytes, rows, &mut others, |start, end| match &bytes[start..end] {
-                            [first, inner @ .., last] if *first == quote => {
-                                (*last == quote && !inner.contains(&quote)).then(|| words::of_bytes(inner))
+                            [first, ..] if *first == quote => {
+                                Some(text_words(records.layout.dialect.unquote(&text[start..end])?, arena))
                             }
                             [] => None,
                             plain => Some(words::of_bytes(plain)),

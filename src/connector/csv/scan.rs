@@ -64,19 +64,31 @@ fn scan(index: &mut Index, dialect: &Dialect, text: &[u8]) {
     let (chunks, rest) = text.as_chunks::<64>();
     let mut padded = [0xFF; 64];
     padded[..rest.len()].copy_from_slice(rest);
+    let is_plain = field.len() + line.len() == 2 && dialect.comment.is_none();
     let (mut is_open, mut closed_at, mut free_from) = (false, usize::MAX, 0);
     for (number, chunk) in chunks.iter().chain([&padded]).enumerate() {
         let base = 64 * number;
         let (mut quoted, mut quotes) = (if is_open { u64::MAX } else { 0 }, positions(chunk, dialect.quote));
+        let (all_lines, all_fields) = (positions(chunk, line[0]), positions(chunk, field[0]));
+        let may_open =
+            |at: usize, closed_at| at.wrapping_sub(1) == closed_at && at > 0 || dialect.starts_field(text, at);
+        if quotes != 0 && is_plain {
+            // Unless a quote stands astray, each one opens or closes, and they need not be taken one by one.
+            let toggled = quoted ^ [1, 2, 4, 8, 16, 32].iter().fold(quotes, |bits, shift| bits ^ bits << shift);
+            let allowed = (all_lines | all_fields | quotes) << 1 | u64::from(may_open(base, closed_at));
+            if quotes & toggled & !allowed == 0 {
+                (quoted, is_open, closed_at, quotes) = (toggled, toggled >> 63 == 1, base + quotes.ilog2() as usize, 0);
+            }
+        }
         while quotes != 0 {
             let bit = take_lowest(&mut quotes);
             let at = base + bit as usize;
-            if is_open || at.wrapping_sub(1) == closed_at && at > 0 || dialect.starts_field(text, at) {
+            if is_open || may_open(at, closed_at) {
                 (quoted, is_open, closed_at) = (quoted ^ (u64::MAX << bit), !is_open, at);
             }
         }
-        let mut lines = positions(chunk, line[0]) & !quoted;
-        let mut ends = positions(chunk, field[0]) & !quoted | lines;
+        let mut lines = all_lines & !quoted;
+        let mut ends = all_fields & !quoted | lines;
         if field.len() + line.len() > 2 {
             let mut candidates = std::mem::take(&mut ends);
             lines = 0;
@@ -178,7 +190,7 @@ impl Dialect {
             return Some(field.into());
         }
         let (mut rest, mut text) = (&field[1..], String::new());
-        while let Some(at) = rest.bytes().position(|byte| byte == self.quote) {
+        while let Some(at) = memchr::memchr(self.quote, rest.as_bytes()) {
             if at + 1 == rest.len() && text.is_empty() {
                 return Some(rest[..at].into());
             }

@@ -2,7 +2,7 @@
 
 use jiter::{Jiter, JsonValue, NumberAny, NumberInt, Peek};
 
-use super::shape::MAX_EXACT_INT;
+use super::shape::{MAX_EXACT_INT, too_deep};
 use super::values::{Refusal, Taker};
 use crate::connector::block_rows;
 use crate::connector::blocks::{Found, Placed};
@@ -44,6 +44,9 @@ impl Slot {
     }
 
     fn misfit(&self, what: &str) -> Refusal {
+        if self.path.matches(['.', '[']).count() > MAX_NESTING {
+            return too_deep().into();
+        }
         let error = Error::new(format!(
             "`record{}` was taken to be of type {}, but {what}",
             excerpt(&self.path),
@@ -196,9 +199,7 @@ impl Slot {
 
     fn value(&self, json: &JsonValue, depth: usize) -> Result<Value, Refusal> {
         Ok(match json {
-            _ if depth > MAX_NESTING => {
-                return Err(Error::new(format!("a record cannot nest more than {MAX_NESTING} deep")).into());
-            }
+            _ if depth > MAX_NESTING => return Err(too_deep().into()),
             JsonValue::Null => Value::Null,
             JsonValue::Bool(flag) => Value::Bool(*flag),
             JsonValue::Int(number) => Value::Int(*number),

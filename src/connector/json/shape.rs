@@ -3,8 +3,7 @@
 use indexmap::IndexMap;
 use jiter::JsonValue;
 
-use crate::error::Result;
-use crate::fail;
+use crate::error::{Error, Result};
 use crate::function::MAX_NESTING;
 use crate::value::{Reads, Type};
 
@@ -33,10 +32,14 @@ enum Has {
     Str,
 }
 
+pub fn too_deep() -> Error {
+    Error::new(format!("a record cannot nest more than {MAX_NESTING} deep"))
+}
+
 impl Shape {
     pub fn observe(&mut self, value: &JsonValue, depth: usize) -> Result<()> {
         if depth > MAX_NESTING {
-            fail!("a record cannot nest more than {MAX_NESTING} deep");
+            return Err(too_deep());
         }
         self.count += 1;
         let scalar = match value {

@@ -13,7 +13,7 @@ use parquet::basic::Compression;
 use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetMetaDataReader;
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 
 use super::columns::time_type;
@@ -120,6 +120,7 @@ impl ParquetWriter {
             if has_fields { record.clone() } else { Type::Row(["value".into()].into(), [record.clone()].into()) };
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
+            .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_dictionary_page_size_limit(DICTIONARY_BYTES);
         let writer = ArrowWriter::try_new(file, batch(&record, &[])?.schema(), Some(properties.build()));
         Ok(ParquetWriter { writer: writer.map_err(|error| error.to_string())?, record })

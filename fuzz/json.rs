@@ -1,0 +1,5 @@
+#![no_main]
+
+use millrace::connector::Format;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| millrace_fuzz::check(bytes, Format::Json(Box::default())));

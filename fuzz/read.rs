@@ -1,0 +1,30 @@
+//! Whatever a file holds, reading it does not panic, and how it is cut changes no record.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use millrace::connector::{Format, Origin, Progress, Source, Subtask};
+use millrace::error::Result;
+use millrace::value::words;
+
+fn read(source: &Source, count: usize) -> Result<Vec<String>> {
+    let (record, mut records) = (source.record_type(true)?, Vec::new());
+    for index in 0..count {
+        let mut reader = source.open(&record, Subtask { index, count }, Arc::new(|| ()));
+        while reader.read(&mut |rows| {
+            records.extend(rows.iter().map(|row| format!("{:?}", words::read(&record, row))));
+            Ok(())
+        })? != Progress::Done
+        {}
+    }
+    Ok(records)
+}
+
+pub fn check(bytes: &[u8], format: Format) {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(bytes).unwrap();
+    let mut source = Source::file(Origin::Path(file.path().into()), format);
+    if source.prepare().is_ok() {
+        assert_eq!(read(&source, 1).ok(), read(&source, 3).ok());
+    }
+}
