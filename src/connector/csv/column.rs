@@ -77,7 +77,7 @@ impl Column {
     }
 
     pub fn is_all_null(&self) -> bool {
-        !self.has_values && !self.has_gaps && !(self.keeps_empty_text && self.has_nulls)
+        !(self.has_values || self.has_gaps || self.keeps_empty_text && self.has_nulls)
     }
 
     pub fn ty(&self, trusts_nulls: bool) -> Type {

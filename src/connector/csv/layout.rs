@@ -7,7 +7,7 @@ use crate::error::{Error, Result, excerpt};
 use crate::fail;
 
 /// Of those that fit equally, the first is meant.
-const DELIMITERS: [&str; 6] = [", ", "; ", ",", ";", "\t", "|"];
+const DELIMITERS: [&str; 4] = [",", ";", "\t", "|"];
 /// How many records decide the delimiter and header.
 const RECORDS: usize = 100;
 /// How much of a file's end is searched for a line of totals.
@@ -46,17 +46,24 @@ fn usual_width(lines: &[Line]) -> (usize, usize) {
     widths.max_by_key(|(width, count)| (*count, *width)).unwrap_or_default()
 }
 
+/// Whether a space follows every delimiter of the first line that has any, and one of the next.
+fn is_padded(text: &str, field: &str, line: &str) -> bool {
+    let lines = text.split(line).take(RECORDS).filter(|line| line.contains(field));
+    let mut spaces = lines.map(|line| line.split(field).skip(1).map(|rest| rest.starts_with(' ')));
+    spaces.next().is_some_and(|mut first| first.all(|is| is)) && spaces.next().is_some_and(|mut next| next.any(|is| is))
+}
+
 /// The dialect under which most lines have the same number of fields, more than one if possible.
 fn find_dialect(options: &Options, text: &str, is_whole: bool) -> (Dialect, Vec<Line>) {
     let ends_in_cr = text.contains('\r') && !text.contains('\n');
     let line = options.line_delimiter.clone().filter(|line| line != "\r\n");
     let line = line.unwrap_or_else(|| if ends_in_cr { "\r" } else { "\n" }.into());
-    // As in Flink, a space after the delimiter belongs to a field that is taken by position.
-    let usual = if options.is_positional() { &DELIMITERS[2..] } else { &DELIMITERS };
-    let candidates = options.field_delimiter.as_deref().map_or(usual.to_vec(), |given| vec![given]);
+    let candidates = options.field_delimiter.as_deref().map_or(DELIMITERS.to_vec(), |given| vec![given]);
     let candidates = candidates.into_iter().rev().map(|field| {
         let (quote, comment) = (options.quote.unwrap_or(b'"'), options.comment.clone());
-        let dialect = Dialect { field: field.into(), line: line.clone(), quote, comment };
+        // As in Flink, a space after the delimiter belongs to a field that is taken by position.
+        let is_padded = !options.is_positional() && is_padded(text, field, &line);
+        let dialect = Dialect { field: field.into(), line: line.clone(), quote, comment, is_padded };
         let lines = first_lines(&dialect, text, is_whole);
         (dialect, lines)
     });
@@ -64,7 +71,7 @@ fn find_dialect(options: &Options, text: &str, is_whole: bool) -> (Dialect, Vec<
         (width @ 2.., count) if 2 * count >= lines.len() => {
             (count, dialect.field != "," && options.is_positional(), width)
         }
-        _ => (0, dialect.field == ",", 0),
+        _ => (0, false, 0),
     };
     candidates.max_by_key(score).expect("there are candidates")
 }

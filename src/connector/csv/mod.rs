@@ -100,8 +100,9 @@ impl Csv {
     }
 
     pub(super) fn can_be_cut(&self) -> bool {
-        let is_plain =
-            |dialect: &Dialect| dialect.field.len() == 1 && dialect.line == "\n" && dialect.comment.is_none();
+        let is_plain = |dialect: &Dialect| {
+            dialect.field.len() == 1 && dialect.line == "\n" && dialect.comment.is_none() && !dialect.is_padded
+        };
         self.layouts.iter().all(|layout| is_plain(&layout.dialect))
     }
 

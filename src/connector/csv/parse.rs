@@ -154,8 +154,8 @@ impl Wanted {
         quick: impl Fn(usize, usize) -> Option<[u64; WORDS]>,
     ) {
         let FileLayout { dialect, positions, width: fields, .. } = &records.layout;
-        let Some(position) = positions[self.index].filter(|_| self.is_used && records.options.null_values.is_empty())
-        else {
+        let is_quick = self.is_used && records.options.null_values.is_empty() && !dialect.is_padded;
+        let Some(position) = positions[self.index].filter(|_| is_quick) else {
             return others.extend(0..firsts.len());
         };
         let gap = if position == 0 { dialect.line.len() } else { dialect.field.len() } as u32;

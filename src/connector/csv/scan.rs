@@ -12,6 +12,8 @@ pub struct Dialect {
     pub line: String,
     pub quote: u8,
     pub comment: Option<String>,
+    /// Whether a space at the start of a field is no part of it.
+    pub is_padded: bool,
 }
 
 /// A record, by the positions of its fields in [`Index::ends`].
@@ -175,6 +177,7 @@ impl Dialect {
 
     #[inline]
     fn starts_field(&self, text: &[u8], at: usize) -> bool {
+        let at = at - usize::from(self.is_padded && text[..at].ends_with(b" "));
         let follows = |delimiter: &str| match delimiter.as_bytes() {
             [byte] => text[at - 1] == *byte,
             longer => text[..at].ends_with(longer),
@@ -186,6 +189,7 @@ impl Dialect {
 
     /// A field's text, or `None` if it is empty and has no quotes.
     pub fn unquote<'a>(&self, field: &'a str) -> Option<Cow<'a, str>> {
+        let field = if self.is_padded { field.strip_prefix(' ').unwrap_or(field) } else { field };
         if field.as_bytes().first()? != &self.quote {
             return Some(field.into());
         }
