@@ -195,7 +195,11 @@ impl Type {
             (Type::Never, only) | (only, Type::Never) => only.clone(),
             (Type::Unread(_), _) => reads.read(self).unify(other, reads),
             (_, Type::Unread(_)) => self.unify(&reads.read(other), reads),
-            (Type::Any, _) | (_, Type::Any) => Type::Any,
+            (Type::Any, other) | (other, Type::Any) => {
+                // A value of any type is whole.
+                reads.read_all(other);
+                Type::Any
+            }
             (Type::Tuple(a), Type::Tuple(b)) | (Type::Row(_, a), Type::Row(_, b))
                 if a.len() == b.len() && self.same_kind(other) =>
             {

@@ -93,7 +93,9 @@ impl Emitter<'_, '_> {
     fn mutator(&mut self, name: &str, arguments: &[Val]) -> Emit<Option<Val>> {
         Ok(Some(match (name, arguments) {
             ("push", [array, item]) if array.ty.is_array() => self.push(array, item)?,
-            ("shorten", [array, len]) if self.frame().is_prelude => self.shorten(array, len.words[0])?,
+            ("shorten", [array, len]) if self.frame().is_prelude && len.ty == Type::Int => {
+                self.shorten(array, len.words[0])?
+            }
             ("set", [row @ Val { ty: Type::Row(..), .. }, key, value]) if let Some(name) = key.known_text() => {
                 with_named_field(row, name, value.clone())
             }
@@ -131,7 +133,7 @@ impl Emitter<'_, '_> {
             }
             ("holds", Type::Bool, []) if in_prelude => first.clone(),
             ("holds", _, []) if in_prelude => self.literal(Value::Bool(false)),
-            ("slice", _, [start, len]) if in_prelude => {
+            ("slice", _, [start, len]) if in_prelude && start.ty == Type::Int && len.ty == Type::Int => {
                 self.share(first);
                 self.slice(first, start.words[0], len.words[0])?
             }
