@@ -11,11 +11,12 @@ use std::sync::{Arc, Mutex};
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
+use super::MAX_RECORD_BYTES;
 use crate::error::{Error, Result};
 use crate::fail;
 
 /// How much of a file is read to find its format.
-pub const SAMPLE_BYTES: usize = 128 << 10;
+const SAMPLE_BYTES: usize = 128 << 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct InputFile {
@@ -146,7 +147,15 @@ impl InputFile {
     }
 
     /// The start of its text, and whether that is all of it.
-    pub fn sample(&self, sampled: &Sampled, bytes: usize) -> io::Result<(Vec<u8>, bool)> {
+    /// More is read where the usual sample has fewer `lines` than are wanted.
+    pub fn sample(&self, sampled: &Sampled, lines: usize) -> Result<(Vec<u8>, bool)> {
+        let head = |bytes| self.head(sampled, bytes).map_err(|error| self.failed(error));
+        let (bytes, is_whole) = head(SAMPLE_BYTES)?;
+        let is_short = !is_whole && !self.is_pipe() && memchr::memchr_iter(b'\n', &bytes).count() < lines;
+        if is_short { head(MAX_RECORD_BYTES) } else { Ok((bytes, is_whole)) }
+    }
+
+    fn head(&self, sampled: &Sampled, bytes: usize) -> io::Result<(Vec<u8>, bool)> {
         let mut head = Vec::with_capacity(bytes.min(self.size.unwrap_or(0) as usize + 1));
         if !self.is_pipe() {
             let is_whole = self.unpack(self.open()?)?.take(bytes as u64).read_to_end(&mut head)? < bytes;

@@ -27,6 +27,8 @@ use crate::value::Rows;
 pub const MAX_RECORD_BYTES: usize = 16 << 20;
 /// How many files' samples decide the types.
 const SAMPLED_FILES: usize = 8;
+/// Doubles hold every integer up to this exactly.
+const MAX_EXACT_INT: u64 = 1 << 53;
 /// Sources hand on about this many words at a time, which stay in the processor's cache.
 const BLOCK_WORDS: usize = 4096;
 

@@ -1,6 +1,6 @@
 //! The ways in which a closure fails, worded once for compiled and interpreted code.
 
-use super::MAX_CALL_DEPTH;
+use super::{MAX_CALL_DEPTH, MAX_NESTING};
 use crate::error::{Error, excerpt, nearest};
 
 pub fn no_function(name: &str, kinds: &[&str]) -> Error {
@@ -53,4 +53,8 @@ pub fn no_collector() -> Error {
 
 pub fn no_broadcast_set(name: &str) -> Error {
     Error::new(format!("there is no broadcast set `{name}`")).note("add it with `.with_broadcast_set(data, name)`")
+}
+
+pub fn nested_too_deep() -> Error {
+    Error::new(format!("a record cannot nest more than {MAX_NESTING} deep"))
 }

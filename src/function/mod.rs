@@ -19,6 +19,7 @@ pub use bounds::Bound;
 pub use builtin::{Aggregate, Field};
 pub use capture::Function;
 pub use context::{Context, Host};
+pub use failure::nested_too_deep;
 
 /// How deep script functions may call each other.
 pub const MAX_CALL_DEPTH: usize = 1000;

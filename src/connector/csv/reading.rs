@@ -3,11 +3,10 @@
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
+use crate::connector::MAX_EXACT_INT;
 use crate::value::Type;
 use crate::value::time::Time;
 
-/// Doubles hold every integer up to this exactly.
-const MAX_EXACT_INT: u64 = 1 << 53;
 const TIMES_OF_DAY: [&str; 5] = ["", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p"];
 const WITH_MONTH_NAMES: [&str; 8] =
     ["%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y", "%d-%b-%y"];

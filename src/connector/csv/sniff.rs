@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::Csv;
 use super::column::Column;
 use super::layout::{TAIL_BYTES, find_layout, refuse_total};
+use crate::connector::SAMPLED_FILES;
 use crate::connector::blocks::{BYTE_ORDER_MARK, Parser};
-use crate::connector::files::{InputFile, SAMPLE_BYTES, Sampled};
-use crate::connector::{MAX_RECORD_BYTES, SAMPLED_FILES};
+use crate::connector::files::{InputFile, Sampled};
 use crate::error::{Error, Result, nearest};
 
 /// Text of the same length as `bytes`, so that offsets in one hold in the other.
@@ -22,11 +22,7 @@ impl Csv {
         (self.columns, self.is_settled) = (Vec::new(), files.len() <= SAMPLED_FILES);
         let mut known: Option<(String, _)> = None;
         for file in files {
-            let sample = |bytes| file.sample(sampled, bytes).map_err(|error| file.failed(error));
-            let (mut bytes, mut is_whole) = sample(SAMPLE_BYTES)?;
-            if !is_whole && !file.is_pipe() && memchr::memchr_iter(b'\n', &bytes).count() < 10 {
-                (bytes, is_whole) = sample(MAX_RECORD_BYTES)?;
-            }
+            let (bytes, is_whole) = file.sample(sampled, 10)?;
             let mark = if bytes.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
             let text = sample_text(&bytes[mark..]);
             let in_file = |error: Error| error.note(format!("in {}", file.name()));

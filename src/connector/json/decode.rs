@@ -2,12 +2,11 @@
 
 use jiter::{Jiter, JsonValue, NumberAny, NumberInt, Peek};
 
-use super::shape::{MAX_EXACT_INT, too_deep};
 use super::values::{Refusal, Taker};
-use crate::connector::block_rows;
 use crate::connector::blocks::{Found, Placed};
+use crate::connector::{MAX_EXACT_INT, block_rows};
 use crate::error::{Cause, Error, excerpt};
-use crate::function::MAX_NESTING;
+use crate::function::{MAX_NESTING, nested_too_deep};
 use crate::value::list::List;
 use crate::value::{Arena, Rows, Type, Value, words};
 
@@ -45,7 +44,7 @@ impl Slot {
 
     fn misfit(&self, what: &str) -> Refusal {
         if self.path.matches(['.', '[']).count() > MAX_NESTING {
-            return too_deep().into();
+            return nested_too_deep().into();
         }
         let error = Error::new(format!(
             "`record{}` was taken to be of type {}, but {what}",
@@ -199,7 +198,7 @@ impl Slot {
 
     fn value(&self, json: &JsonValue, depth: usize) -> Result<Value, Refusal> {
         Ok(match json {
-            _ if depth > MAX_NESTING => return Err(too_deep().into()),
+            _ if depth > MAX_NESTING => return Err(nested_too_deep().into()),
             JsonValue::Null => Value::Null,
             JsonValue::Bool(flag) => Value::Bool(*flag),
             JsonValue::Int(number) => Value::Int(*number),

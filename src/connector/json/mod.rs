@@ -18,8 +18,8 @@ use self::decode::Decoder;
 use self::shape::Shape;
 use self::values::{Layout, Taker, Values};
 use super::blocks::{BYTE_ORDER_MARK, Found, Parser, Placed};
-use super::files::{InputFile, SAMPLE_BYTES, Sampled};
-use super::{FileSource, MAX_RECORD_BYTES, SAMPLED_FILES};
+use super::files::{InputFile, Sampled};
+use super::{FileSource, SAMPLED_FILES};
 use crate::error::Result;
 use crate::value::Type;
 
@@ -48,11 +48,7 @@ impl Json {
         let mut layouts = Vec::new();
         (self.shape, self.is_settled) = (Shape::default(), files.len() <= SAMPLED_FILES);
         for (index, file) in files.iter().enumerate() {
-            let sample = |bytes| file.sample(sampled, bytes).map_err(|error| file.failed(error));
-            let (mut bytes, mut is_whole) = sample(SAMPLE_BYTES)?;
-            if !is_whole && !file.is_pipe() && memchr::memchr_iter(b'\n', &bytes).count() < 2 {
-                (bytes, is_whole) = sample(MAX_RECORD_BYTES)?;
-            }
+            let (bytes, is_whole) = file.sample(sampled, 2)?;
             let text = String::from_utf8_lossy(bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes));
             layouts.push(Layout::of(&text));
             if index < SAMPLED_FILES {

@@ -3,13 +3,13 @@
 use indexmap::IndexMap;
 use jiter::JsonValue;
 
-use crate::error::{Error, Result};
-use crate::function::MAX_NESTING;
+use crate::connector::MAX_EXACT_INT;
+use crate::error::Result;
+use crate::function::{MAX_NESTING, nested_too_deep};
 use crate::value::{Reads, Type};
 
 /// Objects with more names among them are maps, whose names are data.
 const MAX_FIELDS: usize = 1000;
-pub const MAX_EXACT_INT: u64 = 1 << 53;
 
 #[derive(Clone, Debug, Default)]
 pub struct Shape {
@@ -32,14 +32,10 @@ enum Has {
     Str,
 }
 
-pub fn too_deep() -> Error {
-    Error::new(format!("a record cannot nest more than {MAX_NESTING} deep"))
-}
-
 impl Shape {
     pub fn observe(&mut self, value: &JsonValue, depth: usize) -> Result<()> {
         if depth > MAX_NESTING {
-            return Err(too_deep());
+            return Err(nested_too_deep());
         }
         self.count += 1;
         let scalar = match value {

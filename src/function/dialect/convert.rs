@@ -33,7 +33,7 @@ pub fn to_value(value: &Dynamic) -> Result<Value> {
 
 fn nested_value(value: &Dynamic, depth: usize) -> Result<Value> {
     if depth > MAX_NESTING {
-        fail!("a record cannot nest more than {MAX_NESTING} deep");
+        return Err(failure::nested_too_deep());
     }
     let inner = |value| nested_value(value, depth + 1);
     Ok(if let Ok(number) = value.as_int() {
