@@ -64,10 +64,10 @@ impl Blocks {
         let open = || -> io::Result<(Box<dyn Read>, u64)> {
             Ok(match (&source.origin, file.size) {
                 (Origin::Follow(path), _) => (live(Box::new(Followed::open(path.clone())?)), 0),
-                _ if let Some(content) = &file.content => (file.unpack(io::Cursor::new(content.to_vec()))?, 0),
+                _ if let Some(content) = &file.content => (file.unpack_pipe(io::Cursor::new(content.to_vec())), 0),
                 _ if file.is_pipe() => {
                     let (head, rest) = source.sampled.take(&file)?;
-                    (live(file.unpack(head.chain(Patient(rest)))?), 0)
+                    (live(file.unpack_pipe(head.chain(Patient(rest)))), 0)
                 }
                 (_, Some(size)) if file.is_plain() => {
                     let mut input = file.open()?;

@@ -1,7 +1,7 @@
 //! From a path to its files, and from files to each subtask's splits.
 
 use std::fs::File;
-use std::io::{self, Cursor, Read};
+use std::io::{self, BufRead, Cursor, Read};
 use std::ops::Range;
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -39,6 +39,36 @@ enum Packing {
     Zstd,
     /// Text whose byte-order mark says that it is not UTF-8.
     Marked,
+}
+
+impl Packing {
+    const MAGIC_BYTES: usize = 4;
+
+    fn of(start: &[u8]) -> Packing {
+        match start {
+            [0x1F, 0x8B, ..] => Packing::Gzip,
+            [0x28, 0xB5, 0x2F, 0xFD, ..] => Packing::Zstd,
+            _ if Encoding::for_bom(start).is_some_and(|(marked, _)| marked != encoding_rs::UTF_8) => Packing::Marked,
+            _ => Packing::Plain,
+        }
+    }
+}
+
+/// A pipe's text. How it is packed is known only once its first bytes have come.
+struct Piped {
+    file: InputFile,
+    bytes: Option<io::BufReader<Box<dyn Read + Send>>>,
+    text: Box<dyn Read + Send>,
+}
+
+impl Read for Piped {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if let Some(bytes) = &mut self.bytes {
+            self.file.packing = Packing::of(bytes.fill_buf()?);
+            self.text = self.file.unpack(self.bytes.take().expect("just seen"))?;
+        }
+        self.text.read(buffer)
+    }
 }
 
 /// A pipe can be read once, so what was sampled of it waits here for the job.
@@ -82,17 +112,10 @@ impl InputFile {
         if let Some(metadata) =
             (path != "-").then(|| path.metadata()).transpose()?.filter(|metadata| metadata.len() > 0)
         {
-            let mut magic = [0; 4];
+            let mut magic = [0; Packing::MAGIC_BYTES];
             File::open(path)?.read_at(&mut magic, 0)?;
             (file.size, file.inode) = (Some(metadata.len()), metadata.ino());
-            file.packing = match magic {
-                [0x1F, 0x8B, ..] => Packing::Gzip,
-                [0x28, 0xB5, 0x2F, 0xFD] => Packing::Zstd,
-                _ if Encoding::for_bom(&magic).is_some_and(|(marked, _)| marked != encoding_rs::UTF_8) => {
-                    Packing::Marked
-                }
-                _ => Packing::Plain,
-            };
+            file.packing = Packing::of(&magic);
         }
         Ok(file)
     }
@@ -138,6 +161,12 @@ impl InputFile {
         ))
     }
 
+    /// As [`Self::unpack`], for a pipe.
+    pub fn unpack_pipe(&self, bytes: impl Read + Send + 'static) -> Box<dyn Read + Send> {
+        let bytes = Some(io::BufReader::new(Box::new(bytes) as _));
+        Box::new(Piped { file: self.clone(), bytes, text: Box::new(io::empty()) })
+    }
+
     /// Its last `bytes`, or none unless it is plain.
     pub fn tail(&self, bytes: usize) -> io::Result<Vec<u8>> {
         let Some(size) = self.size.filter(|_| self.is_plain()) else { return Ok(Vec::new()) };
@@ -162,7 +191,11 @@ impl InputFile {
             return Ok((head, is_whole));
         }
         let (raw, is_whole) = sampled.extend(self, bytes)?;
-        self.unpack(Cursor::new(raw))?.read_to_end(&mut head).map(|_| (head, is_whole))
+        let limit = if Packing::of(&raw) == Packing::Plain { usize::MAX } else { bytes };
+        match self.unpack_pipe(Cursor::new(raw)).take(limit as u64).read_to_end(&mut head) {
+            Err(error) if is_whole || error.kind() != io::ErrorKind::UnexpectedEof => Err(error),
+            outcome => Ok((head, is_whole && outcome? < limit)),
+        }
     }
 }
 

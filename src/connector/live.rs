@@ -66,6 +66,7 @@ impl Live {
                 let chunk = match input.read(&mut buffer) {
                     Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => continue,
                     Ok(0) => break,
+                    Ok(CHUNK_BYTES) => Ok(std::mem::replace(&mut buffer, vec![0; CHUNK_BYTES])),
                     outcome => outcome.map(|count| buffer[..count].to_vec()),
                 };
                 if sender.send(chunk).is_err() {

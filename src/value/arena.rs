@@ -63,6 +63,11 @@ impl Arena {
         unsafe { std::str::from_utf8_unchecked_mut(self.copy(text.as_bytes())) }
     }
 
+    /// Words that grow here, for an arena without a limit.
+    pub fn vector(&self) -> bumpalo::collections::Vec<'_, u64> {
+        bumpalo::collections::Vec::with_capacity_in(4, &self.bump)
+    }
+
     /// Joins two strings. A string that grows in a loop is extended where it lies, so the loop stays linear.
     pub fn concat<'a>(&'a self, left: &'a str, right: &'a str) -> &'a str {
         if left.is_empty() || right.is_empty() {

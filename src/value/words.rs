@@ -41,6 +41,12 @@ pub fn short_text(text: &[u8]) -> Option<[u64; 2]> {
     Some([bytes as u64, (bytes >> 64) as u64 | (text.len() as u64) << 56])
 }
 
+/// Compares short texts without a call.
+#[inline(always)]
+pub fn are_equal(a: &[u8], b: &[u8]) -> bool {
+    a.len() == b.len() && short_text(a).map_or_else(|| a == b, |short| Some(short) == short_text(b))
+}
+
 /// A short text and whatever follows it. A copy of varying length would cost a mispredicted branch.
 #[inline(always)]
 fn sixteen_bytes(text: &[u8]) -> u128 {

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::support::{Embedded, for_seeds, pick, pipe, workspace};
+use crate::support::{Embedded, finish, for_seeds, pick, pipe, spawn, workspace};
 
 const RECORDS: &str = r#"benv.generate_sequence(1, COUNT).map(|n| #{
     n: n * 4611686018427 - 9,
@@ -112,4 +112,24 @@ fn json_past_its_limits_is_refused() {
         let ran = pipe(folder.path(), &[], r#"benv.read("a.json").print()"#);
         assert!(ran.stderr.contains(cause) && ran.stderr.contains("a.json, line 1"), "{}", ran.stderr);
     }
+}
+
+#[test]
+fn a_pipe_may_be_compressed() {
+    for (name, count) in [("a.csv.gz", 3), ("a.csv.gz", 300_000), ("a.csv.zst", 300_000)] {
+        let folder = workspace();
+        let write = format!("benv.generate_sequence(1, {count}).map(|n| #{{ n: n }}).write_as_csv({name:?})");
+        pipe(folder.path(), &[], &format!("{write}; benv.execute();"));
+        let mut shell = spawn(folder.path(), &["-c", r#"benv.read_csv_file("-").map(|r| r.n).max(0).print()"#]);
+        let mut file = std::fs::File::open(folder.path().join(name)).unwrap();
+        std::io::copy(&mut file, &mut shell.stdin.take().unwrap()).unwrap();
+        assert_eq!(finish(shell).stdout, format!("{count}\n"));
+    }
+}
+
+#[test]
+fn a_stream_writes_parquet() {
+    let write = r#"senv.from_sequence(1, 100).map(|n| #{ n: n }).write_as_parquet("a.parquet"); senv.execute();"#;
+    let ran = pipe(workspace().path(), &[], &format!("{write}\nbenv.read(\"a.parquet\").sum(\"n\").print()"));
+    assert_eq!(ran.stdout, "{n: 5050}\n", "{}", ran.stderr);
 }

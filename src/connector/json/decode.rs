@@ -16,6 +16,7 @@ struct Slot {
     width: usize,
     /// What it is called in messages.
     path: String,
+    depth: usize,
     /// The fields of a row, the members of a union, or the element of a list or map, each with its offset.
     parts: Vec<(usize, Slot)>,
     /// For a row: whether it is only read in part, so that a field which it does not know cannot matter.
@@ -23,27 +24,28 @@ struct Slot {
 }
 
 impl Slot {
-    fn new(ty: &Type, path: String) -> Slot {
+    fn new(ty: &Type, path: String, depth: usize) -> Slot {
         let parts = match ty {
-            Type::List(inner) | Type::Map(inner) => vec![(0, Slot::new(inner, format!("{path}[]")))],
+            Type::List(inner) | Type::Map(inner) => vec![(0, Slot::new(inner, format!("{path}[]"), depth + 1))],
             Type::Row(names, _) => ty
                 .offsets()
                 .zip(names.iter())
-                .map(|((at, field), name)| (at, Slot::new(field, format!("{path}.{name}"))))
+                .map(|((at, field), name)| (at, Slot::new(field, format!("{path}.{name}"), depth + 1)))
                 .collect(),
-            _ => ty.offsets().map(|(at, member)| (at, Slot::new(member, path.clone()))).collect(),
+            _ => ty.offsets().map(|(at, member)| (at, Slot::new(member, path.clone(), depth))).collect(),
         };
         Slot {
             ty: ty.clone(),
             width: ty.width(),
             path,
+            depth,
             parts,
             is_projected: ty.contains(&|ty| matches!(ty, Type::Unread(_))),
         }
     }
 
     fn misfit(&self, what: &str) -> Refusal {
-        if self.path.matches(['.', '[']).count() > MAX_NESTING {
+        if self.depth > MAX_NESTING {
             return nested_too_deep().into();
         }
         let error = Error::new(format!(
@@ -65,18 +67,29 @@ impl Slot {
         .into()
     }
 
-    /// `out` comes zeroed.
+    /// `out` comes zeroed. The commonest cases stand apart, so that they cost no call.
+    #[inline(always)]
     fn decode(&self, json: &mut Jiter, peek: Peek, out: &mut [u64], arena: &Arena) -> Result<(), Refusal> {
         match (&self.ty, peek) {
+            (Type::Unread(_), Peek::String) => _ = json.known_bytes()?,
             (Type::Unread(_), _) => json.known_skip(peek)?,
             (Type::Str, Peek::String) => {
                 out[..2].copy_from_slice(&words::of_bytes(arena.copy(json.known_str()?.as_bytes())))
             }
+            (Type::Int, _) if peek.is_num() => match json.known_number(peek)? {
+                NumberAny::Int(NumberInt::Int(whole)) => out[0] = whole as u64,
+                other => self.number(other, out)?,
+            },
+            _ => self.decode_other(json, peek, out, arena)?,
+        }
+        Ok(())
+    }
+
+    fn decode_other(&self, json: &mut Jiter, peek: Peek, out: &mut [u64], arena: &Arena) -> Result<(), Refusal> {
+        match (&self.ty, peek) {
             (Type::Bool, Peek::True | Peek::False) => out[0] = json.known_bool(peek)?.into(),
             (Type::Null, Peek::Null) => json.known_null()?,
-            (Type::Int | Type::Float | Type::Union(_), _) if peek.is_num() => {
-                self.number(json.known_number(peek)?, out)?
-            }
+            (Type::Float | Type::Union(_), _) if peek.is_num() => self.number(json.known_number(peek)?, out)?,
             (Type::Row(names, _), Peek::Object) => self.row(names, json, out, arena)?,
             (Type::List(_) | Type::Map(_), _) if self.opens_with(peek) => self.collection(json, out, arena)?,
             (Type::Union(_), _)
@@ -127,10 +140,12 @@ impl Slot {
     }
 
     fn row(&self, names: &[String], json: &mut Jiter, out: &mut [u64], arena: &Arena) -> Result<(), Refusal> {
-        // Fields mostly come in order. Those before `next` have been seen, and `later` lists any others that have.
+        // Fields mostly come in order. Those before `next` have been seen, unless they were `skipped`.
         let (mut next, mut skipped, mut key) = (0, Vec::new(), json.known_object()?);
         while let Some(name) = key {
-            let position = (next..names.len()).chain(0..next).find(|position| names[*position] == name);
+            let is_next =
+                names.get(next).is_some_and(|expected| words::are_equal(expected.as_bytes(), name.as_bytes()));
+            let position = if is_next { Some(next) } else { names.iter().position(|known| known == name) };
             match position {
                 None if !self.is_projected => return Err(self.misfit(&format!("has a field `{}`", excerpt(name)))),
                 None => json.next_skip()?,
@@ -139,9 +154,10 @@ impl Slot {
                     if position < next {
                         skipped.retain(|other| *other != position);
                         out[*at..at + field.width].fill(0);
-                    } else {
-                        skipped.extend(std::mem::replace(&mut next, position + 1)..position);
+                    } else if position > next {
+                        skipped.extend(next..position);
                     }
+                    next = next.max(position + 1);
                     field.decode(json, peek, &mut out[*at..], arena)?;
                 }
             }
@@ -160,11 +176,11 @@ impl Slot {
     }
 
     fn collection(&self, json: &mut Jiter, out: &mut [u64], arena: &Arena) -> Result<(), Refusal> {
-        let (element, mut items, mut len) = (&self.parts[0].1, Vec::new(), 0);
+        let (element, mut items, mut len) = (&self.parts[0].1, arena.vector(), 0);
         let mut add = |json: &mut Jiter, peek, key: &[u64]| {
-            items.extend(key);
+            key.iter().for_each(|word| items.push(*word));
             let start = items.len();
-            items.resize(start + element.width, 0);
+            (0..element.width).for_each(|_| items.push(0));
             len += 1;
             element.decode(json, peek, &mut items[start..], arena)
         };
@@ -174,7 +190,7 @@ impl Slot {
                 add(json, peek, &[])?;
                 next = json.array_step()?;
             }
-            List::fixed(arena.copy(&items), len)
+            List::fixed(items.into_bump_slice(), len)
         } else {
             let mut next = json.known_object()?.map(|key| &*arena.text(key));
             while let Some(key) = next {
@@ -183,7 +199,7 @@ impl Slot {
                     .and_then(|peek| add(json, peek, &words::of_bytes(key.as_bytes())))?;
                 next = json.next_key()?.map(|key| &*arena.text(key));
             }
-            List::fixed_map(arena.copy(&items), len, arena)
+            List::fixed_map(items.into_bump_slice(), len, arena)
         };
         out[..3].copy_from_slice(&list.to_words());
         Ok(())
@@ -229,7 +245,7 @@ pub struct Decoder {
 impl Decoder {
     pub fn new(record: &Type) -> Decoder {
         Decoder {
-            record: Slot::new(record, String::new()),
+            record: Slot::new(record, String::new(), 0),
             words: Vec::new(),
             offsets: Vec::new(),
             arena: Arena::default(),

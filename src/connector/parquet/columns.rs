@@ -6,6 +6,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type, TimestampMicrosecondType, TimestampNanosecondType};
 use arrow_array::{Array, ArrayRef};
 use arrow_cast::{CastOptions, cast_with_options};
+use arrow_data::{ByteView, MAX_INLINE_VIEW_LEN};
 use arrow_schema::{DataType, Field, TimeUnit};
 
 use crate::error::Result;
@@ -117,7 +118,8 @@ pub fn to_words<'a>(
         }
         Type::Str if is_direct => {
             let texts = column.as_string_view();
-            store(column, is_flagged, rows, |at| words::of_bytes(texts.value(at).as_bytes()));
+            let buffers: Vec<_> = texts.data_buffers().iter().map(|buffer| buffer.as_ptr() as u64).chain([0]).collect();
+            store(column, is_flagged, rows, |at| text_words(&texts.views()[at], &buffers));
         }
         _ => {
             let mut typed = Vec::new();
@@ -129,6 +131,15 @@ pub fn to_words<'a>(
         }
     }
     Ok(())
+}
+
+/// A view holds a short text itself, and otherwise says where it is. Which of the two is not predictable.
+#[inline(always)]
+fn text_words(view: &u128, buffers: &[u64]) -> [u64; 2] {
+    let ByteView { length, buffer_index, offset, .. } = ByteView::from(*view);
+    let elsewhere = buffers[(buffer_index as usize).min(buffers.len() - 1)].wrapping_add(offset.into());
+    let within = std::ptr::from_ref(view) as u64 + 4;
+    [std::hint::select_unpredictable(length <= MAX_INLINE_VIEW_LEN, within, elsewhere), length.into()]
 }
 
 /// Writes each row's value, after the word that says whether it is null if it `is_flagged`.

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use arrow_array::builder::StringBuilder;
 use arrow_array::cast::AsArray;
 use arrow_array::*;
 use arrow_buffer::{NullBuffer, OffsetBuffer};
@@ -47,7 +48,12 @@ fn column(ty: &Type, rows: &[&[u64]], mut at: usize) -> Result<ArrayRef> {
         Type::Float => Arc::new(Float64Array::new(rows.iter().map(|row| f64::from_bits(row[at])).collect(), nulls)),
         Type::Str | Type::Char | Type::Duration => {
             let texts = match ty {
-                Type::Str => StringArray::from_iter_values(rows.iter().map(|row| words::text(&row[at..]))),
+                Type::Str => {
+                    let mut texts =
+                        StringBuilder::with_capacity(rows.len(), rows.iter().map(|row| row[at + 1] as usize).sum());
+                    rows.iter().for_each(|row| texts.append_value(words::text(&row[at..])));
+                    texts.finish()
+                }
                 _ => StringArray::from_iter_values(rows.iter().map(|row| words::read(ty, &row[at..]).to_string())),
             };
             if nulls.is_some() {
@@ -102,6 +108,13 @@ fn column(ty: &Type, rows: &[&[u64]], mut at: usize) -> Result<ArrayRef> {
                 .note("convert it, or state it with `returns`"));
         }
     })
+}
+
+/// A stream that is cancelled leaves a file that can be read.
+impl Drop for ParquetWriter {
+    fn drop(&mut self) {
+        _ = self.writer.finish();
+    }
 }
 
 pub struct ParquetWriter {

@@ -176,13 +176,15 @@ impl<'a> Emitter<'a, '_> {
             (self.slots, self.speculation) = (before.clone(), Some((taken, false)));
             let outcome = self.expression(arm);
             let branches = self.speculation.take().is_some_and(|(_, branches)| branches);
-            let Some(value) = reached(outcome)?.filter(|_| !branches) else { return self.needs_branch(arms[0]) };
+            let Some(value) = reached(outcome)?.filter(|_| !branches) else {
+                return self.needs_branch(address(arms[0]));
+            };
             outcomes.push(self.slots.drain(..).map(|slot| slot.value).chain([value]).collect::<Vec<_>>());
         }
         let mut values = Vec::new();
         for (yes, no) in outcomes[0].iter().zip(&outcomes[1]) {
             if yes.ty != no.ty {
-                return self.needs_branch(arms[0]);
+                return self.needs_branch(address(arms[0]));
             }
             let pairs = yes.words.iter().zip(&no.words);
             let words = pairs.map(|(yes, no)| if yes == no { *yes } else { self.ins().select(condition, *yes, *no) });
@@ -194,8 +196,8 @@ impl<'a> Emitter<'a, '_> {
         Ok(result)
     }
 
-    fn needs_branch(&mut self, arm: &Expr) -> Emit {
-        self.unit.lessons.branching.insert(address(arm));
+    pub fn needs_branch(&mut self, identity: usize) -> Emit {
+        self.unit.lessons.branching.insert(identity);
         self.unit.stale = true;
         unsupported("an `if` that needs a branch")
     }

@@ -133,7 +133,7 @@ pub struct Lessons {
     pub loops: HashMap<Instance, Vec<(usize, Type)>>,
     /// For a recursive function and its argument types, the result's.
     pub results: HashMap<Instance, Type>,
-    /// The `if`s that need a real branch.
+    /// The `if`s and filters that need a real branch.
     pub branching: HashSet<usize>,
     /// Whether any list changes in place, so that copies must be tracked.
     pub overwrites_lists: bool,
@@ -247,7 +247,8 @@ impl<'a, 'f> Emitter<'a, 'f> {
 
     /// Makes failures from here on report `record`.
     pub fn blame(&mut self, record: Val) {
-        self.on_failure = self.cold_block();
+        self.on_failure = self.builder.create_block();
+        self.builder.set_cold_block(self.on_failure);
         self.builder.append_block_param(self.on_failure, I64);
         self.failures.push((self.on_failure, record));
     }

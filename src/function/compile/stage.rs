@@ -3,13 +3,16 @@
 use cranelift_codegen::ir::InstBuilder;
 use serde::{Deserialize, Serialize};
 
-use super::emitter::{Emitter, Handle, Val};
+use super::emitter::{Emitter, Handle, Val, Word};
 use super::{Emit, Stop, kernel, reached, unsupported};
 use crate::error::{Cause, Error, Result};
 use crate::function::ir::Kind;
 use crate::function::stream::Scope;
 use crate::function::{Function, failure};
 use crate::value::{Reads, Type, Value};
+
+/// What follows a filter runs for the records that it drops too, if it is no longer than this.
+const MAX_SPECULATED_INSTRUCTIONS: usize = 160;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Role {
@@ -211,9 +214,26 @@ impl<'a> Emitter<'a, '_> {
                     Type::Null => Ok(emitter.zeros(&Type::Bool)),
                     other => emitter.trap(failure::expected("boolean", other.kind())),
                 })?;
-                let arm = |emitter: &mut Self, keep| if keep { emitter.collect(record) } else { Ok(()) };
-                self.branch(keep.words[0], &mut |emitter, keep| arm(emitter, keep).map(|()| Val::null())).map(drop)
+                self.collect_if(keep.words[0], call, record)
             }
+        }
+    }
+
+    /// Where little follows a filter, that runs for every record, which costs less than a mispredicted branch.
+    fn collect_if(&mut self, keep: Word, filter: &Call, record: &Val) -> Emit<()> {
+        let (identity, size) = (std::ptr::from_ref(filter) as usize, self.builder.func.dfg.num_insts());
+        if self.types_only || self.unit.lessons.branching.contains(&identity) {
+            let arm = |emitter: &mut Self, keep| if keep { emitter.collect(record) } else { Ok(()) };
+            return self.branch(keep, &mut |emitter, keep| arm(emitter, keep).map(|()| Val::null())).map(drop);
+        }
+        let outer = self.speculation;
+        let (is_taken, branches) = outer.unwrap_or((keep, false));
+        self.speculation = Some((self.ins().band(is_taken, keep), branches));
+        let is_reached = reached(self.collect(record))?.is_some();
+        let is_cheap = self.builder.func.dfg.num_insts() <= size + MAX_SPECULATED_INSTRUCTIONS;
+        match std::mem::replace(&mut self.speculation, outer) {
+            Some((_, false)) if is_reached && is_cheap => Ok(()),
+            _ => self.needs_branch(identity).map(drop),
         }
     }
 
@@ -292,9 +312,11 @@ impl<'a> Emitter<'a, '_> {
 
     fn write_output(&mut self, record: &Val) -> Emit<()> {
         let (cursor, left) = (self.field(kernel::CURSOR), self.field(kernel::ROOM));
-        let row = [&record.words[..], &self.trailer].concat();
+        let (row, speculation) = ([&record.words[..], &self.trailer].concat(), self.speculation.take());
         self.store(&row, cursor, 0);
-        let (cursor, left) = (self.ins().iadd_imm_s(cursor, 8 * row.len() as i64), self.ins().iadd_imm_s(left, -1));
+        let count = speculation.map_or_else(|| self.word(1), |(is_kept, _)| is_kept);
+        let bytes = self.ins().imul_imm_s(count, 8 * row.len() as i64);
+        let (cursor, left) = (self.ins().iadd(cursor, bytes), self.ins().isub(left, count));
         self.set_field(kernel::CURSOR, cursor);
         self.set_field(kernel::ROOM, left);
         let (full, next) = (self.cold_block(), self.block());
@@ -303,6 +325,7 @@ impl<'a> Emitter<'a, '_> {
         self.call_entry(kernel::flush as *const () as usize, self.invocation, &[], &Type::Null);
         self.jump(next, &[]);
         self.builder.switch_to_block(next);
+        self.speculation = speculation;
         Ok(())
     }
 }
