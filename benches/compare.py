@@ -89,10 +89,12 @@ def measure(command: Sequence[str | Path], job: str, data: Path, stdin: str | Pa
         return None
     if code != 0:
         sys.exit(f"{job}: {command[0]} failed: {errors.strip()[-600:]}")
-    if stdin == os.devnull and job != "hello":
+    if "seconds=" in errors and job != "hello":
         seconds = float(re.findall(r"seconds=([\d.]+)", errors)[0])
     rows = sorted(re.sub(r"^\d+> ", "", line) for line in printed.splitlines())
     digest = take_sorted_output(data) if job == "sort" else hashlib.sha256(repr(rows).encode()).hexdigest()
+    if job == "describe":
+        digest = "its figures are approximate"
     if job.startswith("write_"):
         digest = take_written_file(data / job.replace("write_", "written."))
     return Run(seconds, usage.ru_maxrss // 1024, digest)
@@ -107,7 +109,7 @@ def peer_command(peer: str, job: str, cache: Path) -> list[str | Path]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*")
-    parser.add_argument("--files", action="store_true", help="the jobs on file formats, which Flink does not run")
+    parser.add_argument("--suite", default="", choices=["files", "explore"], help="a folder of further jobs")
     parser.add_argument("--shell", default=SHELL, help="the shell's command")
     parser.add_argument("--peers", nargs="*", default=PEERS, choices=PEERS)
     parser.add_argument("--cache", type=Path, default=Path.home() / ".cache/millrace-bench")
@@ -117,8 +119,8 @@ def main() -> None:
     data = set_up(args.cache, args.scale, args.seed)
 
     over_flink, over_best, wrong = [], [], []
-    folder = HERE / ("jobs/files" if args.files else "jobs")
-    peers = [peer for peer in args.peers if peer != "flink" or not args.files]
+    folder = HERE / "jobs" / args.suite
+    peers = [peer for peer in args.peers if peer != "flink" or not args.suite]
     for job in args.jobs or sorted(script.stem for script in folder.glob("*.rhai")):
         runs = {peer: run for peer in peers if (run := measure(peer_command(peer, job, args.cache), job, data))}
         ratios = ""

@@ -208,10 +208,43 @@ def remote() -> None:
         subprocess.run([SHELL, "stop-cluster", "--port", port], check=True)
 
 
+def prompt() -> None:
+    """Milliseconds at a terminal, as the median of nine: to the first prompt, and from a key to its answer."""
+    steps = {
+        "first prompt": ("", "millrace> "),
+        "show() on 1 GB": ('let big = benv.read("big.csv"); big.show()\r', "there are more"),
+        "a method": ("big.descr\t", "ibe"),
+        "a column in a closure": ("\x15big.filter(|r| r.year > 0).map(|r| r.playe\t", "rName"),
+        "a column in a key": ('\x15big.group_by("bro\t', "nze"),
+    }
+    times: dict[str, list[float]] = {name: [] for name in steps}
+    with tempfile.TemporaryDirectory() as folder:
+        header, records = (DATA / "medals.csv").read_bytes().split(b"\n", 1)
+        Path(folder, "big.csv").write_bytes(header + b"\n" + records * 5)
+        for _ in range(9):
+            ours, theirs = os.openpty()
+            environment, start = {**os.environ, "TERM": "xterm", "XDG_STATE_HOME": folder}, time.perf_counter()
+            shell = subprocess.Popen(
+                [SHELL, "local"], cwd=folder, env=environment, stdin=theirs, stdout=theirs, stderr=theirs
+            )
+            for name, (keys, answer) in steps.items():
+                os.write(ours, keys.encode())
+                seen = b""
+                while answer.encode() not in seen:
+                    seen += os.read(ours, 65536)
+                times[name].append(time.perf_counter() - start)
+                time.sleep(0.05)
+                start = time.perf_counter()
+            shell.kill()
+            shell.wait()
+    for name, seconds in times.items():
+        print(f"{name:22} {1000 * sorted(seconds)[4]:.1f} ms")
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (operators, spilling, memory, streams, latency, endurance, remote)}
+    parts = {part.__name__: part for part in (operators, spilling, memory, streams, latency, endurance, remote, prompt)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=parts, help="`memory` and `remote` need the data that compare.py makes")
+    parser.add_argument("part", choices=parts, help="`memory`, `remote` and `prompt` need the data that compare.py makes")
     parts[parser.parse_args().part]()
 
 

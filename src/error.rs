@@ -28,6 +28,8 @@ impl Span {
 pub enum Cause {
     /// Bad input or an outside failure.
     Other,
+    /// An entry does not parse.
+    Syntax,
     /// A closure failed on a record.
     Closure,
     /// A field does not fit the type that was guessed for its column.
@@ -36,6 +38,8 @@ pub enum Cause {
     NoField,
     /// A TaskManager, or the way to it, has gone.
     Lost,
+    /// A part of this cache is not on the TaskManager that is to read it.
+    Uncached(u64),
     /// Ctrl-C, or another worker's failure.
     Cancelled,
     /// The reader of stdout has gone.

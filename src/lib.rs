@@ -4,6 +4,8 @@ pub mod shell;
 
 pub mod script;
 
+pub mod view;
+
 pub mod cluster;
 
 pub mod runtime;

@@ -21,6 +21,7 @@ def lines(path: str) -> str:
 
 ROUND = """r{next} as materialized (select dst v, 0.15 + 0.85 * sum(r * share) r
     from r{n} join links on v = src group by dst)"""
+AGG = "select country, count(*), median(year), count(distinct playerName), count(distinct game) from {} group by 1"
 SQL = {
     "wordcount": f"""select w, count(*) c from
         (select unnest(regexp_split_to_array(lower(line), '\\W+')) w from {lines("words.txt")})
@@ -49,6 +50,9 @@ SQL = {
     "parquet": "select country, sum(gold) from 'medals.parquet' where year >= 2000 group by 1",
     "gzip": "select quantity, sum(cents) from 'orders.csv.gz' group by 1",
     "small_files": "select quantity, sum(cents) from 'small/*.csv' group by 1",
+    "describe": "summarize from 'medals.csv'",
+    "agg": AGG.format("'medals.csv'"),
+    "agg_cached": AGG.format("medals"),
     "write_csv": "copy (from 'medals.csv') to 'written.csv'",
     "write_json": "copy (from 'medals.csv') to 'written.json'",
     "write_parquet": "copy (from 'medals.csv') to 'written.parquet'",
@@ -59,8 +63,10 @@ SQL = {
 def duckdb_job(job: str) -> Callable[[], Rows] | None:
     import duckdb
 
+    loaded = duckdb.connect().execute("create table medals as from 'medals.csv'") if job == "agg_cached" else None
+
     def run() -> Rows:
-        rows = duckdb.connect().execute(SQL[job]).fetchall()
+        rows = (loaded or duckdb.connect()).execute(SQL[job]).fetchall()
         return [] if SQL[job].startswith("copy") else rows
 
     return run if job in SQL else None
@@ -118,8 +124,15 @@ def polars_job(job: str) -> Callable[[], Rows] | None:
         sums = csv("events.csv").group_by("user", c("ts") // 10000).agg(c("cents").sum())
         return rows(sums.filter(c("cents") > 123000000).select("user", "cents"))
 
+    def agg(medals: pl.LazyFrame) -> Rows:
+        return rows(medals.group_by("country").agg(pl.len(), c("year").median(), c("playerName", "game").n_unique()))
+
+    if job == "agg_cached":
+        loaded = pl.read_csv("medals.csv")
+        return lambda: agg(loaded.lazy())
     jobs = [wordcount, medals, weblog, join, spread, sort, pagerank, window]
     file_jobs: dict[str, Callable[[], Rows]] = {
+        "agg": lambda: agg(csv("medals.csv")),
         "quoted": lambda: rows(csv("quoted.csv").group_by("year").agg(c("note").str.len_chars().sum(), c("gold").sum())),
         "wide": lambda: rows(csv("wide.csv").group_by(c("c3") % 10).agg(c("c100").sum(), c("c199").sum())),
         "nested": lambda: rows(

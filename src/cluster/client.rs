@@ -1,18 +1,20 @@
 //! Plans a graph, submits it, and gathers what comes back. A job whose guessed types were wrong, or that has lost a
 //! TaskManager, starts over if it has shown nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::job_manager::JobManager;
+use super::net::{Connection, Request};
 use super::output::HeldOutput;
 use super::{Config, Overview, Remote, Ticket};
+use crate::connector::summary::Summary;
 use crate::connector::{Sink, Source};
-use crate::error::{Cause, Error, Result};
+use crate::error::{Cause, Error, Result, Span};
 use crate::plan::{Graph, JobGraph, MAX_PARALLELISM, Operator, Settings};
-use crate::runtime::Event;
-use crate::value::{Arena, Batch, Layout, Type, Value, words};
+use crate::runtime::{Event, Measures};
+use crate::value::{Batch, Type, Value};
 
 /// However small the budget, `collect` may take this much.
 const MIN_COLLECTED_BYTES: usize = 64 << 20;
@@ -29,6 +31,14 @@ pub trait Console: Send + Sync {
     fn write_line(&self, line: &str, to_stderr: bool) -> Result<()> {
         self.write(format!("{line}\n").as_bytes(), to_stderr)
     }
+
+    /// The columns and lines of the terminal that stdout or stderr is.
+    fn size(&self, _of_stderr: bool) -> Option<(usize, usize)> {
+        None
+    }
+
+    /// Shows text on stderr's terminal in place of the last such text, until something else is written.
+    fn show_passing(&self, _text: &str) {}
 }
 
 /// What can be seen of a job while it runs.
@@ -39,6 +49,14 @@ pub struct Progress {
     pub counters: BTreeMap<String, i64>,
     /// What was skipped, replaced or dropped, and how often.
     pub warnings: BTreeMap<String, u64>,
+    /// For each vertex.
+    pub measures: Vec<Measures>,
+    /// The plan that is running.
+    pub plan: Option<Arc<JobGraph>>,
+    /// A live table's records, and whether it leaves some out.
+    pub shown: Option<(Batch, bool)>,
+    /// The interpreter's time, by the place of the closure.
+    pub interpreted: HashMap<Span, Duration>,
 }
 
 #[derive(Default)]
@@ -47,20 +65,17 @@ pub struct Outcome {
     pub runtime: Duration,
     /// By subtask.
     collected: BTreeMap<usize, Vec<Batch>>,
-    collected_type: Option<Type>,
+    /// What the sink that reports to the shell takes.
+    pub record: Option<Type>,
+    pub summary: Option<Summary>,
 }
 
 impl Outcome {
     /// The records that were collected, each as `convert` makes it.
     pub fn records<T>(&mut self, convert: impl Fn(&Value) -> T) -> Vec<T> {
-        let (ty, mut records, mut buffer) = (self.collected_type.take().unwrap_or(Type::Never), Vec::new(), Vec::new());
-        for batch in std::mem::take(&mut self.collected).into_values().flatten() {
-            let arena = Arena::default();
-            records.extend(
-                batch.to_rows(&Layout::new(&ty), &mut buffer, &arena).iter().map(|row| convert(&words::read(&ty, row))),
-            );
-        }
-        records
+        let (ty, batches) =
+            (self.record.as_ref().unwrap_or(&Type::Never), std::mem::take(&mut self.collected).into_values().flatten());
+        batches.flat_map(|batch| batch.values(ty)).map(|value| convert(&value)).collect()
     }
 }
 
@@ -75,12 +90,34 @@ pub enum Cluster {
     Remote(Remote),
 }
 
+pub enum Lease {
+    Local(Arc<JobManager>, u64),
+    Remote(Arc<Connection>),
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        match self {
+            Lease::Local(job_manager, id) => job_manager.forget(*id),
+            Lease::Remote(connection) => connection.close(),
+        }
+    }
+}
+
 impl Cluster {
     pub fn overview(&self) -> Result<Overview> {
         match self {
             Cluster::Local(job_manager) => Ok(job_manager.overview()),
             Cluster::Remote(remote) => remote.overview(),
         }
+    }
+
+    /// Keeps the cache of this id until the result is dropped.
+    pub fn keep(&self, id: u64) -> Result<Lease> {
+        Ok(match self {
+            Cluster::Local(job_manager) => Lease::Local(job_manager.clone(), id),
+            Cluster::Remote(remote) => Lease::Remote(remote.open(Request::Keep(id))?),
+        })
     }
 
     pub fn cancel(&self, id: &str) -> Result<()> {
@@ -201,7 +238,9 @@ impl Client {
         for (id, node) in plan.graph.nodes.iter().enumerate() {
             match node.operator {
                 Operator::Sink(Sink::Print { to_stderr, .. }) => printers.push((id, node.subtasks, to_stderr)),
-                Operator::Sink(Sink::Collect) => outcome.collected_type = Some(node.takes[0].clone()),
+                Operator::Sink(Sink::Collect | Sink::Summarize(_) | Sink::Cache(_)) => {
+                    outcome.record = Some(node.takes[0].clone())
+                }
                 _ => {}
             }
         }
@@ -213,7 +252,11 @@ impl Client {
         ));
         let (is_stream, limit, mut collected) =
             (plan.graph.is_stream, plan.settings.memory.max(MIN_COLLECTED_BYTES), 0);
-        let fields = 1 + outcome.collected_type.as_ref().map_or(0, |ty| ty.parts().len());
+        let fields = 1 + outcome.record.as_ref().map_or(0, |ty| ty.parts().len());
+        // A job's result outlives it, and must not keep its caches.
+        let mut shown = plan.clone();
+        sources(&mut shown.graph).for_each(|(source, _)| source.let_go());
+        progress.lock().expect("not poisoned").plan = Some(Arc::new(shown));
         self.cluster.run(ticket.clone(), plan, is_cancelled, &mut |event| {
             let progress = || progress.lock().expect("not poisoned");
             match event {
@@ -236,6 +279,13 @@ impl Client {
                     }
                     outcome.collected.entry(subtask).or_default().push(batch);
                 }
+                Event::Shown(batch, has_more) => progress().shown = Some((batch, has_more)),
+                Event::Summarized(summary) => match &mut outcome.summary {
+                    Some(earlier) => earlier.merge(summary),
+                    none => *none = Some(summary),
+                },
+                Event::Measured(measures) => progress().measures = measures,
+                Event::Interpreted(span, time) => *progress().interpreted.entry(span).or_default() += time,
                 Event::Counted(count) => outcome.count += count,
                 Event::Accumulated(counters) => {
                     for (name, amount) in counters {

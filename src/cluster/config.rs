@@ -1,6 +1,7 @@
 //! Settings, under Flink's keys where Flink has one.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use serde_norway::Value as Yaml;
 
@@ -22,6 +23,7 @@ pub struct Config {
     pub falls_back: bool,
     pub optimizes: bool,
     pub chains: bool,
+    pub in_batch_mode: bool,
     pub batch_bytes: usize,
     pub port: u16,
     /// Whether jobs on a cluster run on when the shell has gone.
@@ -42,6 +44,7 @@ impl Default for Config {
             falls_back: true,
             optimizes: true,
             chains: true,
+            in_batch_mode: false,
             batch_bytes: 64 << 10,
             port: 8081,
             detaches: false,
@@ -91,6 +94,21 @@ impl Config {
         set(value.trim()).map_err(|wanted: Error| format!("`{key}` must be {wanted}, not `{value}`").into())
     }
 
+    /// The settings that can change from job to job, with their values.
+    pub fn of_jobs(&self) -> [(&'static str, String); 8] {
+        let Settings { parallelism, memory, .. } = self.settings();
+        [
+            ("parallelism.default", parallelism.to_string()),
+            ("taskmanager.memory.managed.size", format!("{}m", memory >> 20)),
+            ("fs.overwrite-files", self.overwrites.to_string()),
+            ("pipeline.operator-chaining", self.chains.to_string()),
+            ("execution.compile", self.compiles.to_string()),
+            ("execution.fallback", self.falls_back.to_string()),
+            ("execution.optimize", self.optimizes.to_string()),
+            ("execution.batch-size", self.batch_bytes.to_string()),
+        ]
+    }
+
     /// Reads `flink-conf.yaml` or else `config.yaml`. Keys that only Flink knows are ignored.
     pub fn load(&mut self, folder: &Path) -> Result<()> {
         let (flat, nested) = (folder.join("flink-conf.yaml"), folder.join("config.yaml"));
@@ -124,7 +142,8 @@ impl Config {
     }
 
     pub fn cores() -> usize {
-        std::thread::available_parallelism().map_or(1, usize::from)
+        static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+        *CORES
     }
 
     pub fn token_file(&self) -> Result<PathBuf> {
@@ -152,11 +171,11 @@ impl Config {
     pub fn settings(&self) -> Settings {
         let (cores, follows_slots) = (Config::cores(), self.parallelism.is_none());
         let parallelism = self.parallelism.unwrap_or(cores.min(self.total_slots().unwrap_or(cores)));
-        let Config { compiles, falls_back, optimizes, chains, batch_bytes, .. } = *self;
+        let Config { compiles, falls_back, optimizes, chains, in_batch_mode, batch_bytes, .. } = *self;
         Settings {
             parallelism,
             follows_slots,
-            in_batch_mode: false,
+            in_batch_mode,
             compiles,
             falls_back,
             optimizes,
@@ -169,7 +188,10 @@ impl Config {
 
 /// What the machine or its container has.
 fn physical_memory() -> usize {
-    let Ok(mut system) = sysinfo::System::new() else { return 1 << 30 };
-    system.refresh_memory();
-    system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory) as usize
+    static BYTES: LazyLock<usize> = LazyLock::new(|| {
+        let Ok(mut system) = sysinfo::System::new() else { return 1 << 30 };
+        system.refresh_memory();
+        system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory) as usize
+    });
+    *BYTES
 }

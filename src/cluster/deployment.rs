@@ -10,7 +10,7 @@ use timely::communication::allocator::{Allocator, ProcessBuilder};
 
 use crate::error::Result;
 use crate::function::STACK_BYTES;
-use crate::runtime::{self, Event, Job, Traffic};
+use crate::runtime::{self, Event, Job, Measures};
 
 /// How many reports may wait for the shell before the workers do.
 pub const WAITING_EVENTS: usize = 32;
@@ -20,7 +20,7 @@ pub trait Deployment {
     /// It disconnects when every slot has ended.
     fn events(&self) -> &Receiver<Event>;
     /// For each vertex.
-    fn traffic(&self) -> Vec<Traffic>;
+    fn measures(&self) -> Vec<Measures>;
 }
 
 pub struct Threads {
@@ -62,8 +62,8 @@ impl Deployment for Threads {
         &self.events
     }
 
-    fn traffic(&self) -> Vec<Traffic> {
-        self.job.traffic()
+    fn measures(&self) -> Vec<Measures> {
+        self.job.measures()
     }
 }
 

@@ -3,17 +3,17 @@
 use std::collections::HashMap;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam::channel::{RecvTimeoutError, Sender};
 use indexmap::IndexMap;
 
 use super::Config;
 use super::deployment::{Deployment, Threads};
-use super::net::{Connection, Registration};
+use super::net::{Connection, Message, Registration};
 use super::processes::{News, Processes};
 use super::status::{JobState, JobStatus, Overview, Ticket};
-use crate::connector::{Sink, Staging};
+use crate::connector::{Shelf, Sink, Staging};
 use crate::error::{Cause, Error, Result};
 use crate::plan::{JobGraph, Operator};
 use crate::runtime::{Event, Job};
@@ -25,6 +25,8 @@ const HISTORY: usize = 100;
 
 pub struct JobManager {
     pub(super) config: Config,
+    /// The mini-cluster's.
+    shelf: Shelf,
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -106,7 +108,7 @@ impl State {
 impl JobManager {
     /// One that TaskManagers are to register with.
     pub fn new(config: Config) -> JobManager {
-        JobManager { config, state: Mutex::default(), changed: Condvar::new() }
+        JobManager { config, shelf: Shelf::default(), state: Mutex::default(), changed: Condvar::new() }
     }
 
     pub fn mini_cluster(config: Config) -> JobManager {
@@ -157,6 +159,14 @@ impl JobManager {
             *is_cancelled = true;
             status.state()
         })
+    }
+
+    /// Frees a cache.
+    pub(super) fn forget(&self, id: u64) {
+        self.shelf.forget(id);
+        let connections: Vec<_> =
+            self.state().task_managers.values().filter_map(|known| known.connection.clone()).collect();
+        connections.iter().for_each(|connection| _ = connection.send(&Message::Forget(id)));
     }
 
     /// Waits a short while for something to change.
@@ -238,7 +248,8 @@ impl JobManager {
         let staged = prepare_files(&mut plan)?;
         let deployment: Box<dyn Deployment> = match &slots.1[..] {
             [(TaskManager { connection: None, .. }, _)] => {
-                Box::new(Threads::start_all(Job::new(plan, self.config.spill_folder.clone()))?)
+                let shelf = self.shelf.lend(&plan.new_parts(), &self.config.spill_folder)?;
+                Box::new(Threads::start_all(Job::new(plan, self.config.spill_folder.clone(), shelf))?)
             }
             shares => Box::new(Processes::start(self, plan, ticket.memory, shares, is_cancelled)?),
         };
@@ -251,15 +262,17 @@ impl JobManager {
         if starting == 0 {
             start(report)?;
         }
+        let mut measured = Instant::now();
         loop {
             let event = deployment.events().recv_timeout(PATIENCE);
-            self.update(&ticket.id, |status| {
-                status
-                    .vertices
-                    .iter_mut()
-                    .zip(deployment.traffic())
-                    .for_each(|(vertex, traffic)| vertex.traffic = traffic)
-            });
+            if measured.elapsed() >= PATIENCE || matches!(event, Err(RecvTimeoutError::Disconnected)) {
+                let measures = deployment.measures();
+                self.update(&ticket.id, |status| {
+                    status.vertices.iter_mut().zip(&measures).for_each(|(vertex, measures)| vertex.measures = *measures)
+                });
+                report(Event::Measured(measures))?;
+                measured = Instant::now();
+            }
             match event {
                 _ if is_cancelled() => return Err(Error::cancelled()),
                 Ok(Event::Failed(error)) => return Err(error),

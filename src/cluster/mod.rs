@@ -18,7 +18,7 @@ mod status;
 pub mod task_manager;
 pub mod worker;
 
-pub use client::{Client, Cluster, Console, Outcome, Progress};
+pub use client::{Client, Cluster, Console, Lease, Outcome, Progress};
 pub use config::Config;
 pub use job_manager::JobManager;
 pub use net::{Address, Secret, VERSION, state_folder};

@@ -12,7 +12,7 @@ use super::job_manager::{JobManager, PATIENCE, TaskManager};
 use super::net::{Connection, Message, SILENCE, Secret, Start};
 use crate::error::{Cause, Error, Result};
 use crate::plan::JobGraph;
-use crate::runtime::{Event, Traffic};
+use crate::runtime::{Event, Measures};
 
 /// When one worker fails, its peers lose their connections to it. They wait this long for the true cause.
 const GRACE: Duration = Duration::from_millis(700);
@@ -35,7 +35,7 @@ pub struct Processes<'a> {
     workers: HashMap<u64, (TaskManager, Option<Arc<Connection>>)>,
     events: Receiver<Event>,
     /// For each worker and vertex.
-    traffic: Arc<Mutex<HashMap<u64, Vec<Traffic>>>>,
+    measures: Arc<Mutex<HashMap<u64, Vec<Measures>>>>,
 }
 
 fn failure(task_manager: &str, news: &News) -> Error {
@@ -75,7 +75,7 @@ impl<'a> Processes<'a> {
         is_cancelled: &dyn Fn() -> bool,
     ) -> Result<Processes<'a>> {
         let ((reports, events), (tell, news)) = (bounded(WAITING_EVENTS), unbounded());
-        let mut processes = Processes { job_manager, workers: HashMap::new(), events, traffic: Arc::default() };
+        let mut processes = Processes { job_manager, workers: HashMap::new(), events, measures: Arc::default() };
         let orders: Vec<_> = shares.iter().map(|_| fastrand::u64(..)).collect();
         let names: HashMap<_, _> = orders
             .iter()
@@ -85,8 +85,10 @@ impl<'a> Processes<'a> {
         for (order, (task_manager, _)) in orders.iter().zip(shares) {
             job_manager.state().orders.insert(*order, (names[order].clone(), tell.clone()));
             processes.workers.insert(*order, (task_manager.clone(), None));
-            if let Some(Err(error)) =
-                task_manager.connection.as_ref().map(|connection| connection.send(&Message::Launch(*order)))
+            if let Some(Err(error)) = task_manager
+                .connection
+                .as_ref()
+                .map(|connection| connection.send(&Message::Launch(*order, plan.new_parts())))
             {
                 return Err(diagnose((*order, News::CutOff(error.message.clone())), &news, &names));
             }
@@ -102,14 +104,14 @@ impl<'a> Processes<'a> {
             let start =
                 Message::Start(Box::new(Start { plan, workers: workers.clone(), index, password: password.clone() }));
             let (order, connection) = (*order, processes.workers[order].1.clone().expect("it has connected"));
-            let (reports, tell, traffic) = (reports.clone(), tell.clone(), processes.traffic.clone());
+            let (reports, tell, measures) = (reports.clone(), tell.clone(), processes.measures.clone());
             // A failure to send shows as a failure to receive.
             _ = connection.send(&start);
             std::thread::spawn(move || {
                 tell.send((
                     order,
                     relay(&connection, &reports, |latest| {
-                        _ = traffic.lock().expect("not poisoned").insert(order, latest)
+                        _ = measures.lock().expect("not poisoned").insert(order, latest)
                     }),
                 ))
             });
@@ -145,11 +147,11 @@ impl<'a> Processes<'a> {
 }
 
 /// Passes a worker's events on, until it ends.
-fn relay(connection: &Connection, reports: &Sender<Event>, measured: impl Fn(Vec<Traffic>)) -> News {
+fn relay(connection: &Connection, reports: &Sender<Event>, measured: impl Fn(Vec<Measures>)) -> News {
     loop {
         match connection.receive() {
             Ok(Message::Event(event)) => _ = reports.send(event),
-            Ok(Message::Measured(traffic)) => measured(traffic),
+            Ok(Message::Measured(measures)) => measured(measures),
             Ok(Message::Ended(Ok(()))) => return News::Finished,
             Ok(Message::Ended(Err(error))) | Err(error) => return News::CutOff(error.message.clone()),
             Ok(_) => {}
@@ -177,8 +179,8 @@ impl Deployment for Processes<'_> {
         &self.events
     }
 
-    fn traffic(&self) -> Vec<Traffic> {
-        let workers = self.traffic.lock().expect("not poisoned");
+    fn measures(&self) -> Vec<Measures> {
+        let workers = self.measures.lock().expect("not poisoned");
         workers
             .values()
             .cloned()

@@ -81,6 +81,11 @@ impl Serving {
                 self.cancel(&id);
                 connection.end(&Message::Ended(Ok(())));
             }
+            Request::Keep(id) => {
+                _ = connection.socket().set_read_timeout(Some(SHELL_SILENCE));
+                _ = connection.receive();
+                self.job_manager.forget(id);
+            }
             Request::StopCluster => self.stop(&connection),
             Request::Register(registration) => self.register(&connection, registration),
             Request::Work { order, port } => {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::net::Registration;
 use crate::plan::JobGraph;
-use crate::runtime::Traffic;
+use crate::runtime::Measures;
 
 /// What a job is submitted with, besides its plan.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -55,7 +55,7 @@ pub struct VertexStatus {
     pub slot_group: String,
     /// The vertex and exchange of each input.
     pub inputs: Vec<(usize, String)>,
-    pub traffic: Traffic,
+    pub measures: Measures,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -88,7 +88,7 @@ impl JobStatus {
             let inputs =
                 inputs.map(|input| (plan.vertex_of(input.from), plan.graph.exchange_name(input).into())).collect();
             let (name, slot_group) = (plan.vertex_name(vertex), vertex.slot_group.clone());
-            VertexStatus { name, subtasks: vertex.subtasks, slot_group, inputs, traffic: Traffic::default() }
+            VertexStatus { name, subtasks: vertex.subtasks, slot_group, inputs, measures: Measures::default() }
         });
         let mut status = JobStatus {
             ticket,

@@ -1,13 +1,15 @@
 //! A TaskManager: it offers slots to a JobManager, and starts a worker process for each job that gets some.
 
 use std::collections::HashMap;
-use std::io::Read;
+use std::io::{Read, Write};
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::net::{Connection, Message, Request};
 use super::{Config, Remote};
+use crate::connector::{Part, Shelf};
 use crate::error::{Error, Result};
 
 const RETRY: Duration = Duration::from_millis(250);
@@ -21,8 +23,7 @@ pub fn run(job_manager: &Remote, config: &Config, slots: usize) -> Result<()> {
     loop {
         let outcome = job_manager.open(Request::Register(registration.clone())).and_then(|connection| {
             tracing::info!(slots, "offering slots to the JobManager at {}", job_manager.address);
-            serve(&connection, &workers, &|order| worker_command(job_manager, config, order, &connection))
-                .map_err(|error| job_manager.address.blame(error))
+            serve(&connection, &workers, job_manager, config).map_err(|error| job_manager.address.blame(error))
         });
         workers.lock().expect("not poisoned").values_mut().for_each(|worker| _ = worker.kill());
         let Err(error) = outcome else { return Ok(()) };
@@ -50,11 +51,17 @@ fn worker_command(job_manager: &Remote, config: &Config, order: u64, connection:
     Ok(command)
 }
 
-fn serve(connection: &Arc<Connection>, workers: &Workers, command: &dyn Fn(u64) -> Result<Command>) -> Result<()> {
+fn serve(connection: &Arc<Connection>, workers: &Workers, job_manager: &Remote, config: &Config) -> Result<()> {
+    let shelf = Shelf::default();
     loop {
         match connection.receive().inspect_err(|_| connection.close())? {
-            Message::Launch(order) => {
-                if let Err(error) = command(order).and_then(|command| launch(order, command, workers, connection)) {
+            Message::Forget(id) => shelf.forget(id),
+            Message::Launch(order, new_parts) => {
+                let start = || {
+                    let command = worker_command(job_manager, config, order, connection)?;
+                    launch(order, command, &shelf.lend(&new_parts, &config.spill_folder)?, workers, connection)
+                };
+                if let Err(error) = start() {
                     connection.send(&Message::Exited(order, format!("could not start: {error}")))?;
                 }
             }
@@ -69,9 +76,17 @@ fn serve(connection: &Arc<Connection>, workers: &Workers, command: &dyn Fn(u64) 
 }
 
 /// Each end learns of the other's death from a pipe that closes: the worker from its stdin, and this from its stdout.
-fn launch(order: u64, mut command: Command, workers: &Workers, connection: &Arc<Connection>) -> Result<()> {
+fn launch(
+    order: u64,
+    mut command: Command,
+    shelf: &HashMap<Part, PathBuf>,
+    workers: &Workers,
+    connection: &Arc<Connection>,
+) -> Result<()> {
     let mut worker =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().map_err(|error| Error::new(error.to_string()))?;
+    // A worker that does not read this has ended, which is noticed below.
+    _ = writeln!(worker.stdin.as_mut().expect("piped"), "{}", serde_json::json!(Vec::from_iter(shelf)));
     let (mut stdout, workers, connection) = (worker.stdout.take().expect("piped"), workers.clone(), connection.clone());
     workers.lock().expect("not poisoned").insert(order, worker);
     std::thread::spawn(move || {

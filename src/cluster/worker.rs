@@ -1,7 +1,9 @@
 //! The process that runs one job's slots on one TaskManager. It ends with its job, its TaskManager or its JobManager.
 
+use std::collections::HashMap;
 use std::io::{self, Read, Write};
 use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -15,14 +17,16 @@ use timely::communication::allocator::zero_copy::initialize::initialize_networki
 use super::deployment::{Deployment, Threads, channels};
 use super::net::{Connection, Link, Message, Request, SILENCE, Start};
 use super::{Config, Remote};
+use crate::connector::Part;
 use crate::error::{Error, Result};
 use crate::runtime::{Event, Job};
 
-const MEASURING: Duration = Duration::from_millis(500);
+const MEASURING: Duration = Duration::from_millis(200);
 
 pub fn run(job_manager: &Remote, config: &Config, order: u64, bind: IpAddr) -> Result<()> {
     let listener = TcpListener::bind((bind, 0)).map_err(|error| format!("cannot listen for other workers: {error}"))?;
     let port = listener.local_addr().map_err(|error| error.to_string())?.port();
+    let shelf = read_shelf().map_err(|error| format!("cannot hear from the TaskManager: {error}"))?;
     end_after(|| _ = io::stdin().read(&mut [0]));
     let connection = job_manager.open(Request::Work { order, port })?;
     let Ok(Message::Start(start)) = connection.receive() else { return Ok(()) };
@@ -42,9 +46,16 @@ pub fn run(job_manager: &Remote, config: &Config, order: u64, bind: IpAddr) -> R
         wait_to_be_ended();
     }
     _ = connection.send(&Message::Event(Event::Started));
-    let outcome = work(*start, &listener, job_manager, &connection, config);
+    let outcome = work(*start, &listener, job_manager, &connection, config, shelf);
     _ = connection.send(&Message::Ended(outcome));
     wait_to_be_ended()
+}
+
+/// The TaskManager's first line says where its cached parts are.
+fn read_shelf() -> anyhow::Result<HashMap<Part, PathBuf>> {
+    let mut line = String::new();
+    io::stdin().read_line(&mut line)?;
+    Ok(serde_json::from_str::<Vec<_>>(&line)?.into_iter().collect())
 }
 
 fn end_after(wait: impl FnOnce() + Send + 'static) {
@@ -67,6 +78,7 @@ fn work(
     job_manager: &Remote,
     connection: &Connection,
     config: &Config,
+    shelf: HashMap<Part, PathBuf>,
 ) -> Result<()> {
     let failed = |error| Error::new(format!("could not connect to the other workers: {error}"));
     let links = connect_peers(&start, listener, job_manager).map_err(failed)?;
@@ -74,7 +86,7 @@ fn work(
     let threads = start.workers.iter().map(|(_, slots)| *slots).max().unwrap_or(1);
     let workers =
         start.workers.iter().enumerate().flat_map(|(process, (_, slots))| process * threads..process * threads + slots);
-    let mut job = Job::new(start.plan, config.spill_folder.clone());
+    let mut job = Job::new(start.plan, config.spill_folder.clone(), shelf);
     job.workers = workers.collect::<Arc<_>>();
     let running = if links.len() == 1 {
         Threads::start_all(job)?
@@ -90,7 +102,7 @@ fn work(
         let event = running.events().recv_timeout(MEASURING);
         let has_ended = matches!(event, Err(RecvTimeoutError::Disconnected));
         if has_ended || measured.elapsed() >= MEASURING {
-            connection.send(&Message::Measured(running.traffic()))?;
+            connection.send(&Message::Measured(running.measures()))?;
             measured = Instant::now();
         }
         match event {

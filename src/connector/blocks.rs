@@ -1,6 +1,8 @@
 //! Reads one split in blocks of valid text, hands them to a format's parser, and knows each record's line.
 
 use std::io::{self, BufRead, ErrorKind, Read, Seek, SeekFrom};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::files::{InputFile, Split};
 use super::lines::line_start;
@@ -40,6 +42,15 @@ pub trait Parser {
     }
 }
 
+/// Adds up the bytes that are read, before they are unpacked.
+struct Counted<R>(R, Arc<AtomicU64>);
+
+impl<R: Read> Read for Counted<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|count| _ = self.1.fetch_add(*count as u64, Ordering::Relaxed))
+    }
+}
+
 pub struct Blocks {
     pub file: InputFile,
     input: Box<dyn Read>,
@@ -58,7 +69,7 @@ pub struct Blocks {
 }
 
 impl Blocks {
-    pub fn open(source: &FileSource, split: &Split, waker: &Waker) -> Result<Blocks> {
+    pub fn open(source: &FileSource, split: &Split, waker: &Waker, count: &Arc<AtomicU64>) -> Result<Blocks> {
         let file = source.files[split.file].clone();
         let live = |input: Box<dyn Read + Send>| Box::new(Live::start(input, waker.clone())) as Box<dyn Read>;
         let open = || -> io::Result<(Box<dyn Read>, u64)> {
@@ -77,11 +88,13 @@ impl Blocks {
                         _ => line_start(&input, offset),
                     });
                     let start = input.seek(SeekFrom::Start(start?))?;
-                    (Box::new(input.take(end?.saturating_sub(start))), start)
+                    (Box::new(Counted(input.take(end?.saturating_sub(start)), count.clone())), start)
                 }
                 // It cannot be shared out, so a large one is at least unpacked on another thread.
-                (_, Some(size)) if size > BLOCK_BYTES as u64 => (live(file.unpack(file.open()?)?), 0),
-                _ => (file.unpack(file.open()?)?, 0),
+                (_, Some(size)) if size > BLOCK_BYTES as u64 => {
+                    (live(file.unpack(Counted(file.open()?, count.clone()))?), 0)
+                }
+                _ => (file.unpack(Counted(file.open()?, count.clone()))?, 0),
             })
         };
         let (input, start) = match &source.origin {

@@ -1,6 +1,7 @@
 //! Sources, sinks and their formats. A connector is plain data in a plan until a subtask opens it.
 
 mod blocks;
+mod cache;
 pub mod csv;
 mod files;
 mod json;
@@ -12,8 +13,10 @@ mod reader;
 mod sink;
 mod source;
 mod staging;
+pub mod summary;
 mod writer;
 
+pub use cache::{CacheWriter, Cached, Part, Shelf};
 pub use live::{Waker, connect};
 pub use sink::{Encoding, Sink, Target};
 pub use source::{FileSource, Format, Origin, Source, Subtask};
@@ -46,6 +49,9 @@ pub enum Progress {
 pub trait Reader {
     /// Emits the next few thousand records.
     fn read(&mut self, emit: Emit) -> Result<Progress>;
+
+    /// How much of [`Source::size`] it has come through.
+    fn bytes_read(&self) -> u64;
 
     /// Whether a file is still to come, whose event times may start over.
     fn has_more_files(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::blocks::{Blocks, Parser};
 use super::files::Split;
@@ -19,12 +20,22 @@ pub struct TextReader {
     warnings: BTreeMap<String, u64>,
     rejects: Vec<String>,
     waker: Waker,
+    bytes_read: Arc<AtomicU64>,
 }
 
 impl TextReader {
     pub fn new(source: &FileSource, origins: Origins, splits: Vec<Split>, waker: Waker) -> TextReader {
-        let (current, warnings, rejects) = Default::default();
-        TextReader { source: source.clone(), origins, splits: splits.into(), current, warnings, rejects, waker }
+        let (current, warnings, rejects, bytes_read) = Default::default();
+        TextReader {
+            source: source.clone(),
+            origins,
+            splits: splits.into(),
+            current,
+            warnings,
+            rejects,
+            waker,
+            bytes_read,
+        }
     }
 
     fn parser(&self, file: usize, record: &Type) -> Result<Box<dyn Parser>> {
@@ -40,7 +51,7 @@ impl Reader for TextReader {
     fn read(&mut self, emit: Emit) -> Result<Progress> {
         if self.current.is_none() {
             let Some(split) = self.splits.pop_front() else { return Ok(Progress::Done) };
-            let blocks = Blocks::open(&self.source, &split, &self.waker)?;
+            let blocks = Blocks::open(&self.source, &split, &self.waker, &self.bytes_read)?;
             let parser = self
                 .parser(split.file, &self.origins.record)
                 .map_err(|error| error.note(format!("in {}", blocks.file.name())))?;
@@ -63,6 +74,10 @@ impl Reader for TextReader {
             self.rejects.extend(rejects);
         }
         Ok(if self.current.take_if(|_| progress == Progress::Done).is_some() { Progress::More } else { progress })
+    }
+
+    fn bytes_read(&self) -> u64 {
+        self.bytes_read.load(Ordering::Relaxed)
     }
 
     fn has_more_files(&self) -> bool {
@@ -92,7 +107,7 @@ impl FileSource {
             let waker: Waker = Arc::new(move || thread.unpark());
             for split in self.splits(Subtask { index, count }) {
                 let (mut blocks, mut parser) =
-                    (Blocks::open(self, &split, &waker)?, surveyor(split.file, &mut findings));
+                    (Blocks::open(self, &split, &waker, &Arc::default())?, surveyor(split.file, &mut findings));
                 loop {
                     match blocks.parse_next(parser.as_mut(), &mut |_, _| Ok(()))? {
                         _ if is_cancelled() => return Err(Error::cancelled()),

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::summary::Summary;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Sink {
     /// In the shell. With a label, each line says which subtask printed it.
@@ -14,6 +16,17 @@ pub enum Sink {
     Collect,
     Count,
     Discard,
+    /// Discards records once all of their fields have been made.
+    Drain,
+    /// A stream's first records or, where they come keyed, the latest of its first keys. The shell sees them change.
+    Show {
+        rows: usize,
+        is_keyed: bool,
+    },
+    /// What each subtask starts with.
+    Summarize(Summary),
+    /// By the cache's id.
+    Cache(u64),
     File {
         target: Target,
         encoding: Encoding,

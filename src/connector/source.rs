@@ -1,5 +1,6 @@
 //! Where records come from.
 
+use std::collections::HashMap;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -7,6 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::cache::{Cached, Part};
 use super::csv::Csv;
 use super::files::{self, InputFile, Sampled, Split};
 use super::json::Json;
@@ -17,12 +19,16 @@ use super::{Emit, Progress, Reader, Target, Waker, block_rows};
 use crate::error::Result;
 use crate::value::{Arena, Rows, Type, Value, words};
 
+/// What a record counts as that comes from no file.
+const GENERATED_BYTES: u64 = 16;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Source {
     Values(Arc<Vec<Value>>),
     /// Both ends are included.
     Sequence(i64, i64),
     File(FileSource),
+    Cached(Cached),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -138,9 +144,21 @@ impl Source {
         match self {
             Source::Values(values) => Ok(Type::of_all(values.iter())),
             Source::Sequence(..) => Ok(Type::Int),
+            Source::Cached(cached) => Ok(cached.record.clone()),
             Source::File(file) if file.has_origin => with_origin(&file.format.record_type(can_rerun)),
             Source::File(file) => Ok(file.format.record_type(can_rerun)),
         }
+    }
+
+    pub fn let_go(&mut self) {
+        if let Source::Cached(cached) = self {
+            cached.owner = None;
+        }
+    }
+
+    /// Whether looking at it would wait for a pipe, and use up what that brings.
+    pub fn is_pipe(&self) -> bool {
+        matches!(self, Source::File(FileSource { origin: Origin::Path(path), .. }) if path == "-" || path.exists() && !path.is_file() && !path.is_dir())
     }
 
     /// Whether it gives the same records again, and ends.
@@ -178,16 +196,24 @@ impl Source {
     /// About how many bytes it holds.
     pub fn size(&self) -> f64 {
         match self {
-            Source::Values(values) => 32.0 * values.len() as f64,
-            Source::Sequence(first, last) => 8.0 * (*last as f64 - *first as f64).max(0.0),
+            Source::Cached(cached) => cached.bytes as f64,
+            Source::Values(values) => GENERATED_BYTES as f64 * values.len() as f64,
+            Source::Sequence(first, last) => GENERATED_BYTES as f64 * (*last as f64 - *first as f64).max(0.0),
             Source::File(source) => source.files.iter().map(|file| file.size.unwrap_or(1 << 30) as f64).sum(),
         }
     }
 
     /// `record` is [`Self::record_type`] with some fields unread.
-    pub fn open(&self, record: &Type, subtask: Subtask, waker: Waker) -> Box<dyn Reader> {
+    pub fn open(
+        &self,
+        record: &Type,
+        subtask: Subtask,
+        waker: Waker,
+        shelf: &HashMap<Part, PathBuf>,
+    ) -> Result<Box<dyn Reader>> {
         let record = record.clone();
-        match self {
+        Ok(match self {
+            Source::Cached(cached) => Box::new(cached.open(shelf.get(&(cached.id, subtask.index)), &record)?),
             Source::Values(values) => {
                 let (values, mut words, mut arena) = (values.clone(), Vec::new(), Arena::default());
                 Generated::boxed(subtask.share(values.len() as u128), record.width(), move |range, emit| {
@@ -217,7 +243,7 @@ impl Source {
                     _ => Box::new(TextReader::new(source, origins, splits, waker)),
                 }
             }
-        }
+        })
     }
 }
 
@@ -247,12 +273,13 @@ impl FileSource {
 struct Generated<F> {
     positions: std::ops::Range<u128>,
     block: u128,
+    first: u128,
     make: F,
 }
 
 impl<F: FnMut(std::ops::Range<u128>, Emit) -> Result<()> + 'static> Generated<F> {
     fn boxed(positions: std::ops::Range<u128>, width: usize, make: F) -> Box<dyn Reader> {
-        Box::new(Generated { positions, block: block_rows(width) as u128, make })
+        Box::new(Generated { first: positions.start, positions, block: block_rows(width) as u128, make })
     }
 }
 
@@ -266,5 +293,9 @@ impl<F: FnMut(std::ops::Range<u128>, Emit) -> Result<()>> Reader for Generated<F
             (self.make)(std::mem::replace(&mut self.positions.start, end)..end, emit)?;
         }
         Ok(Progress::More)
+    }
+
+    fn bytes_read(&self) -> u64 {
+        ((self.positions.start - self.first) as u64).saturating_mul(GENERATED_BYTES)
     }
 }

@@ -7,10 +7,10 @@ use std::path::Path;
 use super::csv::CsvEncoder;
 use super::live::connect;
 use super::parquet::ParquetWriter;
-use super::{Encoding, Subtask, Target, json};
+use super::{Encoding, Subtask, Target};
 use crate::error::{Error, Result};
 use crate::value::text::write_record;
-use crate::value::{Rows, Type};
+use crate::value::{Rows, Type, write_json};
 
 enum Form {
     /// Printed lines, each after this prefix.
@@ -35,7 +35,10 @@ impl Encoder {
     pub fn encode(&mut self, rows: Rows) -> Result<()> {
         match &mut self.form {
             Form::Csv(csv) => csv.encode(&self.record, rows, &mut self.text)?,
-            Form::Json => json::encode(&self.record, rows, &mut self.text),
+            Form::Json => rows.iter().for_each(|row| {
+                write_json(&self.record, row, &mut self.text);
+                self.text.push(b'\n');
+            }),
             Form::Parquet(parquet) => parquet.write(rows)?,
             Form::Lines(prefix) => {
                 for row in rows.iter() {

@@ -61,6 +61,22 @@ impl Aggregate {
     }
 }
 
+/// What the part `f{index}`, which is a closure or a field, makes of `record`.
+pub fn part_of_record(index: usize, part: &Dynamic) -> String {
+    if part.is_fnptr() { format!("f{index}.call(record)") } else { format!("field_at(record, f{index})") }
+}
+
+/// `text` as a string literal of Rhai's.
+pub fn literal(text: &str) -> String {
+    let escaped =
+        text.chars().map(|c| if c.is_alphanumeric() { c.to_string() } else { format!("\\U{:08X}", c as u32) });
+    format!("\"{}\"", escaped.collect::<String>())
+}
+
+pub fn row(fields: impl IntoIterator<Item = (String, String)>) -> String {
+    format!("#{{{}}}", joined(fields, ", ", |_, (name, value)| format!("{}: {value}", literal(&name))))
+}
+
 fn joined<T>(items: impl IntoIterator<Item = T>, separator: &str, text: impl Fn(usize, T) -> String) -> String {
     items.into_iter().enumerate().map(|(index, item)| text(index, item)).collect::<Vec<_>>().join(separator)
 }
@@ -68,24 +84,27 @@ fn joined<T>(items: impl IntoIterator<Item = T>, separator: &str, text: impl Fn(
 impl Function {
     /// A function of `params`. In `body`, `f0`, `f1`, … stand for `fields`.
     pub fn builtin(label: &str, fields: &[Field], params: &str, body: &str, span: Span) -> Result<Function> {
-        let leading = joined(fields, "", |index, _| format!("f{index}, "));
+        let fields: Vec<_> = fields.iter().map(|field| dialect::to_dynamic(&field.into())).collect();
+        Ok(Function { builtin: Some(label.into()), ..Function::around(&fields, &[], params, body, span)? })
+    }
+
+    /// As [`Self::builtin`], where `f0`, `f1`, … may be the user's closures, which call on `scripts`.
+    pub fn around(parts: &[Dynamic], scripts: &[&Module], params: &str, body: &str, span: Span) -> Result<Function> {
+        let leading = joined(parts, "", |index, _| format!("f{index}, "));
         let helpers = if body.contains("_of(") || body.contains("beats_") { HELPERS } else { "" };
-        let source = format!("fn builtin({leading}{params}) {{ {body} }} {helpers}");
+        // Where the user's closures are among them, what goes wrong here is placed on the operator's line.
+        let padding = "\n".repeat(if scripts.is_empty() { 0 } else { usize::from(span.line.saturating_sub(1)) });
+        let source = format!("{padding}fn builtin_({leading}{params}) {{ {body} }} {helpers}");
         let script = dialect::shared_engine().compile(source).map_err(|error| error.to_string())?;
-        let mut pointer = FnPtr::new("builtin").map_err(|error| error.to_string())?;
-        pointer.set_curry(fields.iter().map(|field| dialect::to_dynamic(&field.into())));
-        Ok(Function { builtin: Some(label.into()), ..Function::capture(&pointer, &[script.as_ref()], span)? })
+        let mut pointer = FnPtr::new("builtin_").map_err(|error| error.to_string())?;
+        pointer.set_curry(parts.iter().cloned());
+        Function::capture(&pointer, &[scripts, &[script.as_ref()]].concat(), span)
     }
 
     /// A function of the number of subtasks and a record. `key` is a closure or a field.
     pub fn partitioner(choose: &FnPtr, key: &Dynamic, scripts: &[&Module], span: Span) -> Result<Function> {
-        let key_of = if key.is_fnptr() { "key.call(record)" } else { "field_at(record, key)" };
-        let source = format!("fn partitioner_(choose, key, count, record) {{ choose.call({key_of}, count) }}");
-        let padded = "\n".repeat(usize::from(span.line.saturating_sub(1))) + source.as_str();
-        let script = dialect::shared_engine().compile(padded).map_err(|error| error.to_string())?;
-        let mut pointer = FnPtr::new("partitioner_").map_err(|error| error.to_string())?;
-        pointer.set_curry([choose.clone().into(), key.clone()]);
-        Function::capture(&pointer, &[scripts, &[script.as_ref()]].concat(), span)
+        let body = format!("f0.call({}, count)", part_of_record(1, key));
+        Function::around(&[choose.clone().into(), key.clone()], scripts, "count, record", &body, span)
     }
 
     pub fn identity(span: Span) -> Result<Function> {

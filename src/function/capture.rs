@@ -6,10 +6,14 @@ use rhai::{AST, Dynamic, FnPtr, Module, ScriptFuncDef};
 use serde::{Deserialize, Serialize};
 
 use super::ir::{Access, Definition, Expr, Kind};
-use super::{MAX_NESTING, dialect, lower};
+use super::{dialect, lower};
 use crate::error::{Error, Result, Span};
 use crate::fail;
 use crate::value::Value;
+use crate::value::json::MAX_NESTING;
+
+/// Of a function, with the variables that it captures.
+pub const MAX_PARAMETERS: usize = 200;
 
 /// Methods that exist to change their receiver.
 const MUTATORS: [&str; 14] = [
@@ -164,9 +168,7 @@ impl Capture<'_> {
         }
         let mut sources: Vec<&Arc<ScriptFuncDef>> = Vec::new();
         for module in self.scripts.iter().rev() {
-            for source in
-                (0..=rhai::default_limits::MAX_DYNAMIC_PARAMETERS * 4).filter_map(|n| module.get_script_fn(name, n))
-            {
+            for source in (0..=MAX_PARAMETERS).filter_map(|n| module.get_script_fn(name, n)) {
                 if sources.iter().all(|known| known.params.len() != source.params.len()) {
                     sources.push(source);
                 }

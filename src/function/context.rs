@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicBool;
 use super::interpreter::Interpreters;
 use super::library::Patterns;
 use super::stream::Requests;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Span};
 use crate::value::{Arena, Type};
 
 /// The subtask that a closure runs in.
@@ -17,6 +17,7 @@ pub trait Host: Send + Sync {
     fn subtask(&self) -> usize;
     fn print(&self, line: &str, to_stderr: bool) -> Result<()>;
     fn count(&self, counter: &str, amount: i64) -> Result<()>;
+    fn has_interpreted(&self, span: Span, time: std::time::Duration);
     /// The most that the strings and lists of one call may take.
     fn call_memory(&self) -> usize;
 }

@@ -1,10 +1,13 @@
 //! The ways in which a closure fails, worded once for compiled and interpreted code.
 
-use super::{MAX_CALL_DEPTH, MAX_NESTING};
+use super::{MAX_CALL_DEPTH, library};
 use crate::error::{Error, excerpt, nearest};
 
 pub fn no_function(name: &str, kinds: &[&str]) -> Error {
-    Error::new(format!("there is no `{}` for ({})", name.trim_end_matches('$'), kinds.join(", ")))
+    let error = Error::new(format!("there is no `{}` for ({})", name.trim_end_matches('$'), kinds.join(", ")));
+    let meant = nearest(&heck::ToSnakeCase::to_snake_case(name), library::names())
+        .filter(|meant| !library::is_spelling(name, meant));
+    meant.into_iter().fold(error, |error, meant| error.note(format!("did you mean `{meant}`?")))
 }
 
 pub fn no_field(name: &str, names: &[String]) -> Error {
@@ -55,6 +58,6 @@ pub fn no_broadcast_set(name: &str) -> Error {
     Error::new(format!("there is no broadcast set `{name}`")).note("add it with `.with_broadcast_set(data, name)`")
 }
 
-pub fn nested_too_deep() -> Error {
-    Error::new(format!("a record cannot nest more than {MAX_NESTING} deep"))
+pub fn not_iterable() -> Error {
+    rhai::EvalAltResult::ErrorFor(rhai::Position::NONE).to_string().into()
 }

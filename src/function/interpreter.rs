@@ -70,6 +70,9 @@ pub fn call(
     may_collect: bool,
     stream: &mut Stream,
 ) -> Result<(Vec<Value>, Value)> {
+    /// One call in so many is timed.
+    const SAMPLING: u32 = 64;
+    let started = (fastrand::u32(..SAMPLING) == 0).then(std::time::Instant::now);
     let mut interpreters = cx.interpreters.0.borrow_mut();
     let key = Arc::as_ptr(&function.program) as usize;
     if let std::collections::hash_map::Entry::Vacant(e) = interpreters.entry(key) {
@@ -102,6 +105,7 @@ pub fn call(
     })?;
     *stream = std::mem::take(&mut *shared_stream.lock().expect("not poisoned"));
     let collected = std::mem::take(&mut *collected.lock().expect("not poisoned"));
+    started.into_iter().for_each(|started| cx.host().has_interpreted(function.span, started.elapsed() * SAMPLING));
     Ok((collected, dialect::to_value(&result)?))
 }
 

@@ -3,7 +3,7 @@
 //! Rhai, as [`dialect`] configures it, is the reference. [`compile`] gives the same results and errors.
 
 mod bounds;
-mod builtin;
+pub mod builtin;
 mod capture;
 pub mod compile;
 mod context;
@@ -17,13 +17,10 @@ pub mod stream;
 
 pub use bounds::Bound;
 pub use builtin::{Aggregate, Field};
-pub use capture::Function;
+pub use capture::{Function, MAX_PARAMETERS};
 pub use context::{Context, Host};
-pub use failure::nested_too_deep;
 
 /// How deep script functions may call each other.
 pub const MAX_CALL_DEPTH: usize = 1000;
-/// How deep arrays, rows and maps may nest in a record.
-pub const MAX_NESTING: usize = 64;
 /// Threads that run scripts get this much stack, so that [`MAX_CALL_DEPTH`] is reached before its end.
 pub const STACK_BYTES: usize = 1 << 30;

@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Chaining, Exchange, Graph, Input, Node, Operator, Parallelism, Reading, Settings};
+use crate::connector::{Part, Sink};
 
 const DEFAULT_GROUP: &str = "default";
 
@@ -69,6 +70,15 @@ impl JobGraph {
         }
         let slots = place(&mut vertices);
         JobGraph { graph, vertices, slots, settings: settings.clone(), marks: Vec::new() }
+    }
+
+    /// The parts of caches that it writes.
+    pub fn new_parts(&self) -> Vec<Part> {
+        let parts = self.graph.nodes.iter().filter_map(|node| match node.operator {
+            Operator::Sink(Sink::Cache(id)) => Some((0..node.subtasks).map(move |subtask| (id, subtask))),
+            _ => None,
+        });
+        parts.flatten().collect()
     }
 
     pub fn vertex_of(&self, node: usize) -> usize {

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, Span};
+use crate::function::builtin::{literal, row};
 use crate::function::compile::Call;
 use crate::function::{Field, Function, dialect};
 use crate::value::{Type, Value};
@@ -12,22 +13,14 @@ pub enum Reshape {
     Select(Vec<String>),
     Drop(Vec<String>),
     Rename(Vec<(String, String)>),
+    /// From `(key, row of aggregates)` to one row. The key is there if grouped, and has fields unless it is a closure.
+    Aggregated {
+        key: Option<Option<Vec<Field>>>,
+    },
     /// A join's result without `apply`. It names each side's key fields, where they are fields.
     Joined {
         keys: Vec<(Option<Field>, Field)>,
     },
-}
-
-/// `text` as a string literal of Rhai's.
-fn literal(text: &str) -> String {
-    let escaped =
-        text.chars().map(|c| if c.is_alphanumeric() { c.to_string() } else { format!("\\U{:08X}", c as u32) });
-    format!("\"{}\"", escaped.collect::<String>())
-}
-
-fn row(fields: impl IntoIterator<Item = (String, String)>) -> String {
-    let fields = fields.into_iter().map(|(name, value)| format!("{}: {value}", literal(&name)));
-    format!("#{{{}}}", fields.collect::<Vec<_>>().join(", "))
 }
 
 fn names(ty: &Type) -> Option<&[String]> {
@@ -47,6 +40,7 @@ impl Reshape {
                     true,
                 ));
             }
+            (Reshape::Aggregated { key }, _) => aggregated(key, input)?,
             (Reshape::Select(kept), _) => row(kept.iter().map(|name| (name.clone(), field(name)))),
             (Reshape::Drop(dropped), _) => {
                 let steps = dropped.iter().map(|name| format!("{}; r.remove({}); ", field(name), literal(name)));
@@ -75,6 +69,34 @@ impl Reshape {
             }
         };
         Ok(Call::new(Function::builtin("fields", &[], "r", &body, span)?, false))
+    }
+}
+
+fn aggregated(key: &Option<Option<Vec<Field>>>, pair: &Type) -> Result<String> {
+    let name = |field: &Field| match field {
+        Field::Name(name) if name != "*" => name.clone(),
+        Field::Name(_) => "key".into(),
+        Field::Position(position) => format!("f{position}"),
+    };
+    let keys = match key {
+        None => return Ok("r[1]".into()),
+        Some(Some(fields)) if fields.len() == 1 => vec![(name(&fields[0]), "r[0]".into())],
+        Some(Some(fields)) => {
+            fields.iter().enumerate().map(|(at, field)| (name(field), format!("r[0][{at}]"))).collect()
+        }
+        Some(None) => match pair.parts().first() {
+            Some(Type::Row(names, _)) => {
+                names.iter().map(|name| (name.clone(), format!("r[0][{}]", literal(name)))).collect()
+            }
+            Some(Type::Any) | None => {
+                return Ok(r#"(if type_of(r[0]) == "row" { r[0] } else { #{ key: r[0] } }) + r[1]"#.into());
+            }
+            _ => vec![("key".into(), "r[0]".into())],
+        },
+    };
+    match keys.iter().find(|(name, _)| pair.parts().get(1).and_then(names).is_some_and(|taken| taken.contains(name))) {
+        Some((name, _)) => Err(Error::new(format!("`{name}` names both a key and an aggregate"))),
+        None => Ok(format!("{} + r[1]", row(keys))),
     }
 }
 

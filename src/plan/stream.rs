@@ -44,6 +44,8 @@ pub struct Window {
     pub late_tag: Option<String>,
     /// Without one it gives `(key, window, records)`, with no key if unkeyed, or for two ports `(records, records)`.
     pub reducer: Option<Call>,
+    /// Whether a reducer's result comes as `(result, window)`.
+    pub gives_bounds: bool,
 }
 
 impl Process {

@@ -245,16 +245,19 @@ impl Pass<'_> {
 
     fn windowed(&self, window: &mut Window, clock: Clock, takes: &mut [Type]) -> Result<Vec<Type>> {
         let (record, keys) = halves(&takes[0]);
+        let bound = if window.has_time_bounds(clock) { Type::Time } else { Type::Int };
+        let bounds = Type::Row(["start".into(), "end".into()].into(), vec![bound; 2].into());
         if let Some(reducer) = &mut window.reducer {
             let state = self.state_of(reducer, record)?;
             takes[0] = Type::tuple([state.clone(), keys]);
-            return Ok(vec![state; 2]);
+            return Ok(vec![
+                if window.gives_bounds { Type::tuple([state.clone(), bounds]) } else { state.clone() },
+                state,
+            ]);
         }
         if takes.len() == 2 {
             return Ok(vec![Type::tuple(self.match_keys(takes)?.map(Type::list))]);
         }
-        let bound = if window.has_time_bounds(clock) { Type::Time } else { Type::Int };
-        let bounds = Type::Row(["start".into(), "end".into()].into(), vec![bound; 2].into());
         Ok(vec![Type::tuple(keys.parts().iter().cloned().chain([bounds, Type::list(record.clone())])), record])
     }
 
@@ -263,9 +266,7 @@ impl Pass<'_> {
         let [(left, left_keys), (right, right_keys)] = [halves(&takes[0]), halves(&takes[1])];
         if let (Some(a), Some(b)) = (left_keys.parts().first(), right_keys.parts().first()) {
             if !can_equal(a, b) {
-                let error =
-                    Error::new(format!("a key of type {a} never equals one of type {b}")).because(Cause::Closure);
-                return Err(error.note("convert one side, as in `|r| r.id.to_string()` or `|r| parse_int(r.id)`"));
+                return Err(unequal_keys(a, b));
             }
             let key = a.unify(b, &self.reads);
             for (port, record, keys) in [(0, &left, &left_keys), (1, &right, &right_keys)] {
@@ -284,6 +285,11 @@ impl Pass<'_> {
         }
         Ok(if join.kind.is_filter() { sides[0].clone() } else { Type::tuple(sides) })
     }
+}
+
+pub fn unequal_keys(a: &Type, b: &Type) -> Error {
+    let error = Error::new(format!("a key of type {a} never equals one of type {b}")).because(Cause::Closure);
+    error.note("convert one side, as in `|r| r.id.to_string()` or `|r| parse_int(r.id)`")
 }
 
 fn can_equal(a: &Type, b: &Type) -> bool {

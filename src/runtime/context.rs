@@ -5,13 +5,16 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use crossbeam::channel::Sender;
 use serde::{Deserialize, Serialize};
 
+use super::measures::Measures;
 use super::memory::Memory;
-use crate::connector::{Subtask, Waker};
-use crate::error::{Error, Result};
+use crate::connector::summary::Summary;
+use crate::connector::{Part, Subtask, Waker};
+use crate::error::{Error, Result, Span};
 use crate::function::compile::Kernel;
 use crate::function::{Context, Host};
 use crate::plan::JobGraph;
@@ -44,61 +47,53 @@ pub enum Event {
         batch: Batch,
     },
     Counted(u64),
+    /// All that a live table is to show now, and whether it leaves records out.
+    Shown(Batch, bool),
+    Summarized(Summary),
+    /// For each vertex, from the JobManager.
+    Measured(Vec<Measures>),
+    /// The time that the interpreter has spent on the closure at this place.
+    Interpreted(Span, Duration),
     Accumulated(HashMap<String, i64>),
     Warned(String, u64),
     Failed(Error),
-}
-
-/// What a chain has taken from other chains, and sent to them.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Traffic([u64; 4]);
-
-impl Traffic {
-    /// By Flink's names.
-    pub fn named(self) -> [(&'static str, u64); 4] {
-        std::array::from_fn(|at| (["read-bytes", "read-records", "write-bytes", "write-records"][at], self.0[at]))
-    }
-
-    pub(super) fn count(&mut self, batch: &Batch, is_written: bool) {
-        let at = 2 * usize::from(is_written);
-        self.0[at] += if batch.len > 0 { batch.bytes() as u64 } else { 0 };
-        self.0[at + 1] += batch.len as u64;
-    }
-}
-
-impl std::ops::Add for Traffic {
-    type Output = Traffic;
-
-    fn add(self, other: Traffic) -> Traffic {
-        Traffic(std::array::from_fn(|at| self.0[at] + other.0[at]))
-    }
 }
 
 /// One attempt at a job, in one process.
 pub struct Job {
     pub plan: JobGraph,
     pub spill_folder: PathBuf,
+    /// Where the cached parts on this TaskManager are.
+    pub shelf: HashMap<Part, PathBuf>,
     pub cancelled: AtomicBool,
     /// The timely worker of each slot.
     pub workers: Arc<[usize]>,
-    traffic: Vec<Mutex<Traffic>>,
+    measures: Vec<Mutex<Measures>>,
     kernels: Mutex<HashMap<(usize, usize), Kernel>>,
 }
 
 impl Job {
-    pub fn new(plan: JobGraph, spill_folder: PathBuf) -> Job {
-        let (workers, traffic) = ((0..plan.slots).collect(), plan.vertices.iter().map(|_| Mutex::default()).collect());
-        Job { plan, spill_folder, workers, traffic, cancelled: AtomicBool::new(false), kernels: Mutex::default() }
+    pub fn new(plan: JobGraph, spill_folder: PathBuf, shelf: HashMap<Part, PathBuf>) -> Job {
+        let (workers, measures) = ((0..plan.slots).collect(), plan.vertices.iter().map(|_| Mutex::default()).collect());
+        Job {
+            plan,
+            spill_folder,
+            shelf,
+            workers,
+            measures,
+            cancelled: AtomicBool::new(false),
+            kernels: Mutex::default(),
+        }
     }
 
     /// For each vertex.
-    pub fn traffic(&self) -> Vec<Traffic> {
-        self.traffic.iter().map(|traffic| *traffic.lock().expect("not poisoned")).collect()
+    pub fn measures(&self) -> Vec<Measures> {
+        self.measures.iter().map(|measures| *measures.lock().expect("not poisoned")).collect()
     }
 
-    pub(super) fn add_traffic(&self, vertex: usize, more: Traffic) {
-        let mut traffic = self.traffic[vertex].lock().expect("not poisoned");
-        *traffic = *traffic + more;
+    pub(super) fn add_measures(&self, vertex: usize, more: Measures) {
+        let mut measures = self.measures[vertex].lock().expect("not poisoned");
+        *measures = *measures + more;
     }
 
     /// A node's `nth` kernel, compiled by the first subtask that asks.
@@ -114,15 +109,17 @@ impl Job {
 /// One subtask of one chain.
 pub struct Task {
     pub job: Arc<Job>,
+    pub vertex: usize,
     pub subtask: Subtask,
     pub waker: Waker,
     events: Sender<Event>,
     counters: Mutex<HashMap<String, i64>>,
+    interpreted: Mutex<HashMap<Span, Duration>>,
 }
 
 impl Task {
-    pub fn new(job: Arc<Job>, subtask: Subtask, waker: Waker, events: Sender<Event>) -> Task {
-        Task { job, subtask, waker, events, counters: Mutex::default() }
+    pub fn new(job: Arc<Job>, vertex: usize, subtask: Subtask, waker: Waker, events: Sender<Event>) -> Task {
+        Task { job, vertex, subtask, waker, events, counters: Mutex::default(), interpreted: Mutex::default() }
     }
 
     /// Waits while the shell is behind.
@@ -135,7 +132,9 @@ impl Task {
         if *count == 0 { Ok(()) } else { self.report(Event::Warned(warning.into(), std::mem::take(count))) }
     }
 
-    pub fn report_counters(&self) -> Result<()> {
+    pub fn report_totals(&self) -> Result<()> {
+        let interpreted = std::mem::take(&mut *self.interpreted.lock().expect("not poisoned"));
+        interpreted.into_iter().try_for_each(|(span, time)| self.report(Event::Interpreted(span, time)))?;
         let counters = std::mem::take(&mut *self.counters.lock().expect("not poisoned"));
         if counters.is_empty() { Ok(()) } else { self.report(Event::Accumulated(counters)) }
     }
@@ -163,6 +162,10 @@ impl Host for Task {
         let Some(total) = counters.get_mut(counter) else { return Ok(_ = counters.insert(counter.into(), amount)) };
         *total = total.checked_add(amount).ok_or_else(|| format!("the counter `{counter}` overflows"))?;
         Ok(())
+    }
+
+    fn has_interpreted(&self, span: Span, time: Duration) {
+        *self.interpreted.lock().expect("not poisoned").entry(span).or_default() += time;
     }
 
     fn call_memory(&self) -> usize {

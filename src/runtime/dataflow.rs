@@ -18,7 +18,8 @@ use timely::dataflow::{Scope, Stream};
 use timely::worker::{Config, Worker};
 
 use super::build::{self, Edge};
-use super::context::{Event, Job, Site, Task, Traffic};
+use super::context::{Event, Job, Site, Task};
+use super::measures::Measures;
 use super::memory::Memory;
 use super::packet::{BySlot, Credit, Packet};
 use super::vertex::{Kind, Vertex};
@@ -82,7 +83,7 @@ fn wire(scope: Scope<'_, u64>, job: &Arc<Job>, events: &Sender<Event>) {
             (worker.activator_for(addresses[id].clone()), worker.sync_activator_for(addresses[id].to_vec()));
         let (subtask, waker) = (Subtask { index, count: vertex.subtasks }, Arc::new(move || _ = remote.activate()));
         let site =
-            Site { task: Arc::new(Task::new(job.clone(), subtask, waker, events.clone())), memory: memory.clone() };
+            Site { task: Arc::new(Task::new(job.clone(), id, subtask, waker, events.clone())), memory: memory.clone() };
         let own = |is_own: fn(&Edge, usize) -> bool| {
             (0..edges.len()).filter(|edge| is_own(&edges[*edge], id)).collect::<Vec<_>>()
         };
@@ -92,9 +93,11 @@ fn wire(scope: Scope<'_, u64>, job: &Arc<Job>, events: &Sender<Event>) {
             .inspect_err(|error| _ = site.task.report(Event::Failed(error.clone())));
         builder.build_reschedule(move |capabilities| {
             let mut running = Running {
-                id,
                 vertex: vertex.ok(),
                 task: site.task,
+                memory: site.memory,
+                held: 0,
+                peak: 0,
                 capabilities,
                 receives,
                 sends,
@@ -117,10 +120,13 @@ fn wire(scope: Scope<'_, u64>, job: &Arc<Job>, events: &Sender<Event>) {
 }
 
 struct Running {
-    id: usize,
     /// Gone once it has ended or failed.
     vertex: Option<Vertex>,
     task: Arc<Task>,
+    memory: Rc<Memory>,
+    /// What its tables hold, and the most that they have.
+    held: isize,
+    peak: isize,
     capabilities: Vec<Capability<u64>>,
     receives: Vec<Receive>,
     sends: Vec<Send>,
@@ -136,14 +142,14 @@ impl Running {
             self.receives.iter_mut().for_each(|receive| receive(&mut drop));
             return Ok(None);
         };
-        let mut traffic = Traffic::default();
+        let (mut measures, started, mut in_tables) = (Measures::default(), Instant::now(), self.memory.in_tables());
         while let Some(credit) = self.credits.recv() {
             vertex.outboxes[credit.outbox].borrow_mut().credit(*credit);
         }
         for (receive, inbox) in self.receives.iter_mut().zip(&mut vertex.inboxes) {
             let mut packets = Vec::new();
             receive(&mut |packet| packets.push(packet));
-            packets.iter().for_each(|packet| traffic.count(&packet.batch, false));
+            packets.iter().for_each(|packet| measures.received.count(&packet.batch));
             packets.into_iter().try_for_each(|packet| inbox.receive(packet))?;
         }
         let mut send = |vertex: &Vertex| {
@@ -151,15 +157,17 @@ impl Running {
             ways.try_for_each(|((outbox, send), capability)| {
                 capability.downgrade(&vertex.round);
                 outbox.borrow_mut().send(|packet| {
-                    traffic.count(&packet.batch, true);
+                    measures.sent.count(&packet.batch);
                     send(capability, packet);
                 })
             })
         };
-        let (mut progress, mut delay) = (Progress::More, None);
+        let (mut progress, mut delay, peak) = (Progress::More, None, self.peak);
         for _ in 0..if vertex.inboxes.iter().all(|inbox| inbox.has_ended()) { 1 } else { STEPS_WITH_INPUT } {
             send(vertex)?;
             progress = vertex.step()?;
+            self.held += self.memory.in_tables() - std::mem::replace(&mut in_tables, self.memory.in_tables());
+            self.peak = self.peak.max(self.held);
             if progress != Progress::More {
                 break;
             }
@@ -176,10 +184,13 @@ impl Running {
             vertex.chain.flush()?;
         }
         send(vertex)?;
-        self.task.job.add_traffic(self.id, traffic);
+        self.task.job.add_measures(
+            self.task.vertex,
+            Measures { busy: started.elapsed(), memory: (self.peak - peak) as u64, ..measures },
+        );
         vertex.spool();
         if progress == Progress::Done {
-            self.task.report_counters()?;
+            self.task.report_totals()?;
             self.vertex = None;
             self.capabilities.clear();
         }

@@ -35,6 +35,10 @@ impl Memory {
         Reservation { memory: self.clone(), bytes: 0 }
     }
 
+    pub fn in_tables(&self) -> isize {
+        self.in_tables.get() as isize
+    }
+
     /// The most that records which cannot be split up may take.
     pub fn group_limit(&self) -> usize {
         self.budget.max(MIN_GROUP_BYTES)

@@ -10,6 +10,7 @@ mod dataflow;
 mod inbox;
 mod keys;
 mod long_texts;
+mod measures;
 mod memory;
 mod operators;
 mod outbox;
@@ -17,5 +18,6 @@ mod packet;
 mod streams;
 mod vertex;
 
-pub use context::{Event, Job, Traffic};
+pub use context::{Event, Job};
 pub use dataflow::run_worker;
+pub use measures::{Amount, Measures};

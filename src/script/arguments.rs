@@ -158,11 +158,11 @@ impl Arguments<'_> {
         self.key_of(&value.clone().into_array().unwrap_or_else(|_| vec![value.clone()]), index)
     }
 
-    fn key_of(&self, values: &[Dynamic], index: usize) -> Result<Key> {
+    pub fn key_of(&self, values: &[Dynamic], index: usize) -> Result<Key> {
         if let [only] = values
             && let Some(pointer) = only.read_lock::<FnPtr>()
         {
-            return Ok(Key { function: self.capture(&pointer)?, fields: None });
+            return Ok(Key { function: self.capture(&pointer)?, fields: None, given: values.to_vec() });
         }
         let fields = values.iter().map(|field| self.as_field(field, index)).collect::<Result<Vec<_>>>()?;
         let function = match &fields[..] {
@@ -171,7 +171,7 @@ impl Arguments<'_> {
             [only] => Function::field(only, self.span)?,
             several => Function::project(several, self.span)?,
         };
-        Ok(Key { function, fields: Some(fields).filter(|fields| !fields.is_empty()) })
+        Ok(Key { function, fields: Some(fields).filter(|fields| !fields.is_empty()), given: values.to_vec() })
     }
 
     /// What to sort by, from `(key, [direction])`.

@@ -6,7 +6,6 @@ use std::collections::HashSet;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, LazyLock, Mutex};
 
-use heck::ToLowerCamelCase;
 use rhai::{AST, Dynamic, Engine, Module};
 
 use super::arguments::Arguments;
@@ -14,6 +13,7 @@ use super::flow::Flow;
 use super::{Runtime, methods};
 use crate::error::{Error, Result, Span, nearest};
 use crate::function::dialect::{self, PRINT_METHOD, raise, register_raw};
+use crate::function::library;
 
 /// Rhai matches at most this many arguments, besides the receiver, against `Dynamic`.
 const MAX_REGISTERED_ARGUMENTS: usize = 15;
@@ -104,11 +104,13 @@ impl Method {
     }
 
     pub fn is_called(&self, name: &str) -> bool {
-        self.name == name || name.contains(char::is_uppercase) && self.name.to_lower_camel_case() == name
+        library::is_spelling(name, self.name)
     }
 }
 
 pub struct Topic {
+    /// What `:help` calls it.
+    pub key: &'static str,
     pub name: &'static str,
     pub methods: Vec<Method>,
 }
@@ -119,10 +121,9 @@ pub fn all() -> impl Iterator<Item = &'static Method> + Clone {
     TOPICS.iter().flat_map(|topic| &topic.methods)
 }
 
-/// The methods of a script's value.
-pub fn methods_of(value: &Dynamic) -> Option<Vec<&'static Method>> {
-    let kinds = value.read_lock::<Flow>()?.kinds();
-    Some(all().filter(|method| kinds.iter().any(|kind| method.on.contains(kind))).collect())
+pub(super) fn methods_of(flow: &Flow) -> Vec<&'static Method> {
+    let kinds = flow.kinds();
+    all().filter(|method| kinds.iter().any(|kind| method.on.contains(kind))).collect()
 }
 
 fn find(name: &str, flow: &Flow) -> Result<&'static Method> {
@@ -132,7 +133,7 @@ fn find(name: &str, flow: &Flow) -> Result<&'static Method> {
     }
     let error = Error::new(format!("there is no method `{name}` on {}", kinds[kinds.len() - 1].name()));
     let receivers: Vec<_> = named.flat_map(|method| method.on).map(|on| on.name()).collect();
-    let own = all().filter(|method| kinds.iter().any(|kind| method.on.contains(kind))).map(|method| method.name);
+    let own = methods_of(flow).into_iter().map(|method| method.name);
     Err(match nearest(&heck::ToSnakeCase::to_snake_case(name), own.clone()) {
         _ if !receivers.is_empty() => error.note(format!("it is a method of {}", receivers.join(", "))),
         Some(nearest) => error.note(format!("did you mean `{nearest}`?")),

@@ -7,14 +7,15 @@ use rhai::Module;
 
 use super::flow::{self, Flow, Step};
 use super::jobs::{Job, JobResult};
-use crate::cluster::{Client, Outcome};
-use crate::error::{Error, Result};
+use crate::cluster::{Client, Config};
+use crate::error::{Error, Result, nearest};
+use crate::fail;
 use crate::function::compile::Role;
 use crate::plan::{Graph, JobGraph, Operator, Settings};
 
 #[derive(Clone)]
 pub struct Environment {
-    pub settings: Settings,
+    pub config: Config,
     /// The sinks since the last `execute` and, for streams, the other operators too.
     pub pending: Vec<Arc<Step>>,
     pub last_result: Option<JobResult>,
@@ -29,6 +30,10 @@ pub struct Runtime {
     pub interrupted: Arc<AtomicBool>,
     /// Whether stdin is there for data, and not for the script.
     pub(super) stdin_is_free: bool,
+    /// Whether it only looks at what an entry would make, and refuses to run jobs.
+    pub(super) is_dry: bool,
+    /// Advice for the shell to show, each with its place.
+    pub advice: Mutex<Vec<Error>>,
     pub(super) jobs_started: AtomicUsize,
     pub(super) background_jobs: Mutex<Vec<Job>>,
     environments: [Mutex<Environment>; 2],
@@ -42,14 +47,24 @@ pub fn is_sink(operator: &Operator) -> bool {
 impl Runtime {
     pub fn new(client: Client, stdin_is_free: bool) -> Runtime {
         let environment = Environment {
-            settings: client.config.settings(),
+            config: client.config.clone(),
             pending: Vec::new(),
             last_result: None,
             has_run_eagerly: false,
         };
-        let (interrupted, jobs_started, background_jobs, scripts) = Default::default();
+        let (interrupted, jobs_started, background_jobs, scripts, advice) = Default::default();
         let environments = [environment.clone(), environment].map(Mutex::new);
-        Runtime { client, interrupted, stdin_is_free, jobs_started, background_jobs, environments, scripts }
+        Runtime {
+            client,
+            interrupted,
+            stdin_is_free,
+            is_dry: false,
+            advice,
+            jobs_started,
+            background_jobs,
+            environments,
+            scripts,
+        }
     }
 
     pub(super) fn environment(&self, is_stream: bool) -> MutexGuard<'_, Environment> {
@@ -82,7 +97,22 @@ impl Runtime {
     }
 
     pub(super) fn settings(&self, is_stream: bool) -> Settings {
-        self.environment(is_stream).settings.clone()
+        self.config(is_stream).settings()
+    }
+
+    pub fn config(&self, is_stream: bool) -> Config {
+        self.environment(is_stream).config.clone()
+    }
+
+    /// Changes a setting of the jobs to come.
+    pub fn set(&self, key: &str, value: &str) -> Result<()> {
+        let keys = self.config(false).of_jobs().map(|(key, _)| key);
+        if !keys.contains(&key) {
+            let hint = nearest(key, keys).or(keys.into_iter().find(|known| known.contains(key)));
+            let hint = hint.map_or("`:set` lists those".into(), |key| format!("did you mean `{key}`?"));
+            return Err(Error::new(format!("`{key}` is not a setting that can change now")).note(hint));
+        }
+        [false, true].into_iter().try_for_each(|is_stream| self.environment(is_stream).config.set(key, value).map(drop))
     }
 
     /// The job that would make all of a flow's records.
@@ -99,21 +129,19 @@ impl Runtime {
             || flow.links[0].step.clone(),
             |sink| Step::new(crate::plan::Node { is_stream: flow.is_stream, ..node(sink) }, flow.to_port(0)),
         );
-        self.client.plan(&mut flow::graph(&[end], flow.is_stream), &self.settings(flow.is_stream))
+        let mut graph = flow::graph(&[end], flow.is_stream);
+        if self.is_dry
+            && graph.nodes.iter().any(|node| matches!(&node.operator, Operator::Source(source) if source.is_pipe()))
+        {
+            fail!("a pipe cannot be looked at");
+        }
+        self.client.plan(&mut graph, &self.settings(flow.is_stream))
     }
 
     /// Takes what has been defined, as one graph.
     pub(super) fn take_pending(&self, is_stream: bool) -> Option<Graph> {
         let pending = std::mem::take(&mut self.environment(is_stream).pending);
         (!pending.is_empty()).then(|| flow::graph(&pending, is_stream))
-    }
-
-    /// Runs a job in the foreground.
-    pub(super) fn run(&self, graph: Graph, name: Option<String>) -> Result<(Outcome, JobResult)> {
-        let (is_stream, job) = (graph.is_stream, self.new_job(name));
-        let (outcome, result) = job.run(self, graph, &self.settings(is_stream), &|| self.is_interrupted())?;
-        self.environment(is_stream).last_result = Some(result.clone());
-        Ok((outcome, result))
     }
 
     /// An error that names the sinks which have been defined and never run.

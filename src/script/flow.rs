@@ -3,13 +3,18 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use rhai::Dynamic;
+
 use super::catalogue::On;
-use crate::function::{Aggregate, Field, Function};
+use crate::error::{Result, Span};
+use crate::function::{Aggregate, Field, Function, dialect};
 use crate::plan::{Exchange, Graph, Input, JoinKind, Node, Window};
+use crate::value::Value;
 
 /// A node, and the steps that feed it. Setters such as `name` change it in place, as in Flink.
 pub struct Step(Mutex<StepData>);
 
+#[derive(Clone)]
 pub struct StepData {
     pub node: Node,
     pub feeders: Vec<Link>,
@@ -17,6 +22,18 @@ pub struct StepData {
     pub closings: Vec<(Arc<Step>, Link)>,
     /// Sinks that run whenever this step does.
     pub companions: Vec<Arc<Step>>,
+    /// Set where a later record of a stream takes the place of an earlier one.
+    pub shown_by: Option<ShownBy>,
+}
+
+/// The key of a live table.
+#[derive(Clone)]
+pub enum ShownBy {
+    Key(Function),
+    /// A row's fields, but for this many at its end.
+    LeadingFields {
+        but: usize,
+    },
 }
 
 #[derive(Clone)]
@@ -28,7 +45,17 @@ pub struct Link {
 
 impl Step {
     pub fn new(node: Node, feeders: Vec<Link>) -> Arc<Step> {
-        Arc::new(Step(Mutex::new(StepData { node, feeders, closings: Vec::new(), companions: Vec::new() })))
+        Arc::new(Step(Mutex::new(StepData {
+            node,
+            feeders,
+            closings: Vec::new(),
+            companions: Vec::new(),
+            shown_by: None,
+        })))
+    }
+
+    pub fn copy(data: StepData) -> Arc<Step> {
+        Arc::new(Step(Mutex::new(data)))
     }
 
     pub fn lock(&self) -> MutexGuard<'_, StepData> {
@@ -79,6 +106,15 @@ pub struct Key {
     pub function: Function,
     /// Unless it is a closure.
     pub fields: Option<Vec<Field>>,
+    /// The fields or the closure, as the script gave them.
+    pub given: Vec<Dynamic>,
+}
+
+impl Key {
+    pub fn field(field: Field, span: Span) -> Result<Key> {
+        let given = vec![dialect::to_dynamic(&Value::from(&field))];
+        Ok(Key { function: Function::field(&field, span)?, fields: Some(vec![field]), given })
+    }
 }
 
 /// A function to sort by, and whether descending.
@@ -117,7 +153,8 @@ pub enum State {
 pub struct Windowed {
     pub feeders: Vec<Link>,
     pub window: Window,
-    pub is_keyed: bool,
+    /// The first input's.
+    pub key: Option<Key>,
     pub is_join: bool,
     pub name: &'static str,
 }

@@ -12,6 +12,7 @@ use crate::error::{Cause, Error};
 use crate::function::dialect::{Outcome, raise};
 
 pub fn register(engine: &mut Engine, runtime: &Arc<Runtime>) {
+    super::aggregators::register(engine);
     // As syntax, and not as variables, they are visible inside `fn` too.
     for (name, value) in Session::environments() {
         let environment = move |_: &mut rhai::EvalContext, _: &[rhai::Expression]| Ok(value.clone());

@@ -9,6 +9,7 @@ use rhai::{Dynamic, Engine};
 use super::Runtime;
 use crate::cluster::{Outcome, Progress, Ticket};
 use crate::error::{Cause, Error, Result};
+use crate::fail;
 use crate::function::STACK_BYTES;
 use crate::function::dialect::raise;
 use crate::plan::{Graph, Settings};
@@ -17,8 +18,8 @@ use crate::plan::{Graph, Settings};
 pub struct JobResult {
     id: String,
     name: String,
-    runtime: Duration,
-    progress: Progress,
+    pub runtime: Duration,
+    pub progress: Progress,
 }
 
 impl std::fmt::Display for JobResult {
@@ -39,19 +40,22 @@ struct Shared {
 }
 
 impl Runtime {
-    pub(super) fn new_job(&self, name: Option<String>) -> Job {
+    pub(super) fn new_job(&self, name: Option<String>) -> Result<Job> {
+        if self.is_dry {
+            fail!("no job may run now");
+        }
         self.jobs_started.fetch_add(1, Ordering::Relaxed);
         let name = name.unwrap_or_else(|| format!("Job at {:.0}", jiff::Timestamp::now()));
         let (progress, is_cancelled, end) = Default::default();
-        let (id, config) = (format!("{:032x}", fastrand::u128(..)), &self.client.config);
+        let (id, config) = (format!("{:032x}", fastrand::u128(..)), self.config(false));
         let ticket = Ticket { id, name, is_detached: config.detaches, memory: config.memory };
-        Job(Arc::new(Shared { ticket, progress, is_cancelled, end }))
+        Ok(Job(Arc::new(Shared { ticket, progress, is_cancelled, end })))
     }
 
     /// Runs a job in the background. It returns once the cluster has taken the job.
     pub(super) fn start(self: &Arc<Self>, graph: Graph, name: Option<String>) -> Result<Job> {
         let settings = self.settings(graph.is_stream);
-        let (runtime, handle) = (self.clone(), self.new_job(name));
+        let (runtime, handle) = (self.clone(), self.new_job(name)?);
         let job = handle.clone();
         let run = move || {
             let end = job.run(&runtime, graph, &settings, &|| job.0.is_cancelled.load(Ordering::Relaxed));
@@ -98,11 +102,23 @@ impl Job {
         settings: &Settings,
         is_cancelled: &(dyn Fn() -> bool + Sync),
     ) -> Result<(Outcome, JobResult)> {
-        let outcome = runtime.client.run(&self.0.ticket, graph, settings, &self.0.progress, is_cancelled);
+        let (mut graph, mut lost) = (graph, Vec::new());
+        let outcome = loop {
+            runtime.renew_caches(&mut graph, lost.last().copied())?;
+            match runtime.client.run(&self.0.ticket, graph.clone(), settings, &self.0.progress, is_cancelled) {
+                Err(error)
+                    if let Cause::Uncached(id) = error.cause
+                        && lost.len() < graph.nodes.len() =>
+                {
+                    lost.push(id)
+                }
+                outcome => break outcome,
+            }
+        };
         for warning in self.warnings() {
             runtime.client.console.write_line(&format!("warning: {warning}"), true)?;
         }
-        let (outcome, progress) = (outcome?, self.0.progress.lock().expect("not poisoned").clone());
+        let (outcome, progress) = (outcome?, self.progress());
         let result = JobResult {
             id: self.0.ticket.id.clone(),
             name: self.0.ticket.name.clone(),
@@ -110,6 +126,10 @@ impl Job {
             progress,
         };
         Ok((outcome, result))
+    }
+
+    pub(super) fn progress(&self) -> Progress {
+        self.0.progress.lock().expect("not poisoned").clone()
     }
 
     fn is_accepted(&self) -> bool {

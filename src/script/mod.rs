@@ -1,14 +1,19 @@
 //! `benv` and `senv` as Rhai objects, and the session that runs entries.
 
+pub mod aggregators;
 mod arguments;
 pub mod catalogue;
 mod environment;
 mod flow;
+mod foreground;
 mod globals;
+mod inspector;
 mod jobs;
 mod methods;
 mod session;
 mod type_names;
 
 pub use environment::Runtime;
+pub use inspector::{Inspector, Receiver};
+pub use methods::expand_path;
 pub use session::{Echo, Session, Snapshot};

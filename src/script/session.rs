@@ -8,20 +8,22 @@ use rhai::{AST, Dynamic, Engine, Scope};
 
 use super::catalogue::{On, Registry};
 use super::flow::{Flow, State, Step};
-use super::jobs::{Job, JobResult};
-use super::{Runtime, globals, jobs};
+use super::inspector::Inspector;
+use super::jobs::{self, Job, JobResult};
+use super::{Runtime, globals};
 use crate::cluster::Cluster;
 use crate::connector::Sink;
 use crate::error::{Cause, Error, Result};
 use crate::function::dialect;
 use crate::plan::JobGraph;
+use crate::value::{Type, Value};
 
 pub struct Session {
     pub runtime: Arc<Runtime>,
     engine: Engine,
     methods: Registry,
     scope: Scope<'static>,
-    functions: AST,
+    pub(super) functions: AST,
     /// Why `print` could not write, which it has no way to say itself.
     print_failure: Arc<Mutex<Option<Error>>>,
 }
@@ -78,12 +80,35 @@ impl Session {
         self.scope.set_or_push(name, value);
     }
 
-    pub fn variables(&self) -> impl Iterator<Item = (&str, &Dynamic)> {
-        self.scope.iter_raw().map(|(name, _, value)| (name, value))
+    /// Each variable's name, its type, and the size of the cache that it is.
+    pub fn variables(&self) -> Vec<(&str, String, Option<u64>)> {
+        let described = self.scope.iter_raw().map(|(name, _, value)| match value.read_lock::<Flow>() {
+            Some(flow) => {
+                (name, self.type_of(&flow).ok().flatten().unwrap_or(flow.kinds()[0].name().into()), flow.cached_bytes())
+            }
+            None => match dialect::to_value(value) {
+                Ok(Value::Array(items)) => (name, Type::list(Type::of_all(&items)).to_string(), None),
+                Ok(data) => (name, Type::of(&data).to_string(), None),
+                Err(_) => (name, self.engine.map_type_name(dialect::kind(value)).to_lowercase(), None),
+            },
+        });
+        described.collect()
     }
 
-    pub fn function_names(&self) -> impl Iterator<Item = &str> {
-        self.functions.iter_functions().map(|function| function.name).filter(|name| !name.contains('$'))
+    /// As in `DataSet<long>`, for a flow that has records.
+    fn type_of(&self, flow: &Flow) -> Result<Option<String>> {
+        let name = match flow.kinds()[..] {
+            [.., On::DataSet] => "DataSet",
+            [.., On::Stream] => "DataStream",
+            [On::Groups] => "GroupedDataSet",
+            _ => return Ok(None),
+        };
+        Ok(Some(format!("{name}<{}>", self.runtime.schema(&flow.with(State::Plain))?)))
+    }
+
+    pub fn inspector(&self) -> Inspector {
+        let variables = self.scope.iter_raw().map(|(name, _, value)| (name.to_owned(), value.clone()));
+        Inspector { variables: variables.collect(), functions: self.functions.clone() }
     }
 
     /// Forgets variables, functions, and sinks that have not run.
@@ -92,7 +117,7 @@ impl Session {
         [false, true].into_iter().for_each(|is_stream| self.runtime.environment(is_stream).pending.clear());
     }
 
-    pub fn environments() -> [(&'static str, Dynamic); 2] {
+    pub(super) fn environments() -> [(&'static str, Dynamic); 2] {
         [("benv", false), ("senv", true)].map(|(name, is_stream)| (name, Dynamic::from(Flow::environment(is_stream))))
     }
 
@@ -173,14 +198,11 @@ impl Session {
     pub fn echo(&self, value: Dynamic) -> Result<Echo> {
         let value = value.flatten();
         if let Some(flow) = value.read_lock::<Flow>() {
-            let name = match flow.kinds()[..] {
-                [On::Sink] => return Ok(Echo::Nothing),
-                [.., On::DataSet] => "DataSet",
-                [.., On::Stream] => "DataStream",
-                [On::Groups] => "GroupedDataSet",
-                _ => return Ok(Echo::Remark(format!("{}; `:help` lists its methods", flow.kinds()[0].name()))),
-            };
-            return Ok(Echo::Result(format!("{name}<{}>", self.runtime.schema(&flow.with(State::Plain))?)));
+            return Ok(match self.type_of(&flow)? {
+                Some(ty) => Echo::Result(ty),
+                None if let State::Sink = flow.state => Echo::Nothing,
+                None => Echo::Remark(format!("{}; `:help` lists its methods", flow.kinds()[0].name())),
+            });
         }
         let text =
             |function| self.engine.eval_expression_with_scope(Scope::new().push("value", value.clone()), function);

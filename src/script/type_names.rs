@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
-use crate::function::MAX_NESTING;
 use crate::value::Type;
+use crate::value::json::MAX_NESTING;
 
 pub fn parse(text: &str) -> Result<Type> {
     let mut rest = text;

@@ -1,6 +1,6 @@
 //! From the command line to an exit status.
 
-use std::io::{BufRead, IsTerminal};
+use std::io::{BufRead, IsTerminal, Write};
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -86,6 +86,10 @@ enum Mode {
         #[arg(short, long, value_parser = count())]
         slots: Option<usize>,
     },
+    /// Print the script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    Man,
     /// What a TaskManager starts for each job
     #[command(hide = true)]
     Worker { host: String, port: u16, order: u64, bind: IpAddr },
@@ -161,6 +165,12 @@ impl CommandLine {
                     slots(given, taskmanagers),
                 )?;
             }
+            Mode::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut CommandLine::command(), "millrace", &mut script);
+                _ = std::io::stdout().write_all(&script);
+            }
+            Mode::Man => _ = write_manual(&mut std::io::stdout()),
             Mode::StopCluster { port } => daemons::stop_cluster(&config, port.unwrap_or(usual_port))?,
             Mode::Jobmanager { port, bind } => daemons::job_manager(config, bind, port.unwrap_or(usual_port))?,
             Mode::Taskmanager { host, port, slots: given } => {
@@ -174,6 +184,23 @@ impl CommandLine {
     }
 }
 
+/// One page: the commands, and then each one's flags.
+fn write_manual(out: &mut dyn Write) -> std::io::Result<()> {
+    let mut command = CommandLine::command().disable_help_subcommand(true);
+    command.build();
+    let page = clap_mangen::Man::new(command.clone());
+    page.render_title(out)?;
+    page.render_name_section(out)?;
+    page.render_synopsis_section(out)?;
+    for mode in command.get_subcommands().filter(|mode| !mode.is_hide_set()) {
+        let mut options = Vec::new();
+        clap_mangen::Man::new(mode.clone()).render_options_section(&mut options)?;
+        let heading = format!(".SH \"millrace {}\"\n{}", mode.get_name(), mode.get_about().unwrap_or_default());
+        out.write_all(String::from_utf8_lossy(&options).replace(".SH OPTIONS", &heading).as_bytes())?;
+    }
+    Ok(())
+}
+
 pub fn main() -> ExitCode {
     let command_line = CommandLine::parse();
     let config = command_line
@@ -184,7 +211,7 @@ pub fn main() -> ExitCode {
         .map_err(|error| Error::new(format!("cannot start: {error}")))
         .and_then(|thread| thread.join().map_err(Error::internal)?);
     ExitCode::from(status.unwrap_or_else(|error| {
-        eprintln!("{}", report::render(&error, None, false));
+        eprintln!("{}", report::render(annotate_snippets::Level::ERROR, &error, None, false));
         1
     }))
 }
@@ -221,7 +248,7 @@ impl Shell {
         }
         match (&self.file, &self.code) {
             (Some(path), _) => runner.run_file(path)?,
-            (_, Some(code)) => runner.run_lines("-c", &mut code.lines().map(|line| Ok(line.into())))?,
+            (_, Some(code)) => runner.run_text("-c", code)?,
             _ if is_interactive => return prompt::run(runner),
             _ => runner.run_lines("stdin", &mut std::io::stdin().lock().lines())?,
         }

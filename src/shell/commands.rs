@@ -1,6 +1,6 @@
 //! The shell's own commands, which start with a colon.
 
-use comfy_table::{ContentArrangement, Table, presets};
+use std::path::{Path, PathBuf};
 
 use super::help;
 use super::runner::Runner;
@@ -8,6 +8,7 @@ use crate::cluster::Ticket;
 use crate::error::{Cause, Error, Result, nearest};
 use crate::fail;
 use crate::script::Echo;
+use crate::view::listing;
 
 /// This many digits of a job's id tell it from the others.
 const SHORT_ID: usize = 8;
@@ -19,11 +20,11 @@ pub struct Command {
     run: fn(&mut Runner, &str) -> Result<()>,
 }
 
-pub const COMMANDS: [Command; 6] = [
+pub const COMMANDS: [Command; 14] = [
     Command {
         name: "help",
         argument: "[NAME]",
-        help: "List the methods, or explain one",
+        help: "List the methods, or explain a method, a function or a topic",
         run: |runner, name| runner.show(Echo::Result(help::about(name)?)),
     },
     Command {
@@ -44,7 +45,8 @@ pub const COMMANDS: [Command; 6] = [
         argument: "",
         help: "Forget variables, functions and sinks that have not run",
         run: |runner, _| {
-            let _: () = runner.session.reset();
+            runner.session.reset();
+            runner.succeeded.clear();
             Ok(())
         },
     },
@@ -54,6 +56,34 @@ pub const COMMANDS: [Command; 6] = [
         help: "Leave, as Ctrl-D does",
         run: |_, _| Err(Error::new("quit").because(Cause::Exit(0))),
     },
+    Command {
+        name: "vars",
+        argument: "",
+        help: "List the variables, with their types and the sizes of caches",
+        run: variables,
+    },
+    Command { name: "load", argument: "FILE", help: "Run a script", run: |runner, path| runner.run_file(&file(path)?) },
+    Command { name: "save", argument: "FILE", help: "Write the entries that succeeded as a script", run: save },
+    Command {
+        name: "edit",
+        argument: "[FILE]",
+        help: "Open a script, or else the last entry, in $EDITOR, and run it",
+        run: edit,
+    },
+    Command { name: "paste", argument: "", help: "Take lines up to Ctrl-D, and run them together", run: paste },
+    Command {
+        name: "sh",
+        argument: "COMMAND",
+        help: "Run a command of the system's shell",
+        run: |_, command| system(command, &[]),
+    },
+    Command {
+        name: "time",
+        argument: "[ENTRY]",
+        help: "Time an entry, or turn the timing of all on or off",
+        run: time,
+    },
+    Command { name: "set", argument: "[KEY VALUE]", help: "Change a setting, or list them", run: set },
 ];
 
 /// A command may be cut short, as in `:q`.
@@ -66,15 +96,6 @@ pub fn run(runner: &mut Runner, line: &str) -> Result<()> {
     let hint =
         nearest(name, COMMANDS.iter().map(|command| command.name)).map(|name| format!("did you mean `:{name}`?"));
     Err(Error::new(format!("there is no command `:{name}`")).note(hint.unwrap_or("`:help` lists them".into())))
-}
-
-pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic).add_rows(rows);
-    if table.width().is_none_or(|width| width < 40) {
-        table.set_width(100);
-    }
-    table.trim_fmt()
 }
 
 fn jobs(runner: &mut Runner, _: &str) -> Result<()> {
@@ -91,7 +112,7 @@ fn jobs(runner: &mut Runner, _: &str) -> Result<()> {
     runner.show(if rows.is_empty() {
         Echo::Remark("no jobs; `execute_async()` starts one".into())
     } else {
-        Echo::Result(table(rows))
+        Echo::Result(listing(rows))
     })
 }
 
@@ -125,5 +146,94 @@ fn cluster(runner: &mut Runner, _: &str) -> Result<()> {
         vec![known.name, slots, busy.to_string(), known.cores.to_string(), format!("{} MB", known.memory >> 20)]
     });
     let heading = ["TaskManager", "Slots", "In use", "Cores", "Memory"].map(String::from).into();
-    runner.show(Echo::Result(table([heading].into_iter().chain(rows))))
+    runner.show(Echo::Result(listing([heading].into_iter().chain(rows))))
+}
+
+fn variables(runner: &mut Runner, _: &str) -> Result<()> {
+    let rows = runner.session.variables().into_iter().filter(|(name, ty, _)| *name != "args" || ty != "[nothing]");
+    let rows = rows.map(|(name, ty, bytes)| {
+        vec![
+            name.into(),
+            ty,
+            bytes.map_or(String::new(), |bytes| format!("cached, {}", indicatif::DecimalBytes(bytes))),
+        ]
+    });
+    let rows: Vec<_> = rows.collect();
+    runner.show(if rows.is_empty() {
+        Echo::Remark("no variables; `let` makes one".into())
+    } else {
+        Echo::Result(listing(rows))
+    })
+}
+
+fn file(argument: &str) -> Result<PathBuf> {
+    match argument.trim_matches('"') {
+        "" => fail!("this command needs a file"),
+        path => Ok(crate::script::expand_path(path)),
+    }
+}
+
+/// Only a file that `:save` wrote is replaced.
+fn save(runner: &mut Runner, argument: &str) -> Result<()> {
+    const HEADING: &str = "// Saved from a Millrace session.\n";
+    let path = file(argument)?;
+    if std::fs::read(&path).is_ok_and(|old| !old.is_empty() && !old.starts_with(HEADING.as_bytes())) {
+        fail!("{} already exists, and `:save` did not write it", path.display());
+    }
+    let script: String = runner.succeeded.iter().map(|entry| format!("{}\n", entry.trim_end())).collect();
+    std::fs::write(&path, HEADING.to_owned() + script.as_str()).map_err(|error| Error::io("write", &path, error))?;
+    runner.show(Echo::Remark(format!("saved to {}", path.display())))
+}
+
+/// `arguments` are `$1` and so on, so that they stay text.
+fn system(command: &str, arguments: &[&Path]) -> Result<()> {
+    let status = std::process::Command::new("sh").args(["-c", command, "sh"]).args(arguments).status();
+    match status.map_err(|error| format!("cannot start the command: {error}"))? {
+        status if status.success() => Ok(()),
+        status => fail!("the command ended with {status}"),
+    }
+}
+
+fn edit(runner: &mut Runner, argument: &str) -> Result<()> {
+    let draft = tempfile::Builder::new()
+        .suffix(".rhai")
+        .tempfile()
+        .and_then(|draft| std::fs::write(&draft, format!("{}\n", runner.last_entry)).map(|()| draft));
+    let draft = draft.map_err(|error| format!("cannot make a file to edit: {error}"))?;
+    let path = if argument.is_empty() { draft.path().into() } else { file(argument)? };
+    system("${VISUAL:-${EDITOR:-vi}} \"$1\"", &[&path])?;
+    runner.run_file(&path)
+}
+
+/// In a script it does nothing, since the lines that follow run anyway.
+fn paste(runner: &mut Runner, _: &str) -> Result<()> {
+    if !runner.is_interactive {
+        return Ok(());
+    }
+    runner.show(Echo::Remark("paste, and end with Ctrl-D".into()))?;
+    let text =
+        std::io::read_to_string(std::io::stdin()).map_err(|error| format!("cannot read from the terminal: {error}"))?;
+    if runner.session.runtime.is_interrupted() { Ok(()) } else { runner.run_text("paste", &text) }
+}
+
+fn time(runner: &mut Runner, entry: &str) -> Result<()> {
+    if let "" | "on" | "off" = entry {
+        runner.times_entries = entry == "on" || entry.is_empty() && !runner.times_entries;
+        return runner.show(Echo::Remark(format!("timing is {}", if runner.times_entries { "on" } else { "off" })));
+    }
+    let before = std::mem::replace(&mut runner.times_entries, true);
+    let outcome = runner.run_text("prompt", entry);
+    runner.times_entries = before;
+    outcome
+}
+
+fn set(runner: &mut Runner, setting: &str) -> Result<()> {
+    let runtime = &runner.session.runtime;
+    let Some((key, value)) = setting.split_once([' ', '=']) else {
+        let all = runtime.config(false).of_jobs().into_iter().filter(|(key, _)| key.contains(setting));
+        return runner.show(Echo::Result(listing(all.map(|(key, value)| vec![key.into(), value]))));
+    };
+    runtime.set(key, value.trim_start_matches([' ', '=']))?;
+    runner.succeeded.push(format!(":set {setting}"));
+    Ok(())
 }

@@ -3,27 +3,21 @@
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::sync::Mutex;
 
+use rustix::termios::tcgetwinsize;
 use rustyline::ExternalPrinter;
+use unicode_width::UnicodeWidthStr;
 
 use crate::cluster::Console;
 use crate::error::{Cause, Error, Result};
+use crate::view::harmless;
 
 pub struct Terminal {
     /// For stdout, then stderr.
     is_terminal: [bool; 2],
     /// While a line is being typed, this prints above it.
     above_prompt: Mutex<Option<Box<dyn ExternalPrinter + Send>>>,
-}
-
-/// `text` with each control character but line ends and tabs as its picture, such as ␛.
-pub fn harmless(text: &str) -> String {
-    let shown = |letter| match letter {
-        '\n' | '\t' => letter,
-        '\0'..='\x1F' => char::from_u32(0x2400 + letter as u32).unwrap_or_default(),
-        '\x7F'..='\u{9F}' | '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}' => char::REPLACEMENT_CHARACTER,
-        other => other,
-    };
-    text.chars().map(shown).collect()
+    /// The widths of the lines that the next text replaces.
+    passing: Mutex<Vec<usize>>,
 }
 
 impl Terminal {
@@ -31,6 +25,7 @@ impl Terminal {
         Terminal {
             is_terminal: [std::io::stdout().is_terminal(), std::io::stderr().is_terminal()],
             above_prompt: Mutex::new(None),
+            passing: Mutex::default(),
         }
     }
 
@@ -38,14 +33,30 @@ impl Terminal {
         *self.above_prompt.lock().expect("not poisoned") = printer;
     }
 
+    fn can_draw(&self) -> bool {
+        self.is_terminal[1] && std::env::var("TERM").is_ok_and(|term| term != "dumb")
+    }
+
     pub fn has_colour(&self) -> bool {
-        self.is_terminal[1]
-            && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty())
-            && std::env::var("TERM").is_ok_and(|term| term != "dumb")
+        self.can_draw() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty())
+    }
+
+    /// What takes the passing text away, and leaves the cursor where that began.
+    fn erasure(&self, passing: &mut Vec<usize>) -> String {
+        // A terminal that has been made narrower has wrapped the lines.
+        let width = self.size(true).map_or(usize::MAX, |(width, _)| width);
+        match passing.drain(..).map(|line| line.div_ceil(width).max(1)).sum() {
+            0usize => String::new(),
+            lines => format!("\r{}\x1b[J", "\x1b[A".repeat(lines - 1)),
+        }
     }
 
     /// Writes text of the shell's own, which may have colours.
     pub fn write_raw(&self, text: &[u8], to_stderr: bool) -> Result<()> {
+        let mut passing = self.passing.lock().expect("not poisoned");
+        if !passing.is_empty() && self.is_terminal[usize::from(to_stderr)] {
+            _ = std::io::stderr().write_all(self.erasure(&mut passing).as_bytes());
+        }
         let written = if to_stderr { std::io::stderr().write_all(text) } else { std::io::stdout().write_all(text) };
         written.map_err(|error| match error.kind() {
             ErrorKind::BrokenPipe => Error::new("the output was closed").because(Cause::OutputClosed),
@@ -55,6 +66,18 @@ impl Terminal {
 }
 
 impl Console for Terminal {
+    fn size(&self, of_stderr: bool) -> Option<(usize, usize)> {
+        let size = if of_stderr { tcgetwinsize(std::io::stderr()) } else { tcgetwinsize(std::io::stdout()) };
+        let size = size.ok().filter(|_| !of_stderr || self.can_draw())?;
+        Some(if size.ws_col == 0 { (80, 24) } else { (size.ws_col.into(), size.ws_row.into()) })
+    }
+
+    fn show_passing(&self, text: &str) {
+        let mut passing = self.passing.lock().expect("not poisoned");
+        _ = std::io::stderr().write_all((self.erasure(&mut passing) + text).as_bytes());
+        passing.extend(text.lines().map(UnicodeWidthStr::width));
+    }
+
     fn write(&self, text: &[u8], to_stderr: bool) -> Result<()> {
         if !self.is_terminal[usize::from(to_stderr)] || text.is_empty() {
             return self.write_raw(text, to_stderr);

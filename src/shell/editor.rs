@@ -1,81 +1,43 @@
-//! What the line editor needs to know of Rhai: when an entry is complete, and how a word might go on.
+//! What the line editor needs to know of Rhai: when an entry is complete, how it looks, and how it might go on.
 
-use std::collections::BTreeSet;
+use std::borrow::Cow;
 
 use rustyline::completion::{Completer, FilenameCompleter, Pair};
+use rustyline::highlight::{CmdKind, Highlighter};
+use rustyline::hint::{Hinter, HistoryHinter};
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{Cmd, ConditionalEventHandler, Context, Event, EventContext, RepeatCount};
 
-use super::commands::COMMANDS;
+use super::completion::{self, Completion};
 use super::entries::{Splitter, continues};
-use super::help;
-use super::syntax::{Class, Scanner};
-use crate::script::{Session, catalogue};
+use super::highlight::{FAINT, highlight};
+use crate::script::Inspector;
+use crate::view::{fitted, harmless};
+
+/// Longer text has been pasted, and colouring it after each byte would take long.
+const MAX_COLOURED_BYTES: usize = 4096;
 
 pub struct Assistant {
-    /// Variables and functions, each with its methods where it is one of ours.
-    names: Vec<(String, Option<Vec<&'static str>>)>,
+    pub inspector: Inspector,
     /// The entry that a line starting with `.` would carry on.
-    previous: String,
-}
-
-impl Assistant {
-    pub fn new(session: &Session, previous: &str) -> Assistant {
-        let methods =
-            |value| catalogue::methods_of(value).map(|methods| methods.iter().map(|method| method.name).collect());
-        let environments = Session::environments();
-        let variables = environments.iter().map(|(name, value)| (*name, value)).chain(session.variables());
-        let variables = variables.map(|(name, value)| (name.to_owned(), methods(value)));
-        let names = variables.chain(session.function_names().map(|name| (name.to_owned(), None))).collect();
-        Assistant { names, previous: previous.into() }
-    }
-
-    fn candidates(&self, before: &str) -> Vec<&str> {
-        let (methods, functions) =
-            (catalogue::all().map(|method| method.name), help::functions().map(|native| native.name));
-        match before.trim_start() {
-            ":" => return COMMANDS.iter().map(|command| command.name).collect(),
-            command if command.starts_with(':') => return methods.chain(functions).collect(),
-            _ => {}
-        }
-        let Some(receiver) = before.strip_suffix('.') else {
-            return self.names.iter().map(|(name, _)| name.as_str()).chain(functions).collect();
-        };
-        match self.names.iter().find(|(name, _)| *name == receiver[word_start(receiver)..]) {
-            Some((_, Some(own))) => own.clone(),
-            _ => methods.chain(functions).collect(),
-        }
-    }
-}
-
-fn word_start(text: &str) -> usize {
-    text.trim_end_matches(|letter: char| letter.is_alphanumeric() || letter == '_').len()
+    pub previous: String,
+    pub has_colour: bool,
+    /// Whether the entry is being drawn for the last time.
+    pub is_done: std::cell::Cell<bool>,
 }
 
 impl Completer for Assistant {
     type Candidate = Pair;
 
     fn complete(&self, line: &str, position: usize, _: &Context) -> rustyline::Result<(usize, Vec<Pair>)> {
-        let mut scanner = Scanner::default();
-        let classes = format!("{} ", &line[..position])
-            .split('\n')
-            .map(|line| scanner.scan_line(line))
-            .last()
-            .unwrap_or_default();
-        if classes.last() == Some(&Class::Text) {
-            return FilenameCompleter::new().complete_path(line, position);
-        }
-        let (before, word) = line[..position].split_at(word_start(&line[..position]));
-        let spelt = |name: &str| {
-            if word.contains(char::is_uppercase) {
-                heck::ToLowerCamelCase::to_lower_camel_case(name)
-            } else {
-                name.into()
+        let earlier = if continues(line) { format!("{}\n", self.previous) } else { String::new() };
+        match completion::complete(&[&earlier, &line[..position]].concat(), &self.inspector) {
+            Completion::Path => FilenameCompleter::new().complete_path(line, position),
+            Completion::Words(start, words) => {
+                let pair = |word: String| Pair { display: fitted(&word, 60), replacement: harmless(&word) };
+                Ok((start.saturating_sub(earlier.len()), words.into_iter().map(pair).collect()))
             }
-        };
-        let names: BTreeSet<_> =
-            self.candidates(before).into_iter().map(spelt).filter(|name| name.starts_with(word)).collect();
-        Ok((before.len(), names.into_iter().map(|name| Pair { display: name.clone(), replacement: name }).collect()))
+        }
     }
 }
 
@@ -88,11 +50,33 @@ impl Validator for Assistant {
     }
 }
 
-impl rustyline::hint::Hinter for Assistant {
+impl Hinter for Assistant {
     type Hint = String;
+
+    /// Without colour, a hint could not be told from what has been typed.
+    fn hint(&self, line: &str, position: usize, context: &Context) -> Option<String> {
+        HistoryHinter::new().hint(line, position, context).filter(|hint| self.has_colour && !hint.contains('\n'))
+    }
 }
 
-impl rustyline::highlight::Highlighter for Assistant {}
+impl Highlighter for Assistant {
+    fn highlight<'l>(&self, line: &'l str, position: usize) -> Cow<'l, str> {
+        if line.len() > MAX_COLOURED_BYTES {
+            line.into()
+        } else {
+            highlight(line, Some(position).filter(|_| !self.is_done.get())).into()
+        }
+    }
+
+    fn highlight_hint<'h>(&self, hint: &'h str) -> Cow<'h, str> {
+        format!("{FAINT}{hint}{FAINT:#}").into()
+    }
+
+    fn highlight_char(&self, line: &str, _: usize, kind: CmdKind) -> bool {
+        self.is_done.set(kind == CmdKind::ForcedRefresh);
+        line.len() <= MAX_COLOURED_BYTES
+    }
+}
 
 impl rustyline::Helper for Assistant {}
 

@@ -2,15 +2,18 @@
 
 mod command_line;
 mod commands;
+mod completion;
 mod console;
 mod daemons;
 mod editor;
 mod entries;
+mod habits;
 mod help;
+mod highlight;
 mod prompt;
 mod report;
 mod runner;
 mod syntax;
 
 pub use command_line::main;
-pub use help::reference;
+pub use help::{aggregates, functions, reference};

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
-use rustyline::{CompletionType, Config, Editor, EventHandler, KeyEvent};
+use rustyline::{ColorMode, CompletionType, Config, Editor, EventHandler, KeyEvent};
 
 use super::editor::{Assistant, Tab};
 use super::entries::{Entry, Splitter, continues};
@@ -17,8 +17,8 @@ const BANNER: &str = concat!(
     "Millrace ",
     env!("CARGO_PKG_VERSION"),
     ". `benv` reads data that ends, and `senv` reads streams. Try:\n\n",
-    r#"  benv.from_elements("to", "be", "to").map(|w| [w, 1]).group_by(0).sum(1).print()"#,
-    "\n\n`:help` lists the methods. Ctrl-C cancels a job, and Ctrl-D leaves.",
+    r#"  benv.from_elements("to", "be", "to").group_by(0).agg(#{ n: count() }).show()"#,
+    "\n\n`benv.read(path).describe()` sums up a file. Tab completes, `:help` explains,\nCtrl-C cancels a job, and Ctrl-D leaves.",
 );
 
 fn failed(error: ReadlineError) -> Error {
@@ -26,8 +26,14 @@ fn failed(error: ReadlineError) -> Error {
 }
 
 pub fn run(runner: &mut Runner) -> Result<()> {
-    let config =
-        Config::builder().completion_type(CompletionType::List).max_history_size(10_000).map_err(failed)?.build();
+    let has_colour = runner.terminal.has_colour();
+    let colours = if has_colour { ColorMode::Enabled } else { ColorMode::Disabled };
+    let config = Config::builder()
+        .color_mode(colours)
+        .completion_type(CompletionType::List)
+        .max_history_size(10_000)
+        .map_err(failed)?
+        .build();
     let mut editor = Editor::<Assistant, FileHistory>::with_config(config).map_err(failed)?;
     editor.bind_sequence(KeyEvent::from('\t'), EventHandler::Conditional(Box::new(Tab)));
     // The prompt works without a history file.
@@ -36,15 +42,20 @@ pub fn run(runner: &mut Runner) -> Result<()> {
     runner.show(Echo::Remark(BANNER.into()))?;
     let (mut previous, mut has_reminded) = (None::<(Entry, Snapshot)>, false);
     loop {
-        editor.set_helper(Some(Assistant::new(
-            &runner.session,
-            previous.as_ref().map_or("", |(entry, _)| &entry.source),
-        )));
+        let carried_on = previous.as_ref().map_or(String::new(), |(entry, _)| entry.source.clone());
+        editor.set_helper(Some(Assistant {
+            inspector: runner.session.inspector(),
+            previous: carried_on,
+            has_colour,
+            is_done: false.into(),
+        }));
         let has_running_jobs = runner.session.runtime.jobs().iter().any(|job| job.status() == "RUNNING");
         let printer = has_running_jobs.then(|| editor.create_external_printer().ok()).flatten();
         runner.terminal.print_above_prompt(printer.map(|printer| Box::new(printer) as _));
         let line = runner.while_idle(|| editor.readline("millrace> "));
         runner.terminal.print_above_prompt(None);
+        // Its copies of the variables would keep their caches.
+        editor.set_helper(None);
         let text = match line {
             Ok(text) => text,
             Err(ReadlineError::Interrupted) => continue,
@@ -75,7 +86,9 @@ fn run_text(runner: &mut Runner, mut text: String, previous: &mut Option<(Entry,
             Error::new("there is no entry for this line to carry on")
                 .note("one that ran a job or ended in `;` is closed")
         };
-        text = format!("{}\n{text}", restored.ok_or_else(error)?.source);
+        let entry = restored.ok_or_else(error)?;
+        runner.succeeded.pop_if(|last| *last == entry.source);
+        text = format!("{}\n{text}", entry.source);
     }
     let mut splitter = Splitter::default();
     let mut entries: Vec<_> = text.lines().flat_map(|line| splitter.push(line)).collect();

@@ -2,9 +2,9 @@
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
-use super::console::harmless;
 use super::entries::Entry;
 use crate::error::{Error, Span};
+use crate::view::harmless;
 
 /// Rhai counts lines in 16 bits, so the session's numbering starts over before that.
 const MAX_FIRST_LINE: usize = 30_000;
@@ -43,8 +43,8 @@ impl Sources {
     }
 }
 
-pub fn render(error: &Error, place: Option<Place>, has_colour: bool) -> String {
-    let mut group = Group::with_title(Level::ERROR.primary_title(harmless(&error.message)));
+pub fn render(level: Level, error: &Error, place: Option<Place>, has_colour: bool) -> String {
+    let mut group = Group::with_title(level.primary_title(harmless(&error.message)));
     if let Some(Place { file, line, text, column }) = place {
         let text = harmless(text);
         let start = text.char_indices().nth(column).map_or(text.len(), |(at, _)| at);

@@ -4,14 +4,16 @@ use std::io::BufRead;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Instant;
 
+use annotate_snippets::Level;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::flag;
 
-use super::commands;
 use super::console::Terminal;
 use super::entries::{Entry, Splitter};
 use super::report::{self, Sources};
+use super::{commands, habits};
 use crate::cluster::Console;
 use crate::error::{Cause, Error, Result, Span};
 use crate::script::{Echo, Session};
@@ -19,7 +21,13 @@ use crate::script::{Echo, Session};
 pub struct Runner {
     pub session: Session,
     pub terminal: Arc<Terminal>,
-    is_interactive: bool,
+    pub is_interactive: bool,
+    /// The entries that have succeeded since the last `:reset`, but for commands.
+    pub succeeded: Vec<String>,
+    /// Whether each entry's time is shown.
+    pub times_entries: bool,
+    /// The last entry, whatever became of it.
+    pub last_entry: String,
     sources: Sources,
     /// While nothing runs there is nothing to clean up, so a signal ends the process at once.
     is_idle: Arc<AtomicBool>,
@@ -43,7 +51,17 @@ impl Runner {
             .into_iter()
             .try_for_each(register)
             .map_err(|error| format!("cannot handle signals: {error}"))?;
-        Ok(Runner { session, terminal, is_interactive, sources: Sources::default(), is_idle, last_signal })
+        Ok(Runner {
+            session,
+            terminal,
+            is_interactive,
+            succeeded: Vec::new(),
+            times_entries: false,
+            last_entry: String::new(),
+            sources: Sources::default(),
+            is_idle,
+            last_signal,
+        })
     }
 
     /// As shells report a process that a signal has ended.
@@ -86,15 +104,34 @@ impl Runner {
         let outcome = match entry.source.trim().strip_prefix(':') {
             _ if entry.is_in_comment => Err(Error::new("a `/*` comment is never closed")),
             Some(command) => commands::run(self, command),
-            None => self.session.run(&entry.source, line).and_then(|value| match entry.is_silent {
-                true => Ok(()),
-                false => self.show(self.session.echo(value)?),
-            }),
+            None => self.evaluate(entry, line),
         };
         let was_cancelled = self.session.runtime.is_interrupted();
         outcome
             .map_err(|error| error.at(start))
             .and_then(|()| if was_cancelled { Err(Error::cancelled()) } else { Ok(()) })
+    }
+
+    fn evaluate(&mut self, entry: &Entry, line: usize) -> Result<()> {
+        let started = Instant::now();
+        self.last_entry.clone_from(&entry.source);
+        let value = self.session.run(&entry.source, line).map_err(|error| habits::with_hint(error, &entry.source))?;
+        if !entry.is_silent {
+            self.show(self.session.echo(value)?)?;
+        }
+        self.succeeded.push(entry.source.clone());
+        let advice = std::mem::take(&mut *self.session.runtime.advice.lock().expect("not poisoned"));
+        advice.iter().for_each(|advice| self.explain(Level::NOTE, advice));
+        self.show(if self.times_entries {
+            Echo::Remark(format!("took {:.1?}", started.elapsed()))
+        } else {
+            Echo::Nothing
+        })
+    }
+
+    /// Runs whole entries, and stops at the first error.
+    pub fn run_text(&mut self, file: &str, text: &str) -> Result<()> {
+        self.run_lines(file, &mut text.lines().map(|line| Ok(line.into())))
     }
 
     pub fn show(&self, echo: Echo) -> Result<()> {
@@ -106,12 +143,19 @@ impl Runner {
     }
 
     pub fn report(&self, error: &Error) {
-        let text = match error.cause {
-            Cause::Cancelled => "cancelled".into(),
-            _ => {
-                report::render(error, self.sources.find(error.span), self.is_interactive && self.terminal.has_colour())
-            }
-        };
+        match error.cause {
+            Cause::Cancelled => _ = self.terminal.write_raw(b"cancelled\n", true),
+            _ => self.explain(Level::ERROR, error),
+        }
+    }
+
+    fn explain(&self, level: Level, error: &Error) {
+        let text = report::render(
+            level,
+            error,
+            self.sources.find(error.span),
+            self.is_interactive && self.terminal.has_colour(),
+        );
         _ = self.terminal.write_raw(format!("{text}\n").as_bytes(), true);
     }
 }

@@ -91,3 +91,29 @@ impl Scanner {
         (class, len)
     }
 }
+
+/// The class of each byte of a text, and then that of a byte which would follow it.
+pub fn classes(text: &str) -> Vec<Class> {
+    let mut scanner = Scanner::default();
+    text.split('\n').flat_map(|line| scanner.scan_line(&format!("{line} "))).collect()
+}
+
+/// Where each bracket in code opens, and where it closes if it does.
+pub fn brackets(text: &str, classes: &[Class]) -> Vec<(usize, Option<usize>)> {
+    let (mut pairs, mut open) = (Vec::new(), Vec::new());
+    for (at, byte) in text.bytes().enumerate().filter(|(at, _)| classes[*at] == Class::Code) {
+        if b"([{".contains(&byte) {
+            open.push(pairs.len());
+            pairs.push((at, None));
+        } else if b")]}".contains(&byte)
+            && let Some(pair) = open.pop()
+        {
+            pairs[pair].1 = Some(at);
+        }
+    }
+    pairs
+}
+
+pub fn is_word(letter: char) -> bool {
+    letter.is_alphanumeric() || letter == '_'
+}

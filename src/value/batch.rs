@@ -19,7 +19,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::list::List;
 use super::rows::Leaf;
-use super::{Arena, Layout, Rows, words};
+use super::{Arena, Layout, Rows, Type, Value, words};
+use crate::error::Result;
 
 #[derive(Clone, Default)]
 pub struct Batch {
@@ -30,6 +31,28 @@ pub struct Batch {
 impl Batch {
     pub fn bytes(&self) -> usize {
         64 + self.columns.iter().map(|column| column.get_buffer_memory_size()).sum::<usize>()
+    }
+
+    /// Each column as a batch of its own.
+    pub fn split(&self) -> impl Iterator<Item = Batch> {
+        self.columns.iter().map(|column| Batch { len: self.len, columns: vec![column.clone()] })
+    }
+
+    pub fn beside(len: usize, batches: Vec<Batch>) -> Batch {
+        Batch { len, columns: batches.into_iter().flat_map(|batch| batch.columns).collect() }
+    }
+
+    /// At most `len` records from `start` on.
+    pub fn slice(&self, start: usize, len: usize) -> Batch {
+        let len = len.min(self.len - start);
+        Batch { len, columns: self.columns.iter().map(|column| column.slice(start, len)).collect() }
+    }
+
+    pub fn values(&self, ty: &Type) -> Vec<Value> {
+        self.to_rows(&Layout::new(ty), &mut Vec::new(), &Arena::default())
+            .iter()
+            .map(|row| words::read(ty, row))
+            .collect()
     }
 
     /// Lays the records out as rows in `buffer`. Strings point into this batch, and lists into `arena`.
@@ -83,7 +106,7 @@ struct Column {
 pub struct BatchBuilder {
     layout: Layout,
     columns: Vec<Column>,
-    len: usize,
+    pub len: usize,
 }
 
 impl BatchBuilder {

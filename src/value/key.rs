@@ -182,9 +182,13 @@ impl KeyCodec {
 }
 
 #[inline]
-fn ordered_float(number: f64) -> u64 {
+pub fn ordered_float(number: f64) -> u64 {
     let bits = if number.is_nan() { f64::NAN.abs() } else { number + 0.0 }.to_bits();
     if bits & SIGN == 0 { bits | SIGN } else { !bits }
+}
+
+pub fn from_ordered_float(word: u64) -> f64 {
+    f64::from_bits(if word & SIGN == 0 { !word } else { word ^ SIGN })
 }
 
 /// Appends bytes that order as `value` does. Values of different kinds order by kind.

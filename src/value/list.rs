@@ -62,7 +62,7 @@ impl List {
         if self.len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(self.start, self.len * width) } }
     }
 
-    pub fn iter<'a>(self, width: usize) -> impl Iterator<Item = &'a [u64]> {
+    pub fn iter<'a>(self, width: usize) -> impl ExactSizeIterator<Item = &'a [u64]> {
         let elements = self.elements(width);
         (0..self.len).map(move |i| &elements[i * width..][..width])
     }

@@ -7,12 +7,14 @@
 mod arena;
 mod batch;
 mod copy;
+pub mod json;
 mod key;
 pub mod list;
 pub mod ops;
 mod rows;
 pub mod text;
 pub mod time;
+mod to_json;
 mod types;
 pub mod words;
 
@@ -24,9 +26,10 @@ use serde::{Deserialize, Serialize};
 pub use arena::Arena;
 pub use batch::{Batch, BatchBuilder};
 pub use copy::prefetch;
-pub use key::{KeyCodec, KeyPart, canonical_bytes};
+pub use key::{KeyCodec, KeyPart, canonical_bytes, from_ordered_float, ordered_float};
 pub use rows::{Layout, RowStore, Rows, reserve_generously};
-pub use types::{Reads, Type};
+pub use to_json::write_json;
+pub use types::{Column, Reads, Type};
 
 /// The field names of a row, in order.
 pub type Names = Arc<[String]>;

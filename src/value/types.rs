@@ -25,7 +25,7 @@ pub enum Type {
     Str,
     Time,
     Duration,
-    /// An encoded [`Value`], which only the interpreter looks into.
+    /// An encoded [`Value`], or JSON. What it is can only be found out from each record.
     Any,
     Tuple(Arc<[Type]>),
     List(Arc<Type>),
@@ -37,6 +37,12 @@ pub enum Type {
     Unread(u32),
     /// A closure, range or context, which exists only while compiling.
     Handle(u32),
+}
+
+pub struct Column {
+    pub name: String,
+    pub offset: usize,
+    pub ty: Type,
 }
 
 impl Type {
@@ -106,6 +112,20 @@ impl Type {
     pub fn offsets(&self) -> impl Iterator<Item = (usize, &Type)> {
         let first = usize::from(matches!(self, Type::Union(_)));
         self.parts().iter().scan(first, |next, part| Some((std::mem::replace(next, *next + part.width()), part)))
+    }
+
+    /// A record as a table has it: its fields, or else itself.
+    pub fn columns(&self) -> Vec<Column> {
+        let column = |name, (offset, ty): (usize, &Type)| Column { name, offset, ty: ty.clone() };
+        match self {
+            Type::Row(names, _) => {
+                names.iter().cloned().zip(self.offsets()).map(|(name, field)| column(name, field)).collect()
+            }
+            Type::Tuple(_) => {
+                self.offsets().enumerate().map(|(position, field)| column(format!("f{position}"), field)).collect()
+            }
+            _ => vec![column("value".into(), (0, self))],
+        }
     }
 
     /// A union's members, or else this type alone.
@@ -296,9 +316,12 @@ impl Reads {
         }
     }
 
-    /// The type behind `ty`, without a mark.
+    /// The type behind `ty`, without a mark. Once the plan is typed, there is none.
     pub fn peek(&self, ty: &Type) -> Type {
-        if let Type::Unread(id) = ty { self.peek(&self.0.borrow()[*id as usize].0) } else { ty.clone() }
+        match ty {
+            Type::Unread(id) if let Some((hidden, _)) = self.0.borrow().get(*id as usize) => self.peek(hidden),
+            _ => ty.clone(),
+        }
     }
 
     pub fn was_read(&self, hidden: &Type) -> bool {

@@ -4,7 +4,7 @@
 //! hands out a block of rows keeps that memory alive for the call, and whoever keeps rows copies them.
 
 use super::list::List;
-use super::{Arena, Type, Value};
+use super::{Arena, Type, Value, json};
 use crate::error::Result;
 use crate::fail;
 
@@ -87,6 +87,7 @@ pub fn read(ty: &Type, words: &[u64]) -> Value {
         Type::Time => Value::Time(words[0] as i64),
         Type::Duration => Value::Duration(words[0] as i64),
         Type::Str => Value::Str(text(words).to_owned()),
+        Type::Any if json::is_json(bytes(words)) => json::parse(bytes(words)).expect("it was checked"),
         Type::Any => postcard::from_bytes(bytes(words)).expect("written by `write`"),
         Type::Tuple(_) => Value::Array(fields().collect()),
         Type::Row(names, types) if types.iter().any(|ty| matches!(ty, Type::Unread(_))) => {

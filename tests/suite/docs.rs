@@ -2,6 +2,7 @@
 
 use millrace::script::catalogue;
 
+use crate::cluster::millrace;
 use crate::support::{check_file, files, pipe, project, workspace};
 
 /// A script's output stands in the comments after `// prints:`.
@@ -20,6 +21,21 @@ fn every_method_has_help_and_a_true_example() {
         let ran = pipe(workspace().path(), &["-p", "1", "-D", "execution.fallback=false"], method.example);
         assert_eq!(ran.stdout.trim_end(), method.output, "{}\n{}", method.example, ran.stderr);
         assert!(ran.status == 0 || ran.stderr.contains("never ran"), "{}\n{}", method.example, ran.stderr);
+    }
+}
+
+#[test]
+fn every_function_and_aggregate_has_a_true_example() {
+    let folder = workspace();
+    for callable in millrace::shell::functions().into_iter().chain(millrace::shell::aggregates()) {
+        let (call, output) = callable.example.expect(callable.name);
+        let ran = pipe(folder.path(), &["-D", "execution.fallback=false"], &call);
+        assert!(
+            call.contains(callable.name) && ran.stdout.trim_end() == output,
+            "{call}: {}{}",
+            ran.stdout,
+            ran.stderr
+        );
     }
 }
 

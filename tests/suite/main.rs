@@ -8,6 +8,7 @@ mod conformance;
 mod csv_files;
 mod docs;
 mod event_time;
+mod exploring;
 mod failures;
 mod formats;
 mod jobs;

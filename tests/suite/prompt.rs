@@ -49,6 +49,11 @@ impl Prompt {
         self.expect("millrace> ");
     }
 
+    fn resize(&self, columns: u16) {
+        let size = rustix::termios::Winsize { ws_row: 24, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
+        rustix::termios::tcsetwinsize(self.terminal.process().get_file_handle().unwrap(), size).unwrap();
+    }
+
     /// Clock ticks of processor time so far.
     fn cpu_ticks(&self) -> u64 {
         let leader = rustix::termios::tcgetpgrp(self.terminal.process().get_file_handle().unwrap()).unwrap();
@@ -149,4 +154,65 @@ fn help_completion_and_history_work() {
 #[test]
 fn control_characters_in_data_do_not_reach_the_terminal() {
     Prompt::start(&[]).ask(r#"benv.from_elements("\x1b[2J\x07").print()"#, "␛[2J␇");
+}
+
+#[test]
+fn completion_knows_columns_and_runs_nothing() {
+    let mut prompt = Prompt::start(&[]);
+    prompt.ask("let orders = benv.read(\"data/ord\t\"); 11 * 11", "121");
+    prompt.ask("ord\t.map(|r| r.quan\t * 100).sum(0).print()", "2500");
+    prompt
+        .ask("orders.group_by(\"cust\t\").agg(#{ n: sum(\"quan\t\") }).max(\"n\").map(|r| r.n * 101).print()", "1212");
+    prompt.ask("orders.map(|r| r.status.to_up\t()).first(1).print()", "PAID");
+    prompt.send("orders.write_as_text(\"ran\").name(`${benv.execute()}`).na\t\x03");
+    prompt.expect("millrace> ");
+    prompt.ask(":va\t", "status: string}>");
+    assert!(!prompt.folder.path().join("ran").exists());
+}
+
+#[test]
+fn a_table_fits_the_terminal_after_a_resize() {
+    let mut prompt = Prompt::start(&[]);
+    for (columns, footer) in [(200, "there are more"), (30, "2 columns not shown: quantity…")] {
+        prompt.resize(columns);
+        prompt.send("benv.read(\"data/orders.csv\").show(1)\r");
+        prompt.expect(footer);
+        prompt.expect("millrace> ");
+    }
+}
+
+#[test]
+fn a_long_job_shows_its_progress_and_a_keyed_stream_a_live_table() {
+    let mut prompt = Prompt::start(&[]);
+    prompt.send("benv.generate_sequence(1, 1 << 40).map(|n| sin(n)).sum(0).print()\r");
+    prompt.expect(" rows, ");
+    prompt.expect(" left");
+    prompt.send("\x03");
+    prompt.expect("cancelled");
+
+    let log = prompt.folder.path().join("a.log");
+    std::fs::write(&log, "tea\n").unwrap();
+    prompt.send("senv.follow_text_file(\"a.log\").key_by(0).agg(#{ lines: count() }).show()\r");
+    prompt.expect("tea    ┆     1 │");
+    std::io::Write::write_all(&mut std::fs::File::options().append(true).open(&log).unwrap(), b"tea\nmug\n").unwrap();
+    prompt.expect("tea    ┆     2 │");
+    prompt.expect("2 keys");
+    prompt.send("\x03");
+    prompt.expect("cancelled");
+}
+
+#[test]
+fn entries_can_be_searched_pasted_and_saved() {
+    let mut prompt = Prompt::start(&[]);
+    prompt.ask("let n = [\r20, 3]; n[0] * n[1]", "60");
+    prompt.ask("n = 1; nope", "^^^^");
+    prompt.ask("\x1220, 3", "60");
+    prompt.send(":paste\r");
+    prompt.expect("Ctrl-D");
+    prompt.send("n.len()\r  .to_float() * 21\r\x04");
+    prompt.expect("42.0");
+    prompt.ask(":save a.rhai", "saved to a.rhai");
+    assert_eq!(pipe(prompt.folder.path(), &["-f", "a.rhai"], "").stdout, "60\n60\n42.0\n");
+    let mode = std::os::unix::fs::MetadataExt::mode(&prompt.folder.path().join("millrace/history").metadata().unwrap());
+    assert_eq!(mode & 0o077, 0);
 }

@@ -5,9 +5,10 @@ use std::net::SocketAddr;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::status::{Overview, Ticket};
+use crate::connector::Part;
 use crate::error::Result;
 use crate::plan::JobGraph;
-use crate::runtime::{Event, Traffic};
+use crate::runtime::{Event, Measures};
 
 /// The first message, which says what the connection is for.
 #[derive(Serialize, Deserialize)]
@@ -18,6 +19,8 @@ pub enum Request {
     /// By a job's id.
     Cancel(String),
     StopCluster,
+    /// Keeps the cache of this id for as long as the connection lasts.
+    Keep(u64),
     /// From a TaskManager, which then takes orders.
     Register(Registration),
     /// From a worker, which says where its peers can reach it.
@@ -51,14 +54,17 @@ pub enum Message {
     Cancel,
 
     // Between the JobManager and a TaskManager. An order is for one worker.
-    Launch(u64),
+    /// With the cached parts that the job is to write.
+    Launch(u64, Vec<Part>),
+    /// By a cache's id.
+    Forget(u64),
     Kill(u64),
     Exited(u64, String),
     Stop,
 
     // Between the JobManager and a worker.
     Start(Box<Start>),
-    Measured(Vec<Traffic>),
+    Measured(Vec<Measures>),
 }
 
 #[derive(Serialize, Deserialize)]

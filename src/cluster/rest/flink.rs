@@ -104,12 +104,11 @@ pub fn job_summaries(cluster: &Overview) -> Value {
 
 fn vertex(job: &JobStatus, index: usize, vertex: &VertexStatus) -> Value {
     let counts = vertex
-        .traffic
+        .measures
         .named()
         .into_iter()
         .flat_map(|(name, count)| [(name.to_owned(), json!(count)), (format!("{name}-complete"), json!(true))]);
-    let times_spent =
-        json!({ "accumulated-backpressured-time": 0, "accumulated-idle-time": 0, "accumulated-busy-time": 0 });
+    let times_spent = json!({ "accumulated-backpressured-time": 0, "accumulated-idle-time": 0, "accumulated-busy-time": vertex.measures.busy.as_millis() as u64 });
     let group = job.vertices.iter().position(|other| other.slot_group == vertex.slot_group).unwrap_or(index);
     let own = json!({
         "id": vertex_id(index), "slotSharingGroupId": vertex_id(group), "name": vertex.name, "maxParallelism": MAX_PARALLELISM,

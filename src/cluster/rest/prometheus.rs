@@ -1,7 +1,7 @@
 //! A cluster's state in Prometheus's text format.
 
 use crate::cluster::status::Overview;
-use crate::runtime::Traffic;
+use crate::runtime::Measures;
 
 fn family(name: &str, kind: &str, samples: impl IntoIterator<Item = (String, u64)>) -> String {
     let samples = samples.into_iter().map(|(labels, value)| format!("millrace_{name}{labels} {value}\n"));
@@ -24,7 +24,7 @@ pub fn metrics(cluster: &Overview) -> String {
         gauges.iter().map(|(name, value)| family(name, "gauge", [(String::new(), *value as u64)])).collect();
     let ends = ["finished", "cancelled", "failed"].map(|state| format!("{{state=\"{state}\"}}"));
     text.push_str(&family("ended_jobs_total", "counter", ends.into_iter().zip(cluster.ended)));
-    for (position, (name, _)) in Traffic::default().named().into_iter().enumerate() {
+    for (position, (name, _)) in Measures::default().named().into_iter().enumerate() {
         let vertices = running.iter().flat_map(|job| {
             job.vertices.iter().enumerate().map(move |(index, vertex)| (&job.ticket, index + 1, vertex))
         });
@@ -35,7 +35,7 @@ pub fn metrics(cluster: &Overview) -> String {
                 label(&job.name),
                 label(&vertex.name)
             );
-            (labels, vertex.traffic.named()[position].1)
+            (labels, vertex.measures.named()[position].1)
         });
         text.push_str(&family(&format!("{}_total", name.replace('-', "_")), "counter", samples));
     }

@@ -1,12 +1,12 @@
 //! From JSON straight to a record's words. Fields that nothing reads are only skipped over.
 
-use jiter::{Jiter, JsonValue, NumberAny, NumberInt, Peek};
+use jiter::{Jiter, NumberAny, NumberInt, Peek};
 
 use super::values::{Refusal, Taker};
 use crate::connector::blocks::{Found, Placed};
 use crate::connector::{MAX_EXACT_INT, block_rows};
-use crate::error::{Cause, Error, excerpt};
-use crate::function::{MAX_NESTING, nested_too_deep};
+use crate::error::{Cause, Error, Result, excerpt};
+use crate::value::json::{MAX_NESTING, nested_too_deep, to_value};
 use crate::value::list::List;
 use crate::value::{Arena, Rows, Type, Value, words};
 
@@ -98,11 +98,9 @@ impl Slot {
                 out[0] = tag as u64;
                 self.parts[tag].1.decode(json, peek, &mut out[self.parts[tag].0..], arena)?;
             }
-            (Type::Any, _) => self.store(&self.value(&json.known_value(peek)?, 0)?, out, arena)?,
+            (Type::Any, _) => self.store(&self.value(json, peek)?, out, arena)?,
             _ => {
-                return Err(
-                    self.misfit(&format!("holds {}", excerpt(&self.value(&json.known_value(peek)?, 0)?.to_string())))
-                );
+                return Err(self.misfit(&format!("holds {}", excerpt(&self.value(json, peek)?.to_string()))));
             }
         }
         Ok(())
@@ -212,25 +210,9 @@ impl Slot {
         Ok(())
     }
 
-    fn value(&self, json: &JsonValue, depth: usize) -> Result<Value, Refusal> {
-        Ok(match json {
-            _ if depth > MAX_NESTING => return Err(nested_too_deep().into()),
-            JsonValue::Null => Value::Null,
-            JsonValue::Bool(flag) => Value::Bool(*flag),
-            JsonValue::Int(number) => Value::Int(*number),
-            JsonValue::BigInt(_) => return Err(self.inexact()),
-            JsonValue::Float(number) => Value::Float(*number),
-            JsonValue::Str(text) => Value::Str(text.to_string()),
-            JsonValue::Array(items) => {
-                Value::Array(items.iter().map(|item| self.value(item, depth + 1)).collect::<Result<_, _>>()?)
-            }
-            JsonValue::Object(fields) => Value::Map(
-                fields
-                    .iter()
-                    .map(|(name, field)| Ok((name.to_string(), self.value(field, depth + 1)?)))
-                    .collect::<Result<_, Refusal>>()?,
-            ),
-        })
+    fn value(&self, json: &mut Jiter, peek: Peek) -> Result<Value, Refusal> {
+        Ok(to_value(&json.known_value(peek)?, self.depth)
+            .map_err(|error| error.note(format!("in `record{}`", excerpt(&self.path))))?)
     }
 }
 

@@ -5,14 +5,11 @@
 mod decode;
 mod shape;
 mod values;
-mod write;
 
 use std::sync::Arc;
 
 use jiter::Jiter;
 use serde::{Deserialize, Serialize};
-
-pub(super) use write::encode;
 
 use self::decode::Decoder;
 use self::shape::Shape;

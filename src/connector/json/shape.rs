@@ -5,7 +5,7 @@ use jiter::JsonValue;
 
 use crate::connector::MAX_EXACT_INT;
 use crate::error::Result;
-use crate::function::{MAX_NESTING, nested_too_deep};
+use crate::value::json::{MAX_NESTING, nested_too_deep};
 use crate::value::{Reads, Type};
 
 /// Objects with more names among them are maps, whose names are data.

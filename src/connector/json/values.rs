@@ -4,7 +4,8 @@ use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType};
 use serde::{Deserialize, Serialize};
 
 use crate::connector::blocks::{Found, Parser, Placed};
-use crate::error::{Cause, Error, excerpt};
+use crate::error::{Cause, Error, Result, excerpt};
+use crate::value::json;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Layout {
@@ -15,7 +16,7 @@ pub enum Layout {
 }
 
 fn reader(text: &str) -> Jiter<'_> {
-    Jiter::new(text.as_bytes()).with_allow_inf_nan()
+    json::reader(text.as_bytes())
 }
 
 impl Layout {

@@ -27,13 +27,25 @@ pub struct ParquetReader {
     groups: VecDeque<(usize, usize)>,
     batches: Option<ParquetRecordBatchReader>,
     rows_before: usize,
+    bytes_read: u64,
     words: Vec<u64>,
 }
 
 impl ParquetReader {
     pub fn new(files: Arc<Vec<InputFile>>, bounds: Vec<Bound>, origins: Origins, splits: Vec<Split>) -> ParquetReader {
-        let (file, groups, batches, rows_before, words) = Default::default();
-        ParquetReader { files, bounds, origins, splits: splits.into(), file, groups, batches, rows_before, words }
+        let (file, groups, batches, rows_before, bytes_read, words) = Default::default();
+        ParquetReader {
+            files,
+            bounds,
+            origins,
+            splits: splits.into(),
+            file,
+            groups,
+            batches,
+            rows_before,
+            bytes_read,
+            words,
+        }
     }
 
     fn open_split(&mut self, split: &Split) -> Result<()> {
@@ -105,6 +117,7 @@ impl Reader for ParquetReader {
                 return self.emit(&batch.map_err(|error| file.failed(error))?, &file, emit).map(|()| Progress::More);
             }
             if let Some((group, rows_before)) = self.groups.pop_front() {
+                self.bytes_read += metadata.metadata().row_group(group).compressed_size() as u64;
                 let roots: Vec<_> =
                     self.wanted().iter().filter_map(|(name, ..)| metadata.schema().index_of(name).ok()).collect();
                 let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
@@ -123,6 +136,10 @@ impl Reader for ParquetReader {
         }
         let Some(split) = self.splits.pop_front() else { return Ok(Progress::Done) };
         self.open_split(&split).map(|()| Progress::More)
+    }
+
+    fn bytes_read(&self) -> u64 {
+        self.bytes_read
     }
 
     fn has_more_files(&self) -> bool {

@@ -93,6 +93,9 @@ impl<'a> Emitter<'a, '_> {
             };
             return Ok((Val::null(), Some(value)));
         };
+        if self.is_any(receiver) && assignment.is_none() {
+            return self.follow_any(receiver, step, rest);
+        }
         let mut operands = vec![receiver.clone()];
         if let Access::Index = step.link.access {
             operands.extend(step.arguments.clone());
@@ -120,6 +123,28 @@ impl<'a> Emitter<'a, '_> {
             let (result, changed) = emitter.method(method, receiver, &step.arguments)?;
             Ok((if rest.is_empty() { result } else { emitter.follow(&result, rest, assignment)?.0 }, changed))
         })
+    }
+
+    fn follow_any(&mut self, receiver: &Val, step: &Step<'a>, rest: &[Step<'a>]) -> Emit<Outcome> {
+        let is_skipped = if step.link.optional { self.is_null_any(receiver) } else { self.literal(Value::Bool(false)) };
+        let is_literal = step.link.literal_key().is_some();
+        let result = self.choose(&is_skipped, &mut |emitter, is_skipped| {
+            emitter.locate(step.link.span);
+            let next = match &step.link.access {
+                _ if is_skipped => return Ok(Val::null()),
+                Access::Index => emitter.dynamic_field(receiver, &step.arguments[0], is_literal, false),
+                Access::Property(name) => {
+                    let name = emitter.literal(name.as_str());
+                    emitter.dynamic_field(receiver, &name, true, true)
+                }
+                Access::Method(name) => match emitter.method(name, receiver, &step.arguments)? {
+                    (result, None) => result,
+                    _ => return unsupported("a change to a value of type any"),
+                },
+            };
+            Ok(emitter.follow(&next, rest, None)?.0)
+        });
+        Ok((result?, None))
     }
 
     fn is_computed(&self, receiver: &Val, property: &str) -> bool {

@@ -146,6 +146,12 @@ impl<'a> Emitter<'a, '_> {
 
     pub fn condition(&mut self, expr: &'a Expr) -> Emit {
         let value = self.expression(expr)?;
+        if self.is_any(&value) {
+            return self.boxed(&[value], &Type::Bool, |_, mut values| match values.remove(0) {
+                flag @ Value::Bool(_) => Ok(flag),
+                other => Err(failure::expected("boolean", other.kind())),
+            });
+        }
         self.cases(&value, &mut |emitter, value| match value.ty {
             Type::Bool => Ok(value),
             _ => emitter.trap(failure::expected("boolean", value.ty.kind())),
@@ -294,9 +300,7 @@ impl<'a> Emitter<'a, '_> {
             (Type::Str, _) => self.helper("to_chars", &[iterable]),
             (Type::Tuple(_) | Type::List(_), _) => self.as_list(iterable)?,
             (_, Some(Handle::Range { .. })) => Val::null(),
-            (Type::Null, _) => {
-                return self.trap(rhai::EvalAltResult::ErrorFor(rhai::Position::NONE).to_string().into());
-            }
+            (Type::Null, _) => return self.trap(failure::not_iterable()),
             (other, _) => return unsupported(format!("a loop over {}", other.kind())),
         };
         if list.ty == Type::list(Type::Never) {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::emitter::{Binding, Emitter, Frame, Handle, Slot, Val};
 use super::{Emit, Stop, unsupported};
 use crate::error::{Error, Span, excerpt};
+use crate::function::failure;
 use crate::function::ir::{Expr, Kind};
 use crate::value::{Type, Value};
 
@@ -52,7 +53,11 @@ impl<'a> Emitter<'a, '_> {
                 let mut whole = self.literal("");
                 for part in parts {
                     let part = self.expression(part)?;
-                    let text = self.cases(&part, &mut |emitter, part| emitter.text(&part))?;
+                    let text = if self.is_any(&part) {
+                        self.text(&part)
+                    } else {
+                        self.cases(&part, &mut |emitter, part| emitter.text(&part))
+                    }?;
                     whole = self.concat(&whole, &text);
                 }
                 Ok(whole)
@@ -87,7 +92,15 @@ impl<'a> Emitter<'a, '_> {
             Kind::If(parts) => self.if_else(parts),
             Kind::Loop(body) => self.endless_loop(body),
             Kind::For { item, counter, iterable, body } => {
-                let iterable = self.expression(iterable)?;
+                let mut iterable = self.expression(iterable)?;
+                if self.is_any(&iterable) {
+                    iterable =
+                        self.boxed(&[iterable], &Type::list(Type::Any), |_, mut values| match values.remove(0) {
+                            Value::Str(text) => Ok(Value::Array(text.chars().map(Value::Char).collect())),
+                            items @ Value::Array(_) => Ok(items),
+                            _ => Err(failure::not_iterable()),
+                        })?;
+                }
                 self.cases(&iterable, &mut |emitter, iterable| {
                     emitter.for_loop(item, counter.as_deref(), &iterable, body)
                 })
@@ -158,6 +171,12 @@ impl<'a> Emitter<'a, '_> {
         let first = self.expression(&operands[0])?;
         if operands.len() == 1 {
             return Ok(first);
+        }
+        if self.is_any(&first) {
+            let is_null = self.is_null_any(&first);
+            return self.choose(&is_null, &mut |emitter, is_null| {
+                if is_null { emitter.coalesce(&operands[1..]) } else { Ok(first.clone()) }
+            });
         }
         self.cases(&first, &mut |emitter, value| match value.ty {
             Type::Null => emitter.coalesce(&operands[1..]),

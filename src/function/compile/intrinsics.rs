@@ -5,13 +5,22 @@ use cranelift_codegen::ir::condcodes::IntCC;
 
 use super::access::{Outcome, with_named_field};
 use super::calls::{PRELUDE, bound};
+use super::dynamic::type_name;
 use super::emitter::{Emitter, Handle, Val};
 use super::{Emit, Stop, unsupported};
+use crate::function::library::Generic;
 use crate::function::{dialect, failure};
 use crate::value::{Type, Value, words};
 
 impl Emitter<'_, '_> {
     pub fn builtin(&mut self, name: &str, arguments: &[Val]) -> Emit<Outcome> {
+        if arguments.iter().any(|argument| self.is_any(argument))
+            && Generic::find(name, arguments.len()).is_none()
+            && (self.is_any(&arguments[0]) || !name.ends_with("field_at"))
+            && let Some(outcome) = self.dynamic_call(name, arguments)?
+        {
+            return Ok(outcome);
+        }
         if let Some(result) = self.on_any_type(name, arguments)? {
             return Ok((result, None));
         }
@@ -42,6 +51,7 @@ impl Emitter<'_, '_> {
                 self.share(record);
                 self.cases(record, &mut |emitter, record| emitter.field_at(&record, field, new.first()))?
             }
+            _ if let Some(generic) = Generic::find(name, arguments.len()) => self.generic(generic, arguments)?,
             ("output", [context, tag, record]) if self.is_context(context) => self.side_output(tag, record)?,
             ("collect", [context, record]) if self.is_context(context) => {
                 self.collect(record)?;
@@ -120,13 +130,7 @@ impl Emitter<'_, '_> {
             ("len", Type::Tuple(fields) | Type::Row(_, fields), []) => self.literal(Value::Int(fields.len() as i64)),
             ("len", Type::List(_) | Type::Map(_), []) | ("bytes", Type::Str, []) => Val::int(first.words[1]),
             ("to_string", _, []) => self.text(first)?,
-            ("type_of", ty, []) => self.literal(match ty {
-                Type::Null => "()",
-                Type::Bool => "bool",
-                Type::Int => "i64",
-                Type::Float => "f64",
-                other => other.kind(),
-            }),
+            ("type_of", ty, []) => self.literal(type_name(ty.kind())),
             ("print" | "eprint", _, []) => {
                 let (text, to_stderr) = (self.text(first)?, name == "eprint");
                 self.host(&text.words, &Type::Null, move |cx, io| cx.host().print(words::text(io), to_stderr))

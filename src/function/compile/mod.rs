@@ -12,6 +12,7 @@ mod calls;
 mod coerce;
 mod collections;
 mod control;
+mod dynamic;
 mod emitter;
 mod expression;
 mod intrinsics;
@@ -23,7 +24,7 @@ mod stage;
 pub use kernel::{Kernel, NEW_GROUP};
 pub use stage::{Call, Role, Stage};
 
-use crate::error::Error;
+use crate::error::{Error, Result};
 
 /// Why emitting an expression gave no value.
 enum Stop {

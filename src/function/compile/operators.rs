@@ -29,6 +29,9 @@ fn is_numeric(value: &Val) -> bool {
 
 impl Emitter<'_, '_> {
     pub fn operator(&mut self, symbol: &str, operands: &[Val]) -> Emit {
+        if operands.iter().any(|operand| self.is_any(operand)) {
+            return self.dynamic_operator(symbol, operands);
+        }
         // Whether something is null does not depend on what else it may be.
         if let ([value, Val { ty: Type::Null, .. }] | [Val { ty: Type::Null, .. }, value], "==" | "!=") =
             (operands, symbol)
@@ -48,6 +51,9 @@ impl Emitter<'_, '_> {
 
     /// `target operator= value`.
     pub fn update(&mut self, symbol: &str, target: &Val, value: &Val) -> Emit {
+        if self.is_any(value) && (target.ty.is_number() || self.is_any(target) && symbol != "+") {
+            return self.dynamic_operator(symbol, &[target.clone(), value.clone()]);
+        }
         self.all_cases(&[target.clone(), value.clone()], &mut |emitter, operands| match operands {
             [array, item] if symbol == "+" && array.ty.is_array() && !item.ty.is_array() => {
                 super::unsupported("`+=` of an element to an array")

@@ -189,7 +189,15 @@ impl<'a> Emitter<'a, '_> {
         let takes_context = !call.function.takes(call.arity(&record.ty));
         match role {
             Role::FlatMap => {
-                let returned = self.invoke(call, record, Some(true))?;
+                let mut returned = self.invoke(call, record, Some(true))?;
+                if self.is_any(&returned) {
+                    returned =
+                        self.boxed(&[returned], &Type::list(Type::Any), |_, mut values| match values.remove(0) {
+                            Value::Null => Ok(Value::Array(Vec::new())),
+                            records @ Value::Array(_) => Ok(records),
+                            other => Err(failure::not_records(other.kind())),
+                        })?;
+                }
                 self.cases(&returned, &mut |emitter, returned| emitter.collect_all(call, &returned)).map(drop)
             }
             Role::Pair if takes_context => {

@@ -5,8 +5,9 @@ use rhai::{Array, Dynamic, EvalAltResult, ImmutableString, Map, Position};
 use super::row::Row;
 use crate::error::{Cause, Error, Result, Span, excerpt};
 use crate::fail;
-use crate::function::{MAX_NESTING, failure};
+use crate::function::failure;
 use crate::value::Value;
+use crate::value::json::{MAX_NESTING, nested_too_deep};
 use crate::value::time::{Duration, Time};
 
 pub fn to_dynamic(value: &Value) -> Dynamic {
@@ -33,7 +34,7 @@ pub fn to_value(value: &Dynamic) -> Result<Value> {
 
 fn nested_value(value: &Dynamic, depth: usize) -> Result<Value> {
     if depth > MAX_NESTING {
-        return Err(failure::nested_too_deep());
+        return Err(nested_too_deep());
     }
     let inner = |value| nested_value(value, depth + 1);
     Ok(if let Ok(number) = value.as_int() {
@@ -128,7 +129,9 @@ pub fn to_error(mut error: EvalAltResult) -> Error {
         }
         ErrorStackOverflow(_) => failure::too_deep(),
         ErrorVariableNotFound(name, _) => Error::new(format!("there is no variable `{name}`")),
-        ErrorParsing(cause, _) => Error::new(cause.to_string().replace(super::ROW_LITERAL, "#{")),
+        ErrorParsing(cause, _) => {
+            Error::new(cause.to_string().replace(super::ROW_LITERAL, "#{")).because(Cause::Syntax)
+        }
         other => Error::new(other.to_string()),
     };
     error.at(place)

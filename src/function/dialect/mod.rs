@@ -17,6 +17,7 @@ use rhai::{
 
 pub use collections::{field_position, sort_values};
 pub use convert::{kind, raise, span, to_dynamic, to_error, to_value};
+pub use row::Row;
 pub(super) use row::{ROW_LITERAL, note_literal_keys, row_names};
 
 use super::ir::{Access, Expr};

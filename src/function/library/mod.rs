@@ -1,5 +1,6 @@
 //! The library's native functions. Each is declared once, on words, and called from generated code and from Rhai.
 
+mod generic;
 mod maths;
 mod pattern;
 mod text;
@@ -13,6 +14,7 @@ use std::sync::LazyLock;
 use heck::ToLowerCamelCase;
 use rhai::{Array, Dynamic, ImmutableString, Module};
 
+pub use generic::{GENERICS, Generic};
 pub use pattern::Patterns;
 pub use time::time_zone;
 
@@ -45,6 +47,19 @@ static NATIVES: LazyLock<Vec<Native>> = LazyLock::new(|| {
 
 pub fn natives() -> &'static [Native] {
     &NATIVES
+}
+
+/// Whether `name` is `declared`, or that in Flink's camelCase.
+pub fn is_spelling(name: &str, declared: &str) -> bool {
+    name == declared || name.contains(char::is_uppercase) && declared.to_lower_camel_case() == name
+}
+
+/// The names of the functions that users can call.
+pub fn names() -> impl Iterator<Item = &'static str> + Clone {
+    let all = natives().iter().map(|native| (native.name, native.help));
+    all.chain(GENERICS.iter().map(|generic| (generic.name, generic.help)))
+        .filter(|(_, help)| !help.is_empty())
+        .map(|(name, _)| name)
 }
 
 /// Declares `natives()`. A function takes the context first, and may use `?`.
@@ -85,15 +100,12 @@ use declare_natives;
 impl Native {
     /// The function that these arguments call. One that needs no conversion is preferred.
     pub(super) fn find(name: &str, arguments: &[&Type]) -> Option<&'static Native> {
-        let named = natives().iter().filter(|native| native.params.len() == arguments.len() && native.is_called(name));
+        let named =
+            natives().iter().filter(|native| native.params.len() == arguments.len() && is_spelling(name, native.name));
         let mut accepting =
             named.filter(|native| (0..arguments.len()).all(|at| native.accepted(at).contains(arguments[at])));
         let exact = accepting.clone().find(|native| native.params.iter().map(|p| &p.1).eq(arguments.iter().copied()));
         exact.or_else(|| accepting.next())
-    }
-
-    fn is_called(&self, name: &str) -> bool {
-        self.name == name || (name.contains(char::is_uppercase) && self.name.to_lower_camel_case() == name)
     }
 
     /// Whether the result is also stored in the variable that it was called on.
@@ -175,6 +187,27 @@ pub(super) fn register(module: &mut Module) {
                     Ok(if native.updates_receiver() { update(arguments[0], result) } else { result })
                 });
             }
+        }
+    }
+    for generic in &GENERICS {
+        let mut signatures = vec![vec![TypeId::of::<Dynamic>(); generic.params.len()]];
+        // Rhai's own, for maps and strings, would otherwise win.
+        if let [_] = generic.params {
+            signatures.extend([vec![TypeId::of::<rhai::Map>()], vec![TypeId::of::<ImmutableString>()]]);
+        }
+        for (name, params) in signatures
+            .iter()
+            .flat_map(|params| [generic.name.to_owned(), generic.name.to_lower_camel_case()].map(|name| (name, params)))
+        {
+            register_raw(module, &name, params, |_, arguments| {
+                let arguments =
+                    arguments.iter().map(|argument| dialect::to_value(argument)).collect::<Result<Vec<_>>>();
+                let result = CONTEXT.with_borrow_mut(|cx| {
+                    cx.arena.reset();
+                    generic.call(cx, &arguments?)
+                });
+                Ok(dialect::to_dynamic(&result.map_err(raise)?))
+            });
         }
     }
     module.set_custom_type::<Time>("time").set_custom_type::<Duration>("duration");

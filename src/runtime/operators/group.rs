@@ -1,5 +1,7 @@
 //! Brings each key's records together as a list. It holds all of its input, and emits when that ends.
 
+use std::ops::Range;
+
 use super::order;
 use super::spilling::Table;
 use crate::connector::Progress;
@@ -9,7 +11,7 @@ use crate::runtime::chain::{Operator, Output, SLICE};
 use crate::runtime::context::Site;
 use crate::runtime::keys::KeyTable;
 use crate::value::list::List;
-use crate::value::{KeyCodec, RowStore, Rows, Type, reserve_generously};
+use crate::value::{KeyCodec, RowStore, Rows, Type, prefetch, reserve_generously};
 
 /// One input's keyed rows, each with its key's number.
 pub struct Side {
@@ -26,6 +28,13 @@ pub struct Arranged {
     pub words: Vec<u64>,
     /// Where each key's records start, and where the last one's end.
     pub starts: Vec<u32>,
+}
+
+struct Listed {
+    positions: Vec<u32>,
+    starts: Vec<u32>,
+    /// The records of the groups that are being emitted.
+    words: Vec<u64>,
 }
 
 impl Side {
@@ -45,33 +54,39 @@ impl Side {
     }
 
     /// With what arranging takes.
-    pub fn bytes(&self) -> usize {
-        self.store.bytes() + self.store.len * (12 + 8 * self.record_width)
+    pub fn bytes(&self, copies_records: bool) -> usize {
+        self.store.bytes() + self.store.len * (12 + 8 * self.record_width * usize::from(copies_records))
     }
 
-    /// Moves the records out. They keep their order within a key, unless they are sorted by `order`.
-    pub fn arrange(&mut self, keys: usize, order: Option<&KeyCodec>) -> Arranged {
-        let (rows, mut starts) = (self.store.rows(), vec![0u32; keys + 2]);
-        self.numbers.iter().for_each(|number| starts[*number as usize + 2] += 1);
+    /// Each record's place once they stand key after key, and where each key's start.
+    fn places(&mut self, keys: usize) -> (Vec<u32>, Vec<u32>) {
+        let (mut places, mut starts) = (std::mem::take(&mut self.numbers), vec![0u32; keys + 2]);
+        places.iter().for_each(|number| starts[*number as usize + 2] += 1);
         (2..starts.len()).for_each(|key| starts[key] += starts[key - 1]);
-        let mut places = std::mem::take(&mut self.numbers);
         for number in &mut places {
             let next = &mut starts[*number as usize + 1];
             *number = std::mem::replace(next, *next + 1);
         }
         starts.pop();
-        if let Some(order) = order {
-            let mut entries = vec![0; rows.len];
-            places.iter().enumerate().for_each(|(row, place)| entries[*place as usize] = row as u64);
-            starts
-                .windows(2)
-                .for_each(|ends| order::sort(rows, order, &mut entries[ends[0] as usize..ends[1] as usize]));
-            entries.iter().enumerate().for_each(|(place, row)| places[*row as usize] = place as u32);
-        }
-        let mut words = vec![0; rows.len * self.record_width];
-        rows.scatter(&places, self.record_width, &mut words);
+        (places, starts)
+    }
+
+    /// Moves the records out. They keep their order within a key.
+    pub fn arrange(&mut self, keys: usize) -> Arranged {
+        let ((places, starts), mut words) = (self.places(keys), vec![0; self.store.len * self.record_width]);
+        self.store.rows().scatter(&places, self.record_width, &mut words);
         (self.store.words, self.store.len) = (Vec::new(), 0);
         Arranged { words, starts }
+    }
+
+    /// As [`Self::arrange`], but only lists the records. A second copy of them all would cost more than finding them.
+    fn list(&mut self, keys: usize) -> Listed {
+        let ((places, starts), mut positions) = (self.places(keys), vec![0; self.store.len]);
+        for (row, place) in places.iter().enumerate() {
+            prefetch(positions.as_ptr().wrapping_add(places.get(row + 16).map_or(0, |later| *later as usize)));
+            positions[*place as usize] = row as u32;
+        }
+        Listed { positions, starts, words: Vec::new() }
     }
 
     pub fn clear(&mut self) {
@@ -83,7 +98,7 @@ impl Side {
 pub struct Group {
     keys: KeyTable,
     sides: Vec<(Side, Option<KeyCodec>)>,
-    arranged: Vec<Arranged>,
+    listed: Vec<Listed>,
     gives_empty: bool,
     emitted: usize,
 }
@@ -94,7 +109,7 @@ impl Group {
             |keyed, descending: &Vec<bool>| (!descending.is_empty()).then(|| KeyCodec::ordered(keyed, 1, descending));
         let sides = ports.iter().zip(orders).map(|(keyed, descending)| (Side::new(keyed), order(keyed, descending)));
         let keys = KeyTable::new(KeyCodec::new(&ports[0], 0..1), site.memory.budget);
-        Group { keys, sides: sides.collect(), arranged: Vec::new(), gives_empty, emitted: 0 }
+        Group { keys, sides: sides.collect(), listed: Vec::new(), gives_empty, emitted: 0 }
     }
 }
 
@@ -106,14 +121,36 @@ impl Operator for Group {
 
     fn produce(&mut self, out: &mut Output) -> Result<Progress> {
         let groups = self.keys.len.max(usize::from(self.gives_empty));
-        if self.arranged.is_empty() {
-            self.arranged = self.sides.iter_mut().map(|(side, order)| side.arrange(groups, order.as_ref())).collect();
+        if self.listed.is_empty() {
+            self.listed = self.sides.iter_mut().map(|(side, _)| side.list(groups)).collect();
         }
-        let (next, mut words) = (self.emitted..groups.min(self.emitted + SLICE), Vec::new());
+        let is_full = |end: usize| {
+            self.listed.iter().any(|Listed { starts, .. }| starts[end] - starts[self.emitted] >= 4 * SLICE as u32)
+        };
+        let last = groups.min(self.emitted + SLICE);
+        let (next, mut words) =
+            (self.emitted..(self.emitted..last).find(|end| is_full(*end)).unwrap_or(last), Vec::new());
+        for (Listed { positions, starts, words }, (side, order)) in self.listed.iter_mut().zip(&self.sides) {
+            let (rows, bounds) =
+                (side.store.rows(), |groups: Range<usize>| starts[groups.start] as usize..starts[groups.end] as usize);
+            let mut entries = Vec::new();
+            for (order, group) in order.iter().flat_map(|order| next.clone().map(move |group| (order, group))) {
+                entries.splice(.., positions[bounds(group..group + 1)].iter().map(|position| u64::from(*position)));
+                order::sort(rows, order, &mut entries);
+                positions[bounds(group..group + 1)]
+                    .iter_mut()
+                    .zip(&entries)
+                    .for_each(|(position, entry)| *position = *entry as u32);
+            }
+            let positions = &positions[bounds(next.clone())];
+            words.resize(words.len().max(positions.len() * side.record_width), 0);
+            rows.gather_or(positions, &vec![0; side.record_width], words, side.record_width);
+        }
         for group in next.clone() {
-            for (Arranged { words: records, starts }, (side, _)) in self.arranged.iter().zip(&self.sides) {
-                let (start, end) = (starts[group] as usize, starts[group + 1] as usize);
-                words.extend(List::fixed(&records[start * side.record_width..], end - start).to_words());
+            for (Listed { words: records, starts, .. }, (side, _)) in self.listed.iter().zip(&self.sides) {
+                let (start, len) =
+                    ((starts[group] - starts[next.start]) as usize, (starts[group + 1] - starts[group]) as usize);
+                words.extend(List::fixed(&records[start * side.record_width..], len).to_words());
             }
         }
         self.emitted = next.end;
@@ -124,7 +161,7 @@ impl Operator for Group {
 
 impl Table for Group {
     fn bytes(&self) -> usize {
-        self.keys.bytes() + self.sides.iter().map(|(side, _)| side.bytes()).sum::<usize>()
+        self.keys.bytes() + self.sides.iter().map(|(side, _)| side.bytes(false)).sum::<usize>()
     }
 
     fn keys(&self) -> usize {
@@ -138,6 +175,6 @@ impl Table for Group {
     fn clear(&mut self) {
         self.keys.clear();
         self.sides.iter_mut().for_each(|(side, _)| side.clear());
-        (self.arranged, self.emitted) = (Vec::new(), 0);
+        (self.listed, self.emitted) = (Vec::new(), 0);
     }
 }

@@ -12,7 +12,7 @@ use crate::plan::{self, Build, JoinKind};
 use crate::runtime::chain::{Operator, Output, SLICE};
 use crate::runtime::context::{Site, Task};
 use crate::runtime::keys::{KeyTable, MISSING};
-use crate::value::{Arena, KeyCodec, Rows, Value, words};
+use crate::value::{Arena, KeyCodec, Rows, Type, Value, words};
 
 pub struct Join {
     plan: plan::Join,
@@ -25,6 +25,8 @@ pub struct Join {
     matched: Vec<bool>,
     next_unmatched: usize,
     codecs: Vec<KeyCodec>,
+    /// Where only the records tell the keys' type: for each port, whether it has had strings, and numbers.
+    kinds: Option<[[bool; 2]; 2]>,
     pairs: Pairs,
     numbers: Vec<u64>,
     task: Arc<Task>,
@@ -84,6 +86,7 @@ impl Join {
             is_sealed: false,
             matched: Vec::new(),
             next_unmatched: 0,
+            kinds: ports[0].parts()[1].contains(&|ty| *ty == Type::Any).then(Default::default),
             codecs,
             pairs: Pairs {
                 rows: [0, 1].map(|_| vec![0; SLICE + Pairs::STRIDE]),
@@ -112,7 +115,7 @@ impl Join {
     fn seal(&mut self) {
         if !std::mem::replace(&mut self.is_sealed, true) {
             let has_repeats = self.build.store.len > self.keys.len;
-            self.arranged = has_repeats.then(|| self.build.arrange(self.keys.len, None));
+            self.arranged = has_repeats.then(|| self.build.arrange(self.keys.len));
         }
         if self.plan.kind.preserves(self.plan.build_port) {
             self.matched.resize(self.keys.len, false);
@@ -166,6 +169,12 @@ impl Join {
 
 impl Operator for Join {
     fn push(&mut self, port: usize, rows: Rows, out: &mut Output) -> Result<()> {
+        if let Some(kinds) = &mut self.kinds {
+            for key in rows.iter().map(|row| self.codecs[port].value(row)) {
+                kinds[port][0] |= matches!(key, Value::Str(_));
+                kinds[port][1] |= matches!(key, Value::Int(_) | Value::Float(_));
+            }
+        }
         if port == self.plan.build_port {
             match self.plan.build {
                 Build::Updated => self.update(rows),
@@ -194,6 +203,9 @@ impl Operator for Join {
     }
 
     fn produce(&mut self, out: &mut Output) -> Result<Progress> {
+        if let Some([[true, false], [false, true]] | [[false, true], [true, false]]) = self.kinds {
+            return Err(plan::unequal_keys(&Type::Str, &Type::Int));
+        }
         self.seal();
         let keys = self.next_unmatched..self.matched.len().min(self.next_unmatched + SLICE);
         self.next_unmatched = keys.end;
@@ -209,7 +221,7 @@ impl Operator for Join {
 
 impl Table for Join {
     fn bytes(&self) -> usize {
-        self.keys.bytes() + self.build.bytes()
+        self.keys.bytes() + self.build.bytes(true)
     }
 
     fn keys(&self) -> usize {

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::connector::{Encoder, Progress, Sink, Writer};
+use super::show::Show;
+use crate::connector::summary::Summary;
+use crate::connector::{CacheWriter, Encoder, Progress, Sink, Writer};
 use crate::error::Result;
 use crate::runtime::chain::{Operator, Output};
 use crate::runtime::context::{Event, Site, Task};
@@ -25,8 +27,15 @@ pub fn build(id: usize, sink: &Sink, record: &Type, site: &Site) -> Result<Box<d
             Box::new(Print { id, encoder: Encoder::lines(record, prefix), task })
         }
         Sink::Collect => Box::new(Collect { builder: BatchBuilder::new(&Layout::new(record)), task }),
+        Sink::Show { rows, is_keyed } => Box::new(Show::new(record, *rows, *is_keyed, site)),
+        Sink::Summarize(summary) => {
+            Box::new(Summarize { summary: Some(summary.clone()), record: record.clone(), task })
+        }
+        Sink::Cache(id) => {
+            Box::new(Cache { writer: CacheWriter::new(&task.job.shelf[&(*id, subtask.index)], record)?, task })
+        }
         Sink::Count => Box::new(Count { count: 0, task: Some(task) }),
-        Sink::Discard => Box::new(Count { count: 0, task: None }),
+        Sink::Discard | Sink::Drain => Box::new(Count { count: 0, task: None }),
         Sink::File { target, encoding } => {
             Box::new(Write { writer: Writer::file(target, encoding, record, subtask)?, task })
         }
@@ -108,5 +117,39 @@ impl Operator for Count {
 
     fn produce(&mut self, _: &mut Output) -> Result<Progress> {
         self.task.iter().try_for_each(|task| task.report(Event::Counted(self.count))).map(|()| Progress::Done)
+    }
+}
+
+struct Summarize {
+    summary: Option<Summary>,
+    record: Type,
+    task: Arc<Task>,
+}
+
+impl Operator for Summarize {
+    fn push(&mut self, _: usize, rows: Rows, _: &mut Output) -> Result<()> {
+        self.summary.iter_mut().try_for_each(|summary| summary.add(&self.record, rows))
+    }
+
+    fn produce(&mut self, _: &mut Output) -> Result<Progress> {
+        self.summary.take().into_iter().try_for_each(|summary| self.task.report(Event::Summarized(summary)))?;
+        Ok(Progress::Done)
+    }
+}
+
+/// It counts the bytes that it has written.
+struct Cache {
+    writer: CacheWriter,
+    task: Arc<Task>,
+}
+
+impl Operator for Cache {
+    fn push(&mut self, _: usize, rows: Rows, _: &mut Output) -> Result<()> {
+        self.writer.write(rows)
+    }
+
+    fn produce(&mut self, _: &mut Output) -> Result<Progress> {
+        self.writer.flush()?;
+        self.task.report(Event::Counted(self.writer.bytes)).map(|()| Progress::Done)
     }
 }

@@ -6,16 +6,23 @@ use crate::connector::{self, Progress, Reader};
 use crate::error::Result;
 use crate::runtime::chain::{Operator, Output};
 use crate::runtime::context::{Event, Site, Task};
+use crate::runtime::measures::{Amount, Measures};
 use crate::value::{Rows, Type, words};
 
 pub struct Source {
     reader: Box<dyn Reader>,
+    bytes_read: u64,
     task: Arc<Task>,
 }
 
 impl Source {
-    pub fn new(source: &connector::Source, record: &Type, site: &Site) -> Source {
-        Source { reader: source.open(record, site.task.subtask, site.task.waker.clone()), task: site.task.clone() }
+    pub fn new(source: &connector::Source, record: &Type, site: &Site) -> Result<Source> {
+        let task = site.task.clone();
+        Ok(Source {
+            reader: source.open(record, task.subtask, task.waker.clone(), &task.job.shelf)?,
+            bytes_read: 0,
+            task,
+        })
     }
 }
 
@@ -28,7 +35,14 @@ impl Operator for Source {
         if self.task.job.plan.graph.is_stream && !self.reader.has_more_files() {
             out.watermark(i64::MAX)?;
         }
-        let progress = self.reader.read(&mut |rows| out.push(rows))?;
+        let mut records = 0;
+        let progress = self.reader.read(&mut |rows| {
+            records += rows.len as u64;
+            out.push(rows)
+        })?;
+        let before = std::mem::replace(&mut self.bytes_read, self.reader.bytes_read());
+        let sourced = Amount { records, bytes: self.bytes_read - before };
+        self.task.job.add_measures(self.task.vertex, Measures { sourced, ..Measures::default() });
         self.reader
             .take_rejects()
             .iter()

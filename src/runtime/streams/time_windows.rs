@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::tz::TimeZone;
 
+use super::timestamp;
 use super::windows::{Contents, Shared, Windows};
-use super::{restamp, timestamp};
 use crate::error::Result;
 use crate::function::compile::NEW_GROUP;
 use crate::function::library::time_zone;
@@ -150,7 +150,7 @@ impl TimeWindows {
     /// Gives a window's result for every key, or for that of one row of `port`.
     fn fire(&mut self, window: Span, only: Option<(usize, Rows)>, shared: &mut Shared, out: &mut Output) -> Result<()> {
         let mut slices: Vec<_> = self.slices.range_mut(window[0]..window[1]).map(|(_, slice)| slice).collect();
-        let (trailer, width, mut words) = (shared.trailer(window[1] - 1), shared.ports[0].1, Vec::new());
+
         if let Some(folder) = &mut shared.folder {
             let mut merged = States::new(&self.keyed, 0);
             for slice in
@@ -165,15 +165,11 @@ impl TimeWindows {
                 folder.fold(&mut merged, rows, &mut |_| Ok(()))?;
             }
             let results = if merged.store.len > 0 { &merged } else { &slices[0].states };
-            return results
-                .store
-                .rows()
-                .chunks(SLICE)
-                .try_for_each(|rows| out.push(restamp(rows, width, &mut words, |_| trailer)));
+            return shared.emit_states(results.store.rows(), window, out);
         }
         let mut keys = States::new(&Type::tuple([Type::tuple([]), self.keyed.parts()[1].clone()]), 0);
         match only {
-            Some((port, row)) => keys.add(keys_of(row, shared.ports[port].1, &self.keyed, &mut words)),
+            Some((port, row)) => keys.add(keys_of(row, shared.ports[port].1, &self.keyed, &mut Vec::new())),
             None => {
                 slices.iter().flat_map(|slice| slice.states.store.rows().chunks(SLICE)).for_each(|rows| keys.add(rows))
             }

@@ -42,6 +42,7 @@ pub struct Shared {
     /// What a window's bounds are multiplied by, to have the type that users see.
     unit: i64,
     keeps_late: bool,
+    gives_bounds: bool,
     dropped: u64,
     /// Results that have not been handed on, and the lists that they point to.
     results: Vec<u64>,
@@ -79,8 +80,27 @@ impl Shared {
     }
 
     /// The trailer of a window's result. It cannot be late downstream unless it is a late firing.
-    pub fn trailer(&self, time: i64) -> [i64; TRAILER] {
+    fn trailer(&self, time: i64) -> [i64; TRAILER] {
         [time, time.saturating_sub(1).min(self.watermark)]
+    }
+
+    fn shown(&self, bounds: [i64; 2]) -> [u64; 2] {
+        bounds.map(|bound| bound.saturating_mul(self.unit) as u64)
+    }
+
+    /// Gives the reducer's results for one window, which start each of `states`.
+    pub fn emit_states(&mut self, states: Rows, bounds: [i64; 2], out: &mut Output) -> Result<()> {
+        let (width, shown) = (self.ports[0].1, self.shown(bounds));
+        let trailer = self.trailer(bounds[1] - 1).map(i64::cast_unsigned);
+        let end = [&shown[..2 * usize::from(self.gives_bounds)], &trailer].concat();
+        states.chunks(SLICE).try_for_each(|states| {
+            self.scratch.resize(states.len * (width + end.len()), 0);
+            states.copy_to(width, &mut self.scratch, width + end.len());
+            self.scratch
+                .chunks_exact_mut(width + end.len())
+                .for_each(|row| row[width..].iter_mut().zip(&end).for_each(|(to, from)| *to = *from));
+            out.push(Rows::new(&self.scratch, width + end.len(), states.len))
+        })
     }
 
     /// Gives one key's result for a window that is made of `parts`. Call [`Self::flush`] before adding more.
@@ -100,10 +120,11 @@ impl Shared {
             rows.try_for_each(|row| {
                 folder.fold_onto(&mut self.results[start..], row, &self.lists[0].store.layout, &self.arena)
             })?;
+            self.results.extend(self.shown(bounds).iter().filter(|_| self.gives_bounds));
         } else {
             if self.lists.len() == 1 {
                 self.results.extend(&key[..self.key_width]);
-                self.results.extend(bounds.map(|bound| bound.saturating_mul(self.unit) as u64));
+                self.results.extend(self.shown(bounds));
             }
             for (port, lists) in self.lists.iter().enumerate() {
                 self.scratch.clear();
@@ -166,6 +187,7 @@ pub fn build(id: usize, node: &Node, plan: &plan::Window, site: &Site) -> Result
         key_width: keyed.parts()[1].width(),
         unit: if plan.has_time_bounds(node.clock) { MICROS_PER_MILLI } else { 1 },
         keeps_late: site.task.job.plan.graph.consumers(id).any(|(_, input)| input.outlet == 1),
+        gives_bounds: plan.gives_bounds,
         dropped: 0,
         results: Vec::new(),
         result_count: 0,

@@ -9,7 +9,7 @@ use crate::function::{Aggregate, Field, Function};
 use crate::plan::{Exchange, Fold, Operator, Parallelism};
 use crate::script::arguments::Arguments;
 use crate::script::catalogue::{Method, On};
-use crate::script::flow::{Flow, Key, State};
+use crate::script::flow::{Flow, Key, ShownBy, State};
 
 const REDUCIBLE: &[On] = &[On::Groups, On::DataSet, On::KeyedStream, On::Windows];
 const GROUPS: &[On] = &[On::Groups, On::DataSet];
@@ -60,7 +60,8 @@ pub fn methods() -> Vec<Method> {
         Method::new("reduce(function)", REDUCIBLE, |flow, args| reduce(flow, args, args.function(0)?, false))
             .help("Folds each group with a function of two records. In parallel, partial results are folded too.")
             .example("benv.from_elements(2, 3, 4).reduce(|a, b| a * b).print()", "24"),
-        Method::new("distinct([key...])", DATA_SET, distinct)
+        super::agg::method(),
+Method::new("distinct([key...])", DATA_SET, distinct)
             .help("Keeps one record of each key, or of each value. It holds one record per key.")
             .example("benv.from_elements(3, 1, 3).distinct().print()", "3\n1"),
         Method::new("sort_group(key, [direction])", &[On::Groups], sort_group)
@@ -75,7 +76,7 @@ pub fn methods() -> Vec<Method> {
         Method::new("combine_group(function)", GROUPS, |flow, args| Ok(each_group(flow, args, args.function(0)?, false)))
             .help("As `reduce_group`, on the part of each group that a subtask already has.")
             .example("benv.from_elements(1, 2, 3).combine_group(|xs| [xs.len()]).sum(0).print()", "3"),
-        Method::new("map_partition(function)", DATA_SET, map_partition)
+        Method::new("map_partition(function)", DATA_SET, |flow, args| Ok(each_partition(flow, args, args.function(0)?)))
             .help("As `flat_map`, on all of a subtask's records as one array, even an empty one. It must fit in memory.")
             .example("benv.from_elements(1, 2, 3).map_partition(|xs| [xs.len()]).print()", "3"),
     ]
@@ -110,9 +111,9 @@ fn aggregate(flow: &Flow, args: &Arguments, aggregates: Vec<(Aggregate, Field)>)
     Ok(result.with(State::Aggregated(Arc::new(flow.clone()), aggregates)))
 }
 
-fn reduce(flow: &Flow, args: &Arguments, reducer: Function, keeps_key: bool) -> Result<Flow> {
+pub fn reduce(flow: &Flow, args: &Arguments, reducer: Function, keeps_key: bool) -> Result<Flow> {
     let (feeders, parallelism) = match &flow.state {
-        State::Windowed(_) => return super::windows::reduce(flow, args, Call::new(reducer, true)),
+        State::Windowed(_) => return super::windows::reduce(flow, args, Call::new(reducer, true), false),
         State::Grouped(_, order) if !order.is_empty() => {
             let error = Error::new(format!("`{}` does not follow the order of `sort_group`", args.method.name));
             return Err(error.note("use `reduce_group` or `first`"));
@@ -124,13 +125,12 @@ fn reduce(flow: &Flow, args: &Arguments, reducer: Function, keeps_key: bool) -> 
     };
     let name = reducer.builtin.clone().unwrap_or(args.method.name.into());
     let fold = if flow.is_stream { Fold::Rolling } else { Fold::Whole };
-    Ok(args.add_named(
-        &name,
-        flow,
-        Operator::Reduce { reducer: Call::new(reducer, true), fold, keeps_key },
-        parallelism,
-        feeders,
-    ))
+    let reduce = Operator::Reduce { reducer: Call::new(reducer, true), fold, keeps_key };
+    let result = args.add_named(&name, flow, reduce, parallelism, feeders);
+    if let State::Grouped(key, _) = &flow.state {
+        result.links[0].step.lock().shown_by = Some(ShownBy::Key(key.function.clone()));
+    }
+    Ok(result)
 }
 
 fn distinct(flow: &Flow, args: &Arguments) -> Result<Flow> {
@@ -148,7 +148,7 @@ fn first(flow: &Flow, args: &Arguments) -> Result<Flow> {
     Ok(each_group(flow, args, Function::builtin("first", &[], "records", &body, args.span)?, true))
 }
 
-fn each_group(flow: &Flow, args: &Arguments, function: Function, is_whole: bool) -> Flow {
+pub fn each_group(flow: &Flow, args: &Arguments, function: Function, is_whole: bool) -> Flow {
     let (keys, order) = match &flow.state {
         State::Grouped(key, order) => {
             ([key.function.clone()].into_iter().chain(order.iter().map(|(key, _)| key.clone())).collect(), &order[..])
@@ -166,16 +166,8 @@ fn each_group(flow: &Flow, args: &Arguments, function: Function, is_whole: bool)
     args.add(flow, Operator::Call(Role::FlatMap, Call::new(function, false)), parallelism, vec![groups])
 }
 
-fn map_partition(flow: &Flow, args: &Arguments) -> Result<Flow> {
-    let whole = args.prepare(
-        flow,
-        Operator::Group { orders: vec![Vec::new()], gives_empty: true },
-        flow.sent(0, Some(Vec::new()), Exchange::Any),
-    );
-    Ok(args.add(
-        flow,
-        Operator::Call(Role::FlatMap, Call::new(args.function(0)?, false)),
-        Parallelism::OfInput,
-        vec![whole],
-    ))
+pub fn each_partition(flow: &Flow, args: &Arguments, function: Function) -> Flow {
+    let group = Operator::Group { orders: vec![Vec::new()], gives_empty: true };
+    let whole = args.prepare(flow, group, flow.sent(0, Some(Vec::new()), Exchange::Any));
+    args.add(flow, Operator::Call(Role::FlatMap, Call::new(function, false)), Parallelism::OfInput, vec![whole])
 }

@@ -43,21 +43,20 @@ pub fn methods() -> Vec<Method> {
 }
 
 fn set_parallelism(env: &Flow, args: &Arguments) -> Result<()> {
-    let settings = &mut args.runtime.environment(env.is_stream).settings;
-    (settings.parallelism, settings.follows_slots) = (args.parallelism(0)?, false);
+    args.runtime.environment(env.is_stream).config.parallelism = Some(args.parallelism(0)?);
     Ok(())
 }
 
 fn set_runtime_mode(env: &Flow, args: &Arguments) -> Result<()> {
     let mode =
         ["streaming", "batch"].iter().position(|mode| args.text(0).is_ok_and(|given| given.eq_ignore_ascii_case(mode)));
-    args.runtime.environment(env.is_stream).settings.in_batch_mode =
+    args.runtime.environment(env.is_stream).config.in_batch_mode =
         mode.ok_or_else(|| args.wrong(0, "\"streaming\" or \"batch\""))? == 1;
     Ok(())
 }
 
 fn disable_chaining(env: &Flow, args: &Arguments) -> Result<()> {
-    args.runtime.environment(env.is_stream).settings.chains = false;
+    args.runtime.environment(env.is_stream).config.chains = false;
     Ok(())
 }
 

@@ -1,6 +1,8 @@
 //! The methods, by topic.
 
+mod agg;
 mod aggregates;
+mod cache;
 mod csv;
 mod files;
 mod jobs;
@@ -12,7 +14,10 @@ mod settings;
 mod sinks;
 mod sources;
 mod state;
+mod views;
 mod windows;
+
+pub use sources::expand_path;
 
 use super::catalogue::{On, Topic};
 
@@ -24,19 +29,20 @@ const OPERATORS: &[On] = &[On::DataSet, On::Stream, On::Sink];
 
 pub fn topics() -> Vec<Topic> {
     let topics = [
-        ("Sources", sources::methods()),
-        ("File options", files::methods()),
-        ("CSV options", csv::methods()),
-        ("Per record", records::methods()),
-        ("Groups and aggregates", aggregates::methods()),
-        ("Two inputs", pairs::methods()),
-        ("Order and placement", placement::methods()),
-        ("Loops", loops::methods()),
-        ("Time and state", state::methods()),
-        ("Windows", windows::methods()),
-        ("Results and sinks", sinks::methods()),
-        ("Jobs", jobs::methods()),
-        ("Operator settings", settings::methods()),
+        ("sources", "Sources", sources::methods()),
+        ("files", "File options", files::methods()),
+        ("csv", "CSV options", csv::methods()),
+        ("records", "Per record", records::methods()),
+        ("groups", "Groups and aggregates", aggregates::methods()),
+        ("joins", "Two inputs", pairs::methods()),
+        ("order", "Order and placement", placement::methods()),
+        ("loops", "Loops", loops::methods()),
+        ("state", "Time and state", state::methods()),
+        ("windows", "Windows", windows::methods()),
+        ("plots", "Tables and plots", views::methods()),
+        ("sinks", "Results and sinks", sinks::methods()),
+        ("execution", "Jobs", jobs::methods()),
+        ("operators", "Operator settings", settings::methods()),
     ];
-    topics.into_iter().map(|(name, methods)| Topic { name, methods }).collect()
+    topics.into_iter().map(|(key, name, methods)| Topic { key, name, methods }).collect()
 }

@@ -1,5 +1,7 @@
 //! Methods that describe or configure the last operator. Each changes it in place, as in Flink.
 
+use std::sync::Arc;
+
 use super::{OPERATORS, RECORDS};
 use crate::connector::Sink;
 use crate::error::Result;
@@ -7,31 +9,35 @@ use crate::fail;
 use crate::plan::{Chaining, Exchange, Node, Operator, Parallelism};
 use crate::script::arguments::Arguments;
 use crate::script::catalogue::{Method, On};
-use crate::script::flow::{Flow, State};
+use crate::script::flow::{self, Flow, State, Step};
+use crate::view::progress;
 
 const STREAM_OPERATORS: &[On] = &[On::Stream, On::Sink];
 
 fn setting(signature: &'static str, on: &'static [On], set: fn(&mut Node, &Arguments) -> Result<()>) -> Method {
     Method::new(signature, on, move |flow, args| match &flow.links[..] {
         [link] if link.input.exchange == Exchange::Any && !matches!(flow.state, State::Grouped(..)) => {
-            // `returns` only describes the operator before it.
-            let step = link.step.lock();
-            let owner = if let Operator::Cast(_) = step.node.operator {
-                step.feeders[0].step.clone()
-            } else {
-                link.step.clone()
-            };
-            drop(step);
-            set(&mut owner.lock().node, args).map(|()| flow.clone())
+            set(&mut owner(&link.step).lock().node, args).map(|()| flow.clone())
         }
         _ => fail!("`{}` must follow an operator, and not a union or a partitioning", args.method.name),
     })
 }
 
+/// The operator that a setting is meant for. `returns` only describes it, and `agg` is followed by steps of its own.
+fn owner(step: &Arc<Step>) -> Arc<Step> {
+    let data = step.lock();
+    match data.node.operator {
+        Operator::Cast(_) | Operator::Reshape(..) | Operator::Call(..) if data.node.name.is_empty() => {
+            owner(&data.feeders[0].step)
+        }
+        _ => step.clone(),
+    }
+}
+
 pub fn methods() -> Vec<Method> {
     vec![
-        Method::new("explain()", OPERATORS, explain)
-            .help("The optimized plan as text: its chains, exchanges and slots, and which closures are compiled.")
+        Method::new("explain([mode])", OPERATORS, explain)
+            .help("The optimized plan as text: its chains, exchanges and slots, and which closures are compiled. \"analyze\" runs it, and adds each chain's rows, time and memory.")
             .example(r#"benv.from_elements(1).map(|x| x + 1).explain().contains("map (compiled): long")"#, "true"),
         Method::new("schema()", RECORDS, |flow, args| Ok(args.runtime.schema(flow)?.to_string()))
             .help("The records' type.")
@@ -69,7 +75,30 @@ pub fn methods() -> Vec<Method> {
 }
 
 fn explain(flow: &Flow, args: &Arguments) -> Result<String> {
+    match args.optional_text(0)? {
+        Some(mode) if !mode.eq_ignore_ascii_case("analyze") => return Err(args.wrong(0, "\"analyze\"")),
+        Some(_) => return analyze(flow, args),
+        None => {}
+    }
     Ok(args.runtime.plan(flow, (!matches!(flow.state, State::Sink)).then_some(Sink::Collect))?.explain())
+}
+
+/// A sink runs as it would at `execute`. Other records are made whole, and dropped.
+fn analyze(flow: &Flow, args: &Arguments) -> Result<String> {
+    let sink = match flow.state {
+        State::Sink => flow.clone(),
+        _ => args.add_named("result", flow, Operator::Sink(Sink::Drain), Parallelism::OfInput, flow.to_port(0)),
+    };
+    let sink = sink.links[0].step.clone();
+    args.runtime.environment(flow.is_stream).pending.retain(|step| !sink.depends_on(step));
+    let (_, result) = args.runtime.run(flow::graph(&[sink], flow.is_stream), None)?;
+    let plan = result.progress.plan.as_ref().expect("it has run");
+    Ok(format!(
+        "{}\nRun in {:.1?}\n{}",
+        plan.explain(),
+        result.runtime,
+        progress::analysis(plan, &result.progress.measures)
+    ))
 }
 
 fn set_parallelism(node: &mut Node, args: &Arguments) -> Result<()> {

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::fail;
 use crate::function::compile::Role;
 use crate::function::dialect;
-use crate::plan::{Exchange, Node, Operator, Parallelism};
+use crate::plan::{Exchange, Graph, Node, Operator, Parallelism};
 use crate::script::arguments::Arguments;
 use crate::script::catalogue::Method;
 use crate::script::flow::{self, Flow, State, Step};
@@ -29,7 +29,8 @@ pub fn methods() -> Vec<Method> {
         Method::new("count()", DATA_SET, |flow, args| Ok(run(flow, args, Sink::Count)?.count as i64))
             .help("Runs a job, and returns how many records it made.")
             .example("benv.from_elements(1, 1).count()", "2"),
-        Method::new("execute_and_collect([limit])", STREAM, execute_and_collect)
+        super::cache::method(),
+Method::new("execute_and_collect([limit])", STREAM, execute_and_collect)
             .help("Runs the stream to its end, or to `limit` records, and returns them as an array.")
             .example("senv.from_sequence(1, 1000000000000).execute_and_collect(2)", "[1, 2]"),
         Method::new("print([label])", STREAM, |flow, args| print(flow, args, false))
@@ -65,10 +66,14 @@ pub fn methods() -> Vec<Method> {
     ]
 }
 
-fn run(flow: &Flow, args: &Arguments, sink: Sink) -> Result<Outcome> {
-    let sink =
-        Step::new(Node::new(Operator::Sink(sink), args.method.name, Parallelism::OfInput, args.span), flow.to_port(0));
-    let (outcome, _) = args.runtime.run(flow::graph(&[sink], false), None)?;
+/// The graph of a job that hands a data set to one sink.
+pub fn ending_in(flow: &Flow, args: &Arguments, sink: Sink) -> Graph {
+    let sink = Node::new(Operator::Sink(sink), args.method.name, Parallelism::OfInput, args.span);
+    flow::graph(&[Step::new(sink, flow.to_port(0))], false)
+}
+
+pub fn run(flow: &Flow, args: &Arguments, sink: Sink) -> Result<Outcome> {
+    let (outcome, _) = args.runtime.run(ending_in(flow, args, sink), None)?;
     args.runtime.environment(false).has_run_eagerly = true;
     Ok(outcome)
 }
@@ -93,7 +98,7 @@ fn print(flow: &Flow, args: &Arguments, to_stderr: bool) -> Result<Flow> {
 fn target(args: &Arguments, index: usize, other: &mut dyn FnMut(&str, &Value) -> bool) -> Result<Target> {
     let mut target = Target {
         path: sources::path(args, index)?,
-        overwrite: args.runtime.client.config.overwrites,
+        overwrite: args.runtime.config(false).overwrites,
         is_one_file: false,
         staged_in: None,
     };

@@ -86,13 +86,16 @@ fn sequence(env: &Flow, args: &Arguments) -> Result<Flow> {
     ))
 }
 
-/// A path as users write it, with `~/` or `file://`.
 pub fn path(args: &Arguments, index: usize) -> Result<PathBuf> {
-    let text = args.word(index)?;
-    Ok(match (text.strip_prefix("~/"), std::env::home_dir()) {
+    Ok(expand_path(&args.word(index)?))
+}
+
+/// A path as users write it, with `~/` or `file://`.
+pub fn expand_path(text: &str) -> PathBuf {
+    match (text.strip_prefix("~/"), std::env::home_dir()) {
         (Some(rest), Some(home)) => home.join(rest),
-        _ => text.strip_prefix("file://").unwrap_or(&text).into(),
-    })
+        _ => text.strip_prefix("file://").unwrap_or(text).into(),
+    }
 }
 
 pub fn port(args: &Arguments, index: usize) -> Result<u16> {

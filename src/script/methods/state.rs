@@ -5,8 +5,9 @@ use std::sync::Arc;
 use super::STREAM;
 use crate::error::{Error, Result};
 use crate::fail;
+use crate::function::Function;
 use crate::function::compile::{Call, Role};
-use crate::plan::{Exchange, Operator, Parallelism, Process, Timestamps, Window};
+use crate::plan::{Exchange, Operator, Parallelism, Process, Reshape, Timestamps, Window};
 use crate::script::arguments::Arguments;
 use crate::script::catalogue::{Method, On};
 use crate::script::flow::{Flow, Link, State};
@@ -121,11 +122,19 @@ fn state_ttl(flow: &Flow, args: &Arguments) -> Result<Flow> {
 
 fn get_side_output(flow: &Flow, args: &Arguments) -> Result<Flow> {
     let (tag, mut step) = (args.text(0)?, flow.links[0].step.clone());
-    // A window that ends in `apply` is two steps.
-    let feeder = step.lock().feeders.first().map(|link| link.step.clone());
-    let is_call = matches!(step.lock().node.operator, Operator::Call(..));
-    if let Some(window) = feeder.filter(|feeder| is_call && feeder.lock().node.name.is_empty()) {
-        step = window;
+    // A window that ends in `apply` or `agg` is several steps, of which only one has a name.
+    let (mut earlier, mut names) = (step.clone(), 0);
+    loop {
+        let (node, feeder) = {
+            let data = earlier.lock();
+            (data.node.clone(), data.feeders.first().map(|link| link.step.clone()))
+        };
+        names += usize::from(!node.name.is_empty());
+        match (node.operator, feeder) {
+            (Operator::Window(_), _) if names == 1 => break step = earlier,
+            (Operator::Call(..) | Operator::Reshape(..), Some(feeder)) if names <= 1 => earlier = feeder,
+            _ => break,
+        }
     }
     let outlet = match &mut step.lock().node.operator {
         Operator::Process(Process { tags, .. }) => {
@@ -138,5 +147,9 @@ fn get_side_output(flow: &Flow, args: &Arguments) -> Result<Flow> {
                 .note("it must follow `process`, or a window with `side_output_late_data`"));
         }
     };
-    Ok(Flow { links: vec![step.outlet(outlet)], ..flow.with(State::Plain) })
+    let side = Flow { links: vec![step.outlet(outlet)], ..flow.with(State::Plain) };
+    if !matches!(flow.links[0].step.lock().node.operator, Operator::Reshape(Reshape::Aggregated { .. }, _)) {
+        return Ok(side);
+    }
+    Ok(args.then_call(&side, Role::Map, Function::builtin("record", &[], "parts", "parts[-1]", args.span)?))
 }

@@ -11,7 +11,7 @@ use crate::function::library::time_zone;
 use crate::plan::{Assigner, Exchange, Operator, Parallelism, Window};
 use crate::script::arguments::Arguments;
 use crate::script::catalogue::{Method, On};
-use crate::script::flow::{Flow, Interval, State, Windowed};
+use crate::script::flow::{Flow, Interval, Key, ShownBy, State, Windowed};
 use crate::value::Value;
 
 /// A record may lie in this many sliding windows.
@@ -20,23 +20,20 @@ const KEYED: &[On] = &[On::KeyedStream, On::Pairing];
 
 fn windowing(signature: &'static str, on: &'static [On], assigner: fn(&Arguments) -> Result<Assigner>) -> Method {
     Method::new(signature, on, move |flow, args| {
-        let (feeders, is_keyed) = match &flow.state {
-            State::Pairing(pairing) if pairing.keys.len() == 2 && flow.is_stream => (pairs::hashed(pairing), true),
+        let (feeders, key) = match &flow.state {
+            State::Pairing(pairing) if pairing.keys.len() == 2 && flow.is_stream => {
+                (pairs::hashed(pairing), Some(pairing.keys[0].clone()))
+            }
             State::Pairing(_) => fail!("a window follows `.where(left).equal_to(right)` on two streams"),
             State::Grouped(key, _) if on != STREAM => {
-                (flow.sent(0, Some(vec![key.function.clone()]), Exchange::Hash), true)
+                (flow.sent(0, Some(vec![key.function.clone()]), Exchange::Hash), Some(key.clone()))
             }
-            _ => (flow.sent(0, Some(Vec::new()), Exchange::Global), false),
+            _ => (flow.sent(0, Some(Vec::new()), Exchange::Global), None),
         };
-        let window = Window { assigner: assigner(args)?, lateness: 0, late_tag: None, reducer: None };
+        let window =
+            Window { assigner: assigner(args)?, lateness: 0, late_tag: None, reducer: None, gives_bounds: false };
         let is_join = matches!(&flow.state, State::Pairing(pairing) if pairing.kind.is_some());
-        Ok(flow.with(State::Windowed(Arc::new(Windowed {
-            feeders,
-            window,
-            is_keyed,
-            is_join,
-            name: args.method.name,
-        }))))
+        Ok(flow.with(State::Windowed(Arc::new(Windowed { feeders, window, key, is_join, name: args.method.name }))))
     })
 }
 
@@ -84,7 +81,7 @@ pub fn methods() -> Vec<Method> {
                 r#"senv.from_elements(1, 30, 2).assign_timestamps(|t| t).time_window_all(millis(10)).side_output_late_data("late").sum(0).get_side_output("late").execute_and_collect()"#,
                 "[2]",
             ),
-        Method::new("apply(function)", &[On::Windows], apply)
+        Method::new("apply(function)", &[On::Windows], |flow, args| apply(flow, args, args.function(0)?))
             .help("As `flat_map`, on `(key, window, records)`, or `(window, records)` if unkeyed. It holds every record.")
             .example("senv.from_elements(1, 2).assign_timestamps(|t| t).time_window_all(millis(10)).apply(|w, ts| [[w.start, w.end, ts]]).print(); senv.execute();", "(0,10,(1,2))"),
         Method::new("interval_join(other)", &[On::KeyedStream], interval_join)
@@ -155,25 +152,37 @@ fn windowed(flow: &Flow) -> &Windowed {
 
 impl Windowed {
     fn parallelism(&self) -> Parallelism {
-        if self.is_keyed { Parallelism::Environment } else { Parallelism::Single }
+        if self.key.is_some() { Parallelism::Environment } else { Parallelism::Single }
     }
 
-    fn has_two_inputs(&self) -> bool {
+    /// The same window over other records.
+    pub fn over(&self, flow: &Flow, key: Option<Key>) -> Windowed {
+        let feeders = flow.sent(
+            0,
+            Some(key.iter().map(|key| key.function.clone()).collect()),
+            self.feeders[0].input.exchange.clone(),
+        );
+        Windowed { feeders, key, ..self.clone() }
+    }
+
+    pub fn has_two_inputs(&self) -> bool {
         self.feeders.iter().any(|link| link.input.port == 1)
     }
 }
 
-pub fn reduce(flow: &Flow, args: &Arguments, reducer: Call) -> Result<Flow> {
+pub fn reduce(flow: &Flow, args: &Arguments, reducer: Call, gives_bounds: bool) -> Result<Flow> {
     let windowed = windowed(flow);
     if windowed.has_two_inputs() {
         fail!("a window over two streams ends in `apply`");
     }
     let name = format!("{}: {}", windowed.name, reducer.function.builtin.as_deref().unwrap_or(args.method.name));
-    let window = Operator::Window(Window { reducer: Some(reducer), ..windowed.window.clone() });
-    Ok(args.add_named(&name, flow, window, windowed.parallelism(), windowed.feeders.clone()))
+    let window = Operator::Window(Window { reducer: Some(reducer), gives_bounds, ..windowed.window.clone() });
+    let result = args.add_named(&name, flow, window, windowed.parallelism(), windowed.feeders.clone());
+    result.links[0].step.lock().shown_by = windowed.key.as_ref().map(|key| ShownBy::Key(key.function.clone()));
+    Ok(result)
 }
 
-fn apply(flow: &Flow, args: &Arguments) -> Result<Flow> {
+pub fn apply(flow: &Flow, args: &Arguments, function: Function) -> Result<Flow> {
     let windowed = windowed(flow);
     if windowed.has_two_inputs() && windowed.window.late_tag.is_some() {
         fail!("a window over two streams has no side output");
@@ -189,8 +198,7 @@ fn apply(flow: &Flow, args: &Arguments) -> Result<Flow> {
         )?;
         contents = args.prepare(flow, Operator::Call(Role::FlatMap, Call::new(every_pair, true)), vec![contents]);
     }
-    let call =
-        Operator::Call(if windowed.is_join { Role::Pair } else { Role::FlatMap }, Call::new(args.function(0)?, true));
+    let call = Operator::Call(if windowed.is_join { Role::Pair } else { Role::FlatMap }, Call::new(function, true));
     Ok(args.add_named(windowed.name, flow, call, windowed.parallelism(), vec![contents]))
 }
 

@@ -1,17 +1,10 @@
-//! Records as JSON Lines. Times are ISO 8601 strings. NaN and the infinities are written bare, as DuckDB does.
+//! Records as JSON. Times are ISO 8601 strings. NaN and the infinities are written bare, as DuckDB does.
 
-use crate::value::list::List;
-use crate::value::text::write_record;
-use crate::value::{Arena, Rows, Type, words};
+use super::list::List;
+use super::text::write_record;
+use super::{Arena, Type, words};
 
-pub fn encode(ty: &Type, rows: Rows, out: &mut Vec<u8>) {
-    for row in rows.iter() {
-        write(ty, row, out);
-        out.push(b'\n');
-    }
-}
-
-fn write(ty: &Type, row: &[u64], out: &mut Vec<u8>) {
+pub fn write_json(ty: &Type, row: &[u64], out: &mut Vec<u8>) {
     let (ty, row) = words::member(ty, row);
     let fields = || ty.offsets().map(|(at, field)| (field, &row[at..]));
     match ty {
@@ -32,7 +25,7 @@ fn write(ty: &Type, row: &[u64], out: &mut Vec<u8>) {
         Type::Any => {
             let (value, arena, mut typed) = (words::read(ty, row), Arena::default(), Vec::new());
             words::write(&value, &Type::of(&value), &arena, &mut typed).expect("a value fits its own type");
-            write(&Type::of(&value), &typed, out);
+            write_json(&Type::of(&value), &typed, out);
         }
         _ => write_record(ty, row, out),
     }
@@ -54,7 +47,7 @@ fn write_all<'a>(
             write_text(name, out);
             out.push(b':');
         }
-        write(ty, item, out);
+        write_json(ty, item, out);
     }
     out.push(close);
 }

@@ -1,0 +1,1 @@
+benv.read("medals.csv").describe();

@@ -1,0 +1,167 @@
+//! Cached data sets. Each part is a file without a name, which the system keeps in memory while it has room.
+//!
+//! A file is blocks of rows. A block is its columns' lengths, then each as Arrow IPC, so unread ones are passed over.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Emit, Progress, Reader, block_rows};
+use crate::error::{Cause, Error, Result};
+use crate::value::{Arena, Batch, BatchBuilder, Layout, Rows, Type};
+
+const BLOCK_ROWS: usize = 8192;
+const BLOCK_BYTES: usize = 4 << 20;
+
+/// A cache's id, and the subtask that wrote this of it.
+pub type Part = (u64, usize);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cached {
+    pub id: u64,
+    pub record: Type,
+    pub bytes: u64,
+    /// What keeps the parts from being freed, in the shell.
+    #[serde(skip)]
+    pub owner: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+/// The parts that one process holds. They go with it, however it ends.
+#[derive(Default)]
+pub struct Shelf(Mutex<HashMap<Part, File>>);
+
+impl Shelf {
+    /// Adds an empty file for each of `new`. Returns where other processes of this user can open every part.
+    pub fn lend(&self, new: &[Part], folder: &Path) -> Result<HashMap<Part, PathBuf>> {
+        let mut files = self.0.lock().expect("not poisoned");
+        for part in new {
+            files.insert(
+                *part,
+                tempfile::tempfile_in(folder).map_err(|error| Error::io("keep a cache in", folder, error))?,
+            );
+        }
+        let path = |file: &File| format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()).into();
+        Ok(files.iter().map(|(part, file)| (*part, path(file))).collect())
+    }
+
+    pub fn forget(&self, id: u64) {
+        self.0.lock().expect("not poisoned").retain(|part, _| part.0 != id);
+    }
+}
+
+fn failed(error: impl std::fmt::Display) -> Error {
+    Error::new(format!("cannot keep the cache: {error}")).note("set `io.tmp.dirs` to a folder with more room")
+}
+
+pub struct CacheWriter {
+    file: File,
+    builder: BatchBuilder,
+    pub bytes: u64,
+}
+
+impl CacheWriter {
+    pub fn new(path: &Path, record: &Type) -> Result<CacheWriter> {
+        Ok(CacheWriter {
+            file: File::create(path).map_err(failed)?,
+            builder: BatchBuilder::new(&Layout::new(record)),
+            bytes: 0,
+        })
+    }
+
+    pub fn write(&mut self, rows: Rows) -> Result<()> {
+        self.builder.extend(rows.iter());
+        if self.builder.len >= BLOCK_ROWS || self.builder.bytes() >= BLOCK_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        let batch = self.builder.finish();
+        let (mut header, mut columns) = ((batch.len as u64).to_le_bytes().to_vec(), Vec::new());
+        for column in batch.split() {
+            let start = columns.len();
+            column.write(&mut columns).map_err(failed)?;
+            header.extend(((columns.len() - start) as u64).to_le_bytes());
+        }
+        self.bytes += (header.len() + columns.len()) as u64;
+        self.file.write_all(&header).and_then(|()| self.file.write_all(&columns)).map_err(failed)
+    }
+}
+
+pub(super) struct CacheReader {
+    file: File,
+    len: u64,
+    offset: u64,
+    /// For each column, whether it is read.
+    is_wanted: Vec<bool>,
+    layout: Layout,
+    words: Vec<u64>,
+}
+
+impl Cached {
+    /// A part that was written elsewhere is empty here, or missing.
+    pub(super) fn open(&self, path: Option<&PathBuf>, record: &Type) -> Result<CacheReader> {
+        fn wanted(whole: &Type, record: &Type) -> Vec<bool> {
+            match record {
+                Type::Tuple(fields) | Type::Row(_, fields) => {
+                    whole.parts().iter().zip(fields.iter()).flat_map(|(whole, field)| wanted(whole, field)).collect()
+                }
+                _ => vec![!matches!(record, Type::Unread(_)); Layout::new(whole).leaves.len()],
+            }
+        }
+        let opened =
+            path.and_then(|path| File::open(path).ok()).and_then(|file| Some((file.metadata().ok()?.len(), file)));
+        let Some((len @ 1.., file)) = opened else {
+            return Err(Error::new("a cached data set is not where the job runs").because(Cause::Uncached(self.id)));
+        };
+        Ok(CacheReader {
+            file,
+            len,
+            offset: 0,
+            is_wanted: wanted(&self.record, record),
+            layout: Layout::new(record),
+            words: Vec::new(),
+        })
+    }
+}
+
+impl CacheReader {
+    fn next_block(&mut self) -> anyhow::Result<Batch> {
+        let (mut header, mut columns) = (vec![[0; 8]; 1 + self.is_wanted.len()], Vec::new());
+        self.file.read_exact_at(header.as_flattened_mut(), self.offset)?;
+        self.offset += size_of_val(&header[..]) as u64;
+        for (len, is_wanted) in header[1..].iter().copied().map(u64::from_le_bytes).zip(&self.is_wanted) {
+            if *is_wanted {
+                let mut column = vec![0; len as usize];
+                self.file.read_exact_at(&mut column, self.offset)?;
+                columns.push(Batch::read(&column[..])?);
+            }
+            self.offset += len;
+        }
+        Ok(Batch::beside(u64::from_le_bytes(header[0]) as usize, columns))
+    }
+}
+
+impl Reader for CacheReader {
+    fn read(&mut self, emit: Emit) -> Result<Progress> {
+        if self.offset == self.len {
+            return Ok(Progress::Done);
+        }
+        let (block, arena) =
+            (self.next_block().map_err(|error| format!("cannot read the cache: {error}"))?, Arena::default());
+        let len = block_rows(self.layout.width);
+        for start in (0..block.len).step_by(len) {
+            emit(block.slice(start, len).to_rows(&self.layout, &mut self.words, &arena))?;
+        }
+        Ok(Progress::More)
+    }
+
+    fn bytes_read(&self) -> u64 {
+        self.offset
+    }
+}

@@ -1,0 +1,262 @@
+//! What `describe` knows of a column. Values are counted exactly until there are too many, and then go into sketches.
+
+use datasketches::common::SearchCriteria;
+use datasketches::frequencies::{ErrorType, FrequentItemsSketch};
+use datasketches::hll::{HllSketch, HllType, HllUnion};
+use datasketches::kll::KllSketch;
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use crate::error::Result;
+use crate::value::ops::{self, as_float};
+use crate::value::{Type, Value, canonical_bytes, from_ordered_float, ordered_float, words};
+
+/// How many different values are counted exactly.
+const EXACT_VALUES: usize = 20_000;
+/// For an error of about 1% in the number of values, and 0.3% in the rank of a quartile.
+const DISTINCT_BITS: u8 = 14;
+const RANK_ACCURACY: u16 = 1000;
+const COMMON_SLOTS: usize = 4096;
+const COMMONEST: usize = 3;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ColumnSummary {
+    nulls: u64,
+    /// How often each value has come since the sketches last took them. Doubles are by their bits.
+    ints: HashMap<i64, u64>,
+    floats: HashMap<u64, u64>,
+    times: HashMap<i64, u64>,
+    /// Strings, and all else as it is printed.
+    texts: HashMap<String, u64>,
+    totals: Totals,
+    sketches: Option<Sketches>,
+}
+
+/// These are always exact.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Totals {
+    count: u64,
+    numbers: u64,
+    sum: f64,
+    extremes: Option<[Value; 2]>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(into = "[ByteBuf; 3]", try_from = "[ByteBuf; 3]")]
+struct Sketches {
+    distinct: HllSketch,
+    ranks: KllSketch<u64>,
+    common: FrequentItemsSketch<String>,
+}
+
+pub struct Statistics {
+    /// Whether the number of values, the quartiles and the commonest values are exact.
+    pub is_exact: bool,
+    pub records: u64,
+    pub nulls: u64,
+    pub distinct: u64,
+    pub extremes: [Value; 2],
+    pub mean: Option<f64>,
+    pub quartiles: Option<[f64; 3]>,
+    pub commonest: Vec<(String, u64)>,
+}
+
+fn as_number(value: &Value) -> Option<f64> {
+    if let Value::Time(micros) = value { Some(*micros as f64) } else { as_float(value) }
+}
+
+impl Totals {
+    fn widen(&mut self, value: &Value) {
+        let key = |value: &Value| {
+            let mut key = Vec::new();
+            canonical_bytes(value, &mut key);
+            key
+        };
+        let order = |a: &Value, b: &Value| ops::order(a, b).ok().flatten().unwrap_or_else(|| key(a).cmp(&key(b)));
+        let [least, greatest] = self.extremes.get_or_insert_with(|| [value.clone(), value.clone()]);
+        if order(value, least).is_lt() {
+            *least = value.clone();
+        } else if order(value, greatest).is_gt() {
+            *greatest = value.clone();
+        }
+    }
+
+    fn add(&mut self, value: &Value, count: u64) {
+        self.widen(value);
+        self.count += count;
+        if let Some(number) = as_number(value) {
+            (self.numbers, self.sum) = (self.numbers + count, self.sum + number * count as f64);
+        }
+    }
+}
+
+impl Sketches {
+    fn new() -> Sketches {
+        Sketches {
+            distinct: HllSketch::new(DISTINCT_BITS, HllType::Hll8).expect("a valid size"),
+            ranks: KllSketch::new(RANK_ACCURACY).expect("a valid size"),
+            common: FrequentItemsSketch::new(COMMON_SLOTS).expect("a valid size"),
+        }
+    }
+
+    fn add(&mut self, value: Value, count: u64) {
+        match &value {
+            Value::Int(whole) | Value::Time(whole) => self.distinct.update(whole),
+            Value::Float(number) => self.distinct.update(number.to_bits()),
+            Value::Str(text) => self.distinct.update(text),
+            _ => {}
+        }
+        if let Some(number) = as_number(&value) {
+            self.ranks.update_with_weight(ordered_float(number), count);
+        }
+        // A value that comes once among so many others is not a common one.
+        if count > 1 {
+            self.common.update_with_weight(value.to_string(), count);
+        }
+    }
+}
+
+impl From<Sketches> for [ByteBuf; 3] {
+    fn from(sketches: Sketches) -> [ByteBuf; 3] {
+        [sketches.distinct.serialize(), sketches.ranks.serialize(), sketches.common.serialize()].map(ByteBuf::from)
+    }
+}
+
+impl TryFrom<[ByteBuf; 3]> for Sketches {
+    type Error = datasketches::error::Error;
+
+    fn try_from([distinct, ranks, common]: [ByteBuf; 3]) -> Result<Sketches, Self::Error> {
+        Ok(Sketches {
+            distinct: HllSketch::deserialize(&distinct)?,
+            ranks: KllSketch::deserialize(&ranks)?,
+            common: FrequentItemsSketch::deserialize(&common)?,
+        })
+    }
+}
+
+impl ColumnSummary {
+    pub(super) fn add<'a>(&mut self, ty: &Type, values: impl Iterator<Item = &'a [u64]>) {
+        for value in values {
+            match words::member(ty, value) {
+                (Type::Null, _) => self.nulls += 1,
+                (Type::Int, value) => *self.ints.entry(value[0] as i64).or_default() += 1,
+                (Type::Float, value) => self.add_value(Value::Float(f64::from_bits(value[0])), 1),
+                (Type::Str, text) if let Some(count) = self.texts.get_mut(words::text(text)) => *count += 1,
+                (ty, value) => self.add_value(words::read(ty, value), 1),
+            }
+        }
+        if self.counted() > EXACT_VALUES {
+            self.fill_sketches();
+        }
+    }
+
+    #[inline]
+    fn add_value(&mut self, value: Value, count: u64) {
+        *match value {
+            Value::Null => &mut self.nulls,
+            Value::Int(whole) => self.ints.entry(whole).or_default(),
+            Value::Float(number) => self.floats.entry((number + 0.0).to_bits()).or_default(),
+            Value::Time(micros) => self.times.entry(micros).or_default(),
+            Value::Str(text) => self.texts.entry(text).or_default(),
+            other => self.texts.entry(other.to_string()).or_default(),
+        } += count;
+    }
+
+    fn counted(&self) -> usize {
+        self.ints.len() + self.floats.len() + self.times.len() + self.texts.len()
+    }
+
+    /// Hands on what has been counted, and adds it to the totals.
+    fn drain(&mut self, mut take: impl FnMut(Value, u64)) {
+        let ints = self.ints.drain().map(|(whole, count)| (Value::Int(whole), count));
+        let floats = self.floats.drain().map(|(bits, count)| (Value::Float(f64::from_bits(bits)), count));
+        let times = self.times.drain().map(|(micros, count)| (Value::Time(micros), count));
+        let texts = self.texts.drain().map(|(text, count)| (Value::Str(text), count));
+        ints.chain(floats).chain(times).chain(texts).for_each(|(value, count)| {
+            self.totals.add(&value, count);
+            take(value, count);
+        });
+    }
+
+    fn fill_sketches(&mut self) {
+        let mut sketches = self.sketches.take().unwrap_or_else(Sketches::new);
+        self.drain(|value, count| sketches.add(value, count));
+        self.sketches = Some(sketches);
+    }
+
+    pub(super) fn merge(&mut self, mut other: ColumnSummary) {
+        let Totals { count, numbers, sum, extremes } = std::mem::take(&mut other.totals);
+        extremes.iter().flatten().for_each(|extreme| self.totals.widen(extreme));
+        self.totals.count += count;
+        self.totals.numbers += numbers;
+        self.totals.sum += sum;
+        self.nulls += other.nulls;
+        other.drain(|value, count| self.add_value(value, count));
+        if let Some(other) = other.sketches {
+            let (own, mut union) =
+                (self.sketches.get_or_insert_with(Sketches::new), HllUnion::new(DISTINCT_BITS).expect("a valid size"));
+            [&own.distinct, &other.distinct].into_iter().for_each(|sketch| union.update(sketch));
+            own.distinct = union.to_sketch(HllType::Hll8);
+            own.ranks.merge(&other.ranks);
+            own.common.merge(&other.common);
+        }
+    }
+
+    pub fn statistics(mut self) -> Statistics {
+        const QUARTERS: [f64; 3] = [0.25, 0.5, 0.75];
+        let is_exact = self.sketches.is_none();
+        let (distinct, quartiles, mut commonest) = if is_exact {
+            let (mut numbers, mut counts) = (Vec::new(), Vec::new());
+            self.drain(|value, count| {
+                numbers.extend(as_number(&value).map(|number| (number, count)));
+                counts.push((value.to_string(), count));
+            });
+            numbers.sort_by_key(|(number, _)| ordered_float(*number));
+            let quartiles =
+                QUARTERS.map(|fraction| interpolated(&numbers, fraction * (self.totals.numbers as f64 - 1.0)));
+            (counts.len() as u64, quartiles, counts)
+        } else {
+            self.fill_sketches();
+            let Sketches { distinct, ranks, common } = self.sketches.take().expect("just filled");
+            let quartile = |fraction| ranks.quantile(fraction, SearchCriteria::Inclusive).ok().flatten();
+            let common = common.frequent_items(ErrorType::NoFalsePositives);
+            (
+                (distinct.estimate() as u64).min(self.totals.count),
+                QUARTERS.map(|fraction| quartile(fraction).map_or(f64::NAN, from_ordered_float)),
+                common
+                    .iter()
+                    .map(|row| (row.item().clone(), row.lower_bound()))
+                    .filter(|(_, count)| *count > self.totals.count / 1000)
+                    .collect(),
+            )
+        };
+        commonest.retain(|(_, count)| *count > 1);
+        commonest.sort_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
+        commonest.truncate(COMMONEST);
+        let Totals { count, numbers, sum, extremes } = self.totals;
+        Statistics {
+            is_exact,
+            records: count + self.nulls,
+            nulls: self.nulls,
+            distinct,
+            extremes: extremes.unwrap_or_default(),
+            mean: (numbers > 0).then_some(sum / numbers as f64),
+            quartiles: (numbers > 0).then_some(quartiles),
+            commonest,
+        }
+    }
+}
+
+/// The value at a place among sorted numbers, each of which stands there so many times.
+fn interpolated(numbers: &[(f64, u64)], place: f64) -> f64 {
+    let at = |place: f64| {
+        let mut ends = numbers.iter().scan(0, |end, (number, count)| {
+            *end += count;
+            Some((*number, *end))
+        });
+        ends.find(|(_, end)| (place as u64) < *end).map_or(f64::NAN, |(number, _)| number)
+    };
+    let (below, above) = (at(place.floor()), at(place.ceil()));
+    if below == above { below } else { below + (above - below) * place.fract() }
+}

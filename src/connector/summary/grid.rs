@@ -1,0 +1,136 @@
+//! Points, counted in the cells of a grid that grows coarser as they come, so that a plot needs one pass.
+//!
+//! A cell's sides are powers of ten. So cells nest in each other, and in a histogram's bins.
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result, excerpt};
+use crate::value::ops::as_float;
+use crate::value::{Arena, Rows, Type, Value, words};
+
+const MAX_CELLS: usize = 40_000;
+/// The digits that the finest cells tell apart.
+const DIGITS: i32 = 12;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Grid {
+    /// Whether cells are cut along y too. Otherwise each holds all points of some xs.
+    pub cuts_y: bool,
+    /// For each axis, the power of ten of a cell's side.
+    pub exponents: [Option<i32>; 2],
+    pub cells: HashMap<[i64; 2], Cell>,
+    pub are_times: [bool; 2],
+    /// Points with a coordinate that is null or not finite.
+    pub skipped: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Cell {
+    pub count: u64,
+    sums: [f64; 2],
+}
+
+impl Cell {
+    pub fn add(&mut self, other: Cell) {
+        (self.count, self.sums) = (self.count + other.count, [0, 1].map(|axis| self.sums[axis] + other.sums[axis]));
+    }
+
+    pub fn mean(&self) -> (f64, f64) {
+        (self.sums[0] / self.count as f64, self.sums[1] / self.count as f64)
+    }
+}
+
+impl Grid {
+    /// Records are `(x, y)`.
+    pub(super) fn add(&mut self, record: &Type, rows: Rows) -> Result<()> {
+        if *record == Type::Any {
+            let (pair, arena, mut pairs) = (Type::tuple([Type::Any, Type::Any]), Arena::default(), Vec::new());
+            rows.iter().try_for_each(|row| words::write(&words::read(record, row), &pair, &arena, &mut pairs))?;
+            return self.add(&pair, Rows::new(&pairs, pair.width(), rows.len));
+        }
+        let (axes, mut points) = (record.columns(), Vec::with_capacity(rows.len));
+        for row in rows.iter() {
+            let [x, y] = [0, 1].map(|axis| self.coordinate(axis, &axes[axis].ty, &row[axes[axis].offset..]));
+            points.extend(Some([x?, y?]).filter(|point| point.iter().all(|coordinate| coordinate.is_finite())));
+        }
+        self.skipped += (rows.len - points.len()) as u64;
+        for axis in 0..1 + usize::from(self.cuts_y) {
+            let greatest = points.iter().map(|point| point[axis].abs()).fold(0.0, f64::max);
+            self.coarsen(axis, (greatest.log10().ceil() as i32).max(-200) - DIGITS);
+        }
+        // The nudge keeps 0.3, which is a little less than three tenths, in the cell that starts there.
+        let scales = self.exponents.map(|exponent| exponent.map_or(0.0, |exponent| 10f64.powi(-exponent)));
+        let place = |scaled: f64| (scaled + scaled.abs() * 1e-15).floor() as i64;
+        for sums in points {
+            self.cells
+                .entry([0, 1].map(|axis| place(sums[axis] * scales[axis])))
+                .or_default()
+                .add(Cell { count: 1, sums });
+        }
+        self.shrink();
+        Ok(())
+    }
+
+    #[inline]
+    fn coordinate(&mut self, axis: usize, ty: &Type, value: &[u64]) -> Result<f64> {
+        Ok(match words::member(ty, value) {
+            (Type::Int, value) => value[0] as i64 as f64,
+            (Type::Float, value) => f64::from_bits(value[0]),
+            (ty, value) => match words::read(ty, value) {
+                Value::Null => f64::NAN,
+                Value::Time(micros) => {
+                    self.are_times[axis] = true;
+                    micros as f64
+                }
+                other => as_float(&other).ok_or_else(|| {
+                    let error = Error::new(format!(
+                        "this plot needs numbers or times, but got the {} {}",
+                        other.kind(),
+                        excerpt(&other.to_string())
+                    ));
+                    error.note("`plot_bar` takes any labels")
+                })?,
+            },
+        })
+    }
+
+    fn coarsen(&mut self, axis: usize, exponent: i32) {
+        let old = *self.exponents[axis].get_or_insert(exponent);
+        if exponent > old {
+            let factor = 10i64.saturating_pow(old.abs_diff(exponent));
+            for (mut place, cell) in std::mem::take(&mut self.cells) {
+                place[axis] = place[axis].div_euclid(factor);
+                self.cells.entry(place).or_default().add(cell);
+            }
+            self.exponents[axis] = Some(exponent);
+        }
+    }
+
+    /// The first and last cell in use along an axis.
+    pub fn span(&self, axis: usize) -> [i64; 2] {
+        let places = || self.cells.keys().map(|place| place[axis]);
+        [places().min(), places().max()].map(Option::unwrap_or_default)
+    }
+
+    fn shrink(&mut self) {
+        while self.cells.len() > MAX_CELLS {
+            let [x, y] = [0, 1].map(|axis| self.span(axis)).map(|[first, last]| last - first);
+            let axis = usize::from(y > x);
+            self.coarsen(axis, self.exponents[axis].unwrap_or_default() + 1);
+        }
+    }
+
+    pub(super) fn merge(&mut self, mut other: Grid) {
+        for axis in 0..2 {
+            if let Some(exponent) = self.exponents[axis].max(other.exponents[axis]) {
+                self.coarsen(axis, exponent);
+                other.coarsen(axis, exponent);
+            }
+            self.are_times[axis] |= other.are_times[axis];
+        }
+        other.cells.into_iter().for_each(|(place, cell)| self.cells.entry(place).or_default().add(cell));
+        self.skipped += other.skipped;
+        self.shrink();
+    }
+}

@@ -1,0 +1,91 @@
+//! `cache`: a data set that is run once, and again only if its parts are lost.
+
+use std::sync::{Arc, Mutex};
+
+use super::{DATA_SET, sinks};
+use crate::cluster::{Cluster, Lease};
+use crate::connector::{Cached, Sink, Source};
+use crate::error::Result;
+use crate::plan::{Graph, Node, Operator, Parallelism};
+use crate::script::Runtime;
+use crate::script::arguments::Arguments;
+use crate::script::catalogue::Method;
+use crate::script::flow::Flow;
+use crate::value::Type;
+
+pub fn method() -> Method {
+    Method::new("cache()", DATA_SET, cache)
+        .help("Runs a job now, and keeps its records on the workers, in memory and past that on disk, until nothing refers to them.")
+        .example("let xs = benv.from_elements(1).map(|x| random()).cache(); xs.collect() == xs.collect()", "true")
+}
+
+struct Cache {
+    /// What makes its records, unless they cannot be had again.
+    origin: Option<Graph>,
+    /// Its source without this as its owner, its number of parts, and what keeps those.
+    filled: Mutex<(Cached, usize, Lease)>,
+}
+
+fn cache(flow: &Flow, args: &Arguments) -> Result<Flow> {
+    let graph = sinks::ending_in(flow, args, Sink::Cache(0));
+    let filled = args.runtime.fill(graph.clone())?;
+    let is_used_up = |node: &Node| matches!(&node.operator, Operator::Source(source) if source.is_pipe());
+    let origin = Some(graph).filter(|graph| !graph.nodes.iter().any(is_used_up));
+    let (cached, parts) = (filled.0.clone(), filled.1);
+    let owner = Arc::new(Cache { origin, filled: Mutex::new(filled) });
+    let source = Operator::Source(Source::Cached(Cached { owner: Some(owner), ..cached }));
+    let cached = args.add(flow, source, Parallelism::Set(parts), Vec::new());
+    // The source must keep one subtask for each part, whatever `set_parallelism` says next.
+    Ok(args.add_named("", flow, Operator::Pass, Parallelism::OfInput, cached.links))
+}
+
+fn cache_of(node: &Node) -> Option<Arc<Cache>> {
+    let Operator::Source(Source::Cached(cached)) = &node.operator else { return None };
+    cached.owner.clone()?.downcast().ok()
+}
+
+impl Runtime {
+    fn fill(&self, mut graph: Graph) -> Result<(Cached, usize, Lease)> {
+        let id = fastrand::u64(..);
+        graph.nodes.last_mut().expect("it ends in its sink").operator = Operator::Sink(Sink::Cache(id));
+        let lease = self.client.cluster.keep(id)?;
+        let (outcome, result) = self.run(graph, None)?;
+        let parts = result.progress.plan.map_or(1, |plan| plan.new_parts().len());
+        Ok((
+            Cached { id, record: outcome.record.unwrap_or(Type::Never), bytes: outcome.count, owner: None },
+            parts,
+            lease,
+        ))
+    }
+
+    /// Points a graph to its caches as they are now. First it fills the one that is `lost` again, and those that have
+    /// more parts than the cluster has slots left.
+    pub(in crate::script) fn renew_caches(&self, graph: &mut Graph, lost: Option<u64>) -> Result<()> {
+        for node in &mut graph.nodes {
+            let Some(cache) = cache_of(node) else { continue };
+            let mut filled = cache.filled.lock().expect("not poisoned");
+            let is_too_wide = matches!(self.client.cluster, Cluster::Remote(_))
+                && (1..filled.1).contains(&self.client.cluster.overview()?.slots());
+            if lost == Some(filled.0.id) || is_too_wide {
+                let origin = cache
+                    .origin
+                    .clone()
+                    .ok_or("a cached data set was lost, and the pipe that it came from cannot be read again")?;
+                self.client.console.write_line("note: a cached data set was lost, and is made again", true)?;
+                *filled = self.fill(origin)?;
+            }
+            node.operator = Operator::Source(Source::Cached(Cached { owner: Some(cache.clone()), ..filled.0.clone() }));
+            node.parallelism = Parallelism::Set(filled.1);
+        }
+        Ok(())
+    }
+}
+
+impl Flow {
+    /// The size of the cache that it reads, if that is all that it does.
+    pub fn cached_bytes(&self) -> Option<u64> {
+        let step = self.links.first()?.step.lock();
+        let feeder = step.feeders.first().filter(|_| matches!(step.node.operator, Operator::Pass))?;
+        Some(cache_of(&feeder.step.lock().node)?.filled.lock().expect("not poisoned").0.bytes)
+    }
+}

@@ -1,0 +1,238 @@
+//! Methods that run a job and draw its result.
+
+use rhai::Dynamic;
+
+use super::{DATA_SET, RECORDS, agg, placement, sinks, sources};
+use crate::connector::summary::{Grid, Summary};
+use crate::connector::{Sink, Target};
+use crate::error::{Error, Result};
+use crate::fail;
+use crate::function::builtin::part_of_record;
+use crate::function::compile::{Call, Role};
+use crate::function::{Field, Function, dialect};
+use crate::plan::{Exchange, Node, Operator, Parallelism};
+use crate::script::aggregators::{AGGREGATORS, Aggregation};
+use crate::script::arguments::Arguments;
+use crate::script::catalogue::Method;
+use crate::script::flow::{self, Flow, ShownBy, State, Step};
+use crate::value::ops::{self, as_float};
+use crate::value::{Type, Value};
+use crate::view::plot::{self, Marks, Plot};
+use crate::view::{self, Table, counted};
+
+const USUAL_ROWS: usize = 20;
+const MAX_ROWS: usize = 100_000;
+const USUAL_BARS: usize = 20;
+const MAX_BARS: usize = 1000;
+
+pub fn methods() -> Vec<Method> {
+    vec![
+        Method::new("show([rows])", RECORDS, show)
+            .help("Draws the first 20 records as a table, and reads no more. On a keyed stream, it keeps each key's latest up to date.")
+            .example(
+                r#"benv.read("data/customers.csv").show(1)"#,
+                "┌──────┬────────┬────────┐\n│   id ┆ name   ┆ region │\n│ long ┆ string ┆ string │\n╞══════╪════════╪════════╡\n\
+                 │    1 ┆ Ash    ┆ north  │\n└──────┴────────┴────────┘\nthe first row; there are more",
+            ),
+        Method::new("describe()", DATA_SET, describe)
+            .help("Draws each column's nulls, distinct values, range, mean, quartiles and commonest values, from one pass.")
+            .example(
+                "benv.from_elements(1, 1, 4).describe()",
+                "┌────────┬──────┬───────┬──────────┬─────┬─────┬──────┬─────┬────────┬─────┬───────────┐\n\
+                 │ column ┆ type ┆ nulls ┆ distinct ┆ min ┆ max ┆ mean ┆ 25% ┆ median ┆ 75% ┆ commonest │\n\
+                 ╞════════╪══════╪═══════╪══════════╪═════╪═════╪══════╪═════╪════════╪═════╪═══════════╡\n\
+                 │ value  ┆ long ┆     0 ┆        2 ┆   1 ┆   4 ┆    2 ┆   1 ┆      1 ┆ 2.5 ┆ 1 (2)     │\n\
+                 └────────┴──────┴───────┴──────────┴─────┴─────┴──────┴─────┴────────┴─────┴───────────┘\n3 rows",
+            ),
+        plotting("plot_bar([label], [value], [path], [options])", bars)
+            .help("Draws each label's total or aggregate, or else its count. A path ends in .svg or .png. Options: `bars`, `title`, `overwrite`.")
+            .example(r#"benv.read("data/orders.csv").plot_bar("sku", "quantity", "bars.svg")"#, ""),
+        plotting("plot_hist([value], [bins], [path], [options])", histogram)
+            .help("As `plot_bar`, for how many values lie in each of at most 20 bins, or `bins`. It takes one pass.")
+            .example(r#"benv.read("data/orders.csv").plot_hist("quantity", 5, "bins.png")"#, ""),
+        plotting("plot_line([x], [y], [path], [options])", |request| points(request, false))
+            .help("As `plot_bar`, for a line through the mean y at each x. Both are numbers or times.")
+            .example(r#"benv.read("data/orders.csv").plot_line("id", "quantity", "line.svg")"#, ""),
+        plotting("plot_scatter([x], [y], [path], [options])", |request| points(request, true))
+            .help("As `plot_line`, for a dot wherever there are records.")
+            .example(r#"benv.read("data/orders.csv").plot_scatter("id", |r| 2 * r.quantity, "dots.png")"#, ""),
+    ]
+}
+
+fn width(args: &Arguments) -> Option<usize> {
+    args.runtime.client.console.size(false).map(|(columns, _)| columns)
+}
+
+fn show(flow: &Flow, args: &Arguments) -> Result<()> {
+    let rows = if args.has(0) { args.count(0)? } else { USUAL_ROWS };
+    if rows > MAX_ROWS {
+        return Err(args.wrong(0, &format!("at most {MAX_ROWS}")).note("`print` takes any number"));
+    }
+    if flow.is_stream {
+        return show_stream(flow, args, rows);
+    }
+    let mut outcome = sinks::run(&placement::first(flow, args, rows + 1), args, Sink::Collect)?;
+    let mut records = outcome.records(Value::clone);
+    let footer = match records.split_off(rows.min(records.len())).len() {
+        0 => counted(records.len() as u64, "row"),
+        _ if rows == 1 => "the first row; there are more".into(),
+        _ => format!("the first {}; there are more", counted(rows as u64, "row")),
+    };
+    let table = Table::new(&outcome.record.unwrap_or(Type::Never), &records, footer);
+    args.runtime.client.console.write_line(&table.draw(width(args)), false)
+}
+
+fn show_stream(flow: &Flow, args: &Arguments, rows: usize) -> Result<()> {
+    let shown_by = flow.links[0].step.lock().shown_by.clone().filter(|_| flow.links.len() == 1);
+    let key = match (&flow.state, shown_by) {
+        (State::Grouped(key, _), _) => Some(key.function.clone()),
+        (_, Some(ShownBy::Key(key))) => Some(key),
+        (_, Some(ShownBy::LeadingFields { but })) => {
+            let body = format!("let fields = row.values(); fields.extract(0, fields.len() - {but})");
+            Some(Function::builtin("keys", &[], "row", &body, args.span)?)
+        }
+        (_, None) => None,
+    };
+    let sink = Operator::Sink(Sink::Show { rows, is_keyed: key.is_some() });
+    let node = Node { is_stream: true, ..Node::new(sink, "show", Parallelism::Single, args.span) };
+    let sink = Step::new(node, flow.sent(0, key.map(|key| vec![key]), Exchange::Global));
+    args.runtime.environment(true).pending.retain(|step| !sink.depends_on(step));
+    args.runtime.run(flow::graph(&[sink], true), None).map(drop)
+}
+
+fn summarize(flow: &Flow, args: &Arguments, empty: Summary) -> Result<(Type, Summary)> {
+    let outcome = sinks::run(flow, args, Sink::Summarize(empty.clone()))?;
+    Ok((outcome.record.unwrap_or(Type::Never), outcome.summary.unwrap_or(empty)))
+}
+
+fn describe(flow: &Flow, args: &Arguments) -> Result<()> {
+    let (record, Summary::Columns(columns)) = summarize(flow, args, Summary::Columns(Vec::new()))? else {
+        unreachable!("as it was given")
+    };
+    args.runtime.client.console.write_line(&view::describe(&record, columns, width(args)), false)
+}
+
+/// A call of a plot's method, without its path and the options that all have.
+struct Request<'a> {
+    flow: &'a Flow,
+    args: &'a Arguments<'a>,
+    /// What is to be plotted: fields, closures or an aggregate.
+    given: &'a [Dynamic],
+    bars: usize,
+}
+
+fn plotting(signature: &'static str, make: fn(&Request) -> Result<Plot>) -> Method {
+    Method::new(signature, DATA_SET, move |flow, args| {
+        let has_options = args.values.last().is_some_and(|last| ["row", "map"].contains(&dialect::kind(last)));
+        let mut count = args.values.len() - usize::from(has_options);
+        let (mut title, mut bars, mut overwrite) = (None, USUAL_BARS, args.runtime.config(false).overwrites);
+        for (name, value) in args.entries(count)? {
+            match (name.as_str(), value) {
+                ("title", Value::Str(text)) => title = Some(text),
+                ("bars" | "bins", Value::Int(count @ 1..)) => bars = (count as usize).min(MAX_BARS),
+                ("overwrite", Value::Bool(flag)) => overwrite = flag,
+                (_, value) => fail!("`{}` has no option `{name}: {value}`", args.method.name),
+            }
+        }
+        let path = count.checked_sub(1).and_then(|last| sources::path(args, last).ok());
+        let path = path.filter(|path| ["svg", "png"].contains(&sources::extension(path).as_str()));
+        count -= usize::from(path.is_some());
+        if count > 2 {
+            return Err(args.wrong(2, "a path that ends in .svg or .png"));
+        }
+        path.iter().try_for_each(|path| {
+            Target { path: path.clone(), overwrite, is_one_file: true, staged_in: None }.check()
+        })?;
+        let plot = make(&Request { flow, args, given: &args.values[..count], bars })?;
+        let (plot, console) = (Plot { title: title.unwrap_or(plot.title), ..plot }, &args.runtime.client.console);
+        path.map_or_else(
+            || console.write_line(&plot::draw(&plot, console.size(false)), false),
+            |path| plot::save(&plot, &path),
+        )
+    })
+}
+
+impl Request<'_> {
+    /// The argument at `index`, or without any the field there, and what to call it.
+    fn part(&self, index: usize) -> Result<(Dynamic, String)> {
+        let part = self.given.get(index).cloned().unwrap_or(Dynamic::from(index as i64));
+        let name = match dialect::to_value(&part) {
+            Ok(Value::Str(name)) => name,
+            Ok(Value::Int(position)) => {
+                let columns = self.args.runtime.schema(self.flow)?.columns();
+                columns.get(position as usize).map_or("value".into(), |column| column.name.clone())
+            }
+            _ if part.is_fnptr() => ["x", "y"][index].into(),
+            _ => return Err(self.args.wrong(index, "a field or a closure")),
+        };
+        Ok((part, name))
+    }
+
+    fn grid(&self, parts: &[Dynamic], cuts_y: bool) -> Result<Grid> {
+        let y = parts.get(1).map_or("0".into(), |y| part_of_record(1, y));
+        let body = format!("[{}, {y}]", part_of_record(0, &parts[0]));
+        let point = Function::around(parts, &[&self.args.runtime.scripts()], "record", &body, self.args.span)?;
+        let point = Operator::Call(Role::Map, Call::new(point, false));
+        let points = self.args.then(self.flow, point);
+        let Summary::Grid(grid) = summarize(&points, self.args, Summary::Grid(Grid { cuts_y, ..Grid::default() }))?.1
+        else {
+            unreachable!("as it was given")
+        };
+        Ok(grid)
+    }
+}
+
+fn histogram(request: &Request) -> Result<Plot> {
+    let bins = request.given.get(1).map_or(Ok(request.bars), |_| request.args.count(1))?;
+    let (value, name) = request.part(0)?;
+    Plot::histogram(&name, &request.grid(&[value], false)?, bins.clamp(2, MAX_BARS))
+}
+
+fn points(request: &Request, is_scatter: bool) -> Result<Plot> {
+    let [(x, x_name), (y, y_name)] = [request.part(0)?, request.part(1)?];
+    Plot::points([&x_name, &y_name], &request.grid(&[x, y], is_scatter)?)
+}
+
+/// The greatest bars. Labels that are numbers or times then stand in their own order.
+fn bars(request: &Request) -> Result<Plot> {
+    let Request { flow, args, given, bars } = *request;
+    let aggregation = |name: &str, of| Aggregation {
+        aggregator: AGGREGATORS.iter().find(|known| known.name() == name).expect("known"),
+        of,
+        fraction: 0.0,
+    };
+    let has_value = given.len() == 2 || given.is_empty() && args.runtime.schema(flow)?.columns().len() > 1;
+    let (height, what) = match given.get(1).and_then(|value| value.clone().try_cast::<Aggregation>()) {
+        Some(given) => {
+            let of = given.of.as_ref().filter(|of| of.is_string()).map_or(String::new(), |of| format!(" {of}"));
+            (given.clone(), given.aggregator.name().to_owned() + of.as_str())
+        }
+        None if has_value => request.part(1).map(|(value, name)| (aggregation("sum", Some(value)), name))?,
+        None => (aggregation("count", None), "rows".into()),
+    };
+    let (label, name) = request.part(0)?;
+    let groups = flow.with(State::Grouped(args.key_of(&[label], 0)?, Vec::new()));
+    let totals = agg::agg(&groups, args, &[("height of the bar".into(), height)])?;
+    let by = |field: Field, descends| Ok::<_, Error>((Function::field(&field, args.span)?, descends));
+    let order = vec![by(Field::Name("height of the bar".into()), true)?, by(Field::Position(0), false)?];
+    let greatest = placement::first(&placement::sort(&totals, args, order), args, bars + 1);
+    let mut rows = sinks::run(&greatest, args, Sink::Collect)?.records(|row| match row {
+        Value::Row(_, fields) if fields.len() == 2 => (fields[0].clone(), fields[1].clone()),
+        Value::Row(_, fields) => (Value::Array(fields[..fields.len() - 1].into()), fields[fields.len() - 1].clone()),
+        _ => unreachable!("`agg` gives rows"),
+    });
+    let note =
+        if rows.len() > bars { format!("the greatest {bars}; the option `bars` shows more") } else { String::new() };
+    rows.truncate(bars);
+    if rows.iter().all(|(label, _)| matches!(label, Value::Int(_) | Value::Time(_))) {
+        rows.sort_by(|a, b| ops::order(&a.0, &b.0).ok().flatten().unwrap_or(std::cmp::Ordering::Equal));
+    }
+    let bars: Vec<_> = rows
+        .iter()
+        .filter_map(|(label, height)| Some((label.to_string(), as_float(height).filter(|height| height.is_finite())?)))
+        .collect();
+    if bars.is_empty() {
+        fail!("there is nothing to plot");
+    }
+    Ok(Plot { title: format!("{what} by {name}"), marks: Marks::Bars(bars), note })
+}

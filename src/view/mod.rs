@@ -1,0 +1,61 @@
+//! Tables, plots and progress as text and pictures. Nothing here prints.
+
+mod describe;
+pub mod plot;
+pub mod progress;
+mod table;
+
+pub use describe::describe;
+pub use table::{Table, listing};
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use crate::value::time::Time;
+
+/// `text` with each control character but line ends and tabs as its picture, such as ␛.
+pub fn harmless(text: &str) -> String {
+    let shown = |letter| match letter {
+        '\n' | '\t' => letter,
+        '\0'..='\x1F' => char::from_u32(0x2400 + letter as u32).unwrap_or_default(),
+        '\x7F'..='\u{9F}' | '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}' => char::REPLACEMENT_CHARACTER,
+        other => other,
+    };
+    text.chars().map(shown).collect()
+}
+
+/// Users' text as one line of at most `width` columns.
+pub fn fitted(text: &str, width: usize) -> String {
+    let text = harmless(text).replace('\n', "␊").replace('\t', "␉");
+    if text.width() <= width {
+        return text;
+    }
+    let mut used = 0;
+    let fits = |letter: &char| {
+        used += letter.width().unwrap_or(0);
+        used < width
+    };
+    text.chars().take_while(fits).chain(['…']).collect()
+}
+
+/// With about six digits, for people to read.
+pub fn rounded(number: f64) -> String {
+    if number != 0.0 && !(1e-4..1e15).contains(&number.abs()) {
+        return format!("{number:.2e}");
+    }
+    let text = format!("{number:.*}", (5.0 - number.abs().log10().floor()).clamp(0.0, 9.0) as usize);
+    if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.').into() } else { text }
+}
+
+/// A number, or the time that it is the microseconds of.
+fn quantity(number: f64, is_time: bool) -> String {
+    if !is_time {
+        return rounded(number);
+    }
+    let text = format!("{:.0}", Time(number.round() as i64).timestamp());
+    text.trim_end_matches("T00:00:00Z").to_owned()
+}
+
+/// As in `1,204 rows`.
+pub fn counted(count: u64, what: &str) -> String {
+    format!("{} {what}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
+}
