@@ -38,6 +38,10 @@ pub enum Cause {
     NoField,
     /// A TaskManager, or the way to it, has gone.
     Lost,
+    /// A job's process has died.
+    Crashed,
+    /// A checkpoint does not fit the job.
+    Mismatch,
     /// A part of this cache is not on the TaskManager that is to read it.
     Uncached(u64),
     /// Ctrl-C, or another worker's failure.

@@ -2,6 +2,7 @@
 //! TaskManager, starts over if it has shown nothing.
 
 use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -12,7 +13,7 @@ use super::{Config, Overview, Remote, Ticket};
 use crate::connector::summary::Summary;
 use crate::connector::{Sink, Source};
 use crate::error::{Cause, Error, Result, Span};
-use crate::plan::{Graph, JobGraph, MAX_PARALLELISM, Operator, Settings};
+use crate::plan::{Graph, JobGraph, MAX_PARALLELISM, Node, Operator, Recovery, Settings};
 use crate::runtime::{Event, Measures};
 use crate::value::{Batch, Type, Value};
 
@@ -85,6 +86,7 @@ pub struct Client {
     pub cluster: Cluster,
 }
 
+#[derive(Clone)]
 pub enum Cluster {
     Local(Arc<JobManager>),
     Remote(Remote),
@@ -109,6 +111,14 @@ impl Cluster {
         match self {
             Cluster::Local(job_manager) => Ok(job_manager.overview()),
             Cluster::Remote(remote) => remote.overview(),
+        }
+    }
+
+    /// See [`JobManager::save`].
+    pub fn save(&self, id: &str, folder: Option<PathBuf>, stops: bool) -> Result<PathBuf> {
+        match self {
+            Cluster::Local(job_manager) => job_manager.save(id, folder, stops),
+            Cluster::Remote(remote) => remote.save(id, folder, stops),
         }
     }
 
@@ -166,7 +176,12 @@ impl Client {
     }
 
     fn plan_again(&self, graph: &Graph, settings: &Settings) -> Result<JobGraph> {
-        graph.clone().plan(&Settings { parallelism: self.parallelism(settings)?, ..settings.clone() })
+        // A job whose results go to the shell cannot be taken up by another.
+        let is_for_shell =
+            |node: &Node| matches!(node.operator, Operator::Sink(Sink::Collect | Sink::Show { .. } | Sink::Drain));
+        let can_recover = graph.is_stream && !settings.in_batch_mode && !graph.nodes.iter().any(is_for_shell);
+        let recovery = if can_recover { settings.recovery.clone() } else { Recovery::default() };
+        graph.clone().plan(&Settings { parallelism: self.parallelism(settings)?, recovery, ..settings.clone() })
     }
 
     pub fn run(
@@ -254,9 +269,10 @@ impl Client {
             (plan.graph.is_stream, plan.settings.memory.max(MIN_COLLECTED_BYTES), 0);
         let fields = 1 + outcome.record.as_ref().map_or(0, |ty| ty.parts().len());
         // A job's result outlives it, and must not keep its caches.
-        let mut shown = plan.clone();
+        let mut shown = JobGraph { unplanned: None, ..plan.clone() };
         sources(&mut shown.graph).for_each(|(source, _)| source.let_go());
         progress.lock().expect("not poisoned").plan = Some(Arc::new(shown));
+        let warns_at_once = plan.settings.recovery.checkpoints.is_some();
         self.cluster.run(ticket.clone(), plan, is_cancelled, &mut |event| {
             let progress = || progress.lock().expect("not poisoned");
             match event {
@@ -294,8 +310,15 @@ impl Client {
                         totals.insert(name.clone(), total.ok_or_else(|| format!("the counter `{name}` overflows"))?);
                     }
                 }
-                Event::Warned(warning, count) => *progress().warnings.entry(warning).or_default() += count,
+                Event::Warned(warning, count) => {
+                    // A job with checkpoints may never reach the end at which warnings are summed up.
+                    if warns_at_once && !progress().warnings.contains_key(&warning) {
+                        self.console.write_line(&format!("warning: so far, {count} {warning}"), true)?;
+                    }
+                    *progress().warnings.entry(warning).or_default() += count;
+                }
                 Event::Failed(error) => return Err(error),
+                Event::Saved { .. } => unreachable!("the JobManager takes these"),
             }
             Ok(())
         })?;

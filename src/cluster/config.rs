@@ -8,7 +8,7 @@ use serde_norway::Value as Yaml;
 use super::net::{Registration, state_folder};
 use crate::error::{Error, Result};
 use crate::fail;
-use crate::plan::{MAX_PARALLELISM, Settings};
+use crate::plan::{MAX_PARALLELISM, Recovery, Settings};
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -25,6 +25,7 @@ pub struct Config {
     pub chains: bool,
     pub in_batch_mode: bool,
     pub batch_bytes: usize,
+    pub recovery: Recovery,
     pub port: u16,
     /// Whether jobs on a cluster run on when the shell has gone.
     pub detaches: bool,
@@ -46,6 +47,7 @@ impl Default for Config {
             chains: true,
             in_batch_mode: false,
             batch_bytes: 64 << 10,
+            recovery: Recovery::default(),
             port: 8081,
             detaches: false,
             token_file: None,
@@ -63,7 +65,7 @@ fn flag(text: &str) -> Result<bool> {
 }
 
 /// As in Flink, `1m` and `1 MB` are both 2^20 bytes.
-fn size(text: &str) -> Result<usize> {
+pub fn size(text: &str) -> Result<usize> {
     let bytes = parse_size::Config::new().with_binary().parse_size(text).ok().filter(|bytes| *bytes > 0);
     bytes.map(|bytes| bytes as usize).ok_or_else(|| "a size such as 256m".into())
 }
@@ -82,6 +84,12 @@ impl Config {
                 "pipeline.operator-chaining" | "pipeline.operator-chaining.enabled" => self.chains = flag(value)?,
                 "rest.port" => self.port = value.parse().map_err(|_| "a port")?,
                 "security.token-file" => self.token_file = Some(value.into()),
+                "execution.savepoint.path" | "execution.state-recovery.path" => {
+                    self.recovery.savepoint = Some(value.into())
+                }
+                "execution.savepoint.ignore-unclaimed-state" | "execution.state-recovery.ignore-unclaimed-state" => {
+                    self.recovery.drops_state = flag(value)?
+                }
                 "execution.attached" => self.detaches = !flag(value)?,
                 "execution.compile" => self.compiles = flag(value)?,
                 "execution.fallback" => self.falls_back = flag(value)?,
@@ -181,6 +189,7 @@ impl Config {
             optimizes,
             chains,
             batch_bytes,
+            recovery: self.recovery.clone(),
             memory: self.memory.unwrap_or_else(|| physical_memory() / 2),
         }
     }

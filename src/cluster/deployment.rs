@@ -10,7 +10,7 @@ use timely::communication::allocator::{Allocator, ProcessBuilder};
 
 use crate::error::Result;
 use crate::function::STACK_BYTES;
-use crate::runtime::{self, Event, Job, Measures};
+use crate::runtime::{self, Event, Job, Measures, Trigger};
 
 /// How many reports may wait for the shell before the workers do.
 pub const WAITING_EVENTS: usize = 32;
@@ -21,11 +21,13 @@ pub trait Deployment {
     fn events(&self) -> &Receiver<Event>;
     /// For each vertex.
     fn measures(&self) -> Vec<Measures>;
+
+    fn trigger(&self, trigger: Trigger);
 }
 
 pub struct Threads {
     events: Receiver<Event>,
-    job: Arc<Job>,
+    pub job: Arc<Job>,
     workers: Vec<JoinHandle<()>>,
 }
 
@@ -64,6 +66,10 @@ impl Deployment for Threads {
 
     fn measures(&self) -> Vec<Measures> {
         self.job.measures()
+    }
+
+    fn trigger(&self, trigger: Trigger) {
+        self.job.trigger(trigger);
     }
 }
 

@@ -1,22 +1,24 @@
-//! Gives each job its slots, watches it to its end, and commits its files.
+//! Knows the TaskManagers and the jobs, and gives each job its slots.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use crossbeam::channel::{RecvTimeoutError, Sender};
+use crossbeam::channel::{Sender, unbounded};
 use indexmap::IndexMap;
 
 use super::Config;
-use super::deployment::{Deployment, Threads};
+use super::attempt::Running;
+use super::checkpoints::Save;
 use super::net::{Connection, Message, Registration};
-use super::processes::{News, Processes};
+use super::processes::News;
 use super::status::{JobState, JobStatus, Overview, Ticket};
-use crate::connector::{Shelf, Sink, Staging};
+use crate::connector::Shelf;
 use crate::error::{Cause, Error, Result};
-use crate::plan::{JobGraph, Operator};
-use crate::runtime::{Event, Job};
+use crate::plan::JobGraph;
+use crate::runtime::Event;
 
 /// How soon a wish to cancel is noticed.
 pub const PATIENCE: Duration = Duration::from_millis(100);
@@ -26,7 +28,7 @@ const HISTORY: usize = 100;
 pub struct JobManager {
     pub(super) config: Config,
     /// The mini-cluster's.
-    shelf: Shelf,
+    pub(super) shelf: Shelf,
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -37,6 +39,8 @@ pub(super) struct State {
     pub task_managers: IndexMap<String, TaskManager>,
     /// By id, each with whether it is to be cancelled.
     jobs: IndexMap<String, (JobStatus, bool)>,
+    /// Where the wishes for savepoints go, by the id of a running stream.
+    saves: HashMap<String, Sender<Save>>,
     ended: [u64; 3],
     /// For each worker that has been ordered, its TaskManager, and where news of it goes.
     pub orders: HashMap<u64, (String, Sender<(u64, News)>)>,
@@ -51,7 +55,7 @@ pub(super) struct TaskManager {
 }
 
 /// How many slots a job has on each TaskManager. Dropping it frees them.
-struct Slots<'a>(&'a JobManager, Vec<(TaskManager, usize)>);
+pub(super) struct Slots<'a>(&'a JobManager, pub Vec<(TaskManager, usize)>);
 
 impl Drop for Slots<'_> {
     fn drop(&mut self) {
@@ -161,6 +165,22 @@ impl JobManager {
         })
     }
 
+    /// Takes a checkpoint of a stream now, and gives its path. With a `folder`, it is kept there as a savepoint.
+    pub fn save(&self, id: &str, folder: Option<PathBuf>, stops: bool) -> Result<PathBuf> {
+        let (answer, answered) = unbounded();
+        self.state()
+            .saves
+            .get(id)
+            .ok_or("only a stream that is running has state to save")?
+            .send(Save { folder, stops, answer })
+            .ok();
+        answered.recv().map_err(|_| "the job failed or ended before its state was saved")?
+    }
+
+    pub(super) fn slots(&self) -> usize {
+        self.state().task_managers.values().map(TaskManager::slots).sum()
+    }
+
     /// Frees a cache.
     pub(super) fn forget(&self, id: u64) {
         self.shelf.forget(id);
@@ -174,7 +194,7 @@ impl JobManager {
         drop(self.changed.wait_timeout(self.state(), PATIENCE));
     }
 
-    fn update(&self, id: &str, change: impl FnOnce(&mut JobStatus)) {
+    pub(super) fn update(&self, id: &str, change: impl FnOnce(&mut JobStatus)) {
         if let Some((status, _)) = self.state().jobs.get_mut(id) {
             change(status);
         }
@@ -189,7 +209,12 @@ impl JobManager {
     ) -> Result<()> {
         let id = ticket.id.clone();
         self.state().jobs.insert(id.clone(), (JobStatus::new(ticket.clone(), &plan), false));
-        let outcome = self.watch(&ticket, plan, &|| is_cancelled() || self.state().jobs[&id].1, report);
+        let (wishes, saves) = unbounded();
+        self.state().saves.extend(plan.graph.is_stream.then(|| (id.clone(), wishes)));
+        let is_cancelled = &|| is_cancelled() || self.state().jobs[&id].1;
+        let outcome =
+            Running { job_manager: self, ticket: &ticket, is_cancelled, report, saves, failures: 0 }.run(plan);
+        self.state().saves.remove(&id);
         let end = match &outcome {
             Ok(()) => JobState::Finished,
             Err(error) if matches!(error.cause, Cause::Cancelled | Cause::OutputClosed) => JobState::Cancelled,
@@ -211,7 +236,7 @@ impl JobManager {
         outcome
     }
 
-    fn wait_for_slots(
+    pub(super) fn wait_for_slots(
         &self,
         needed: usize,
         is_cancelled: &dyn Fn() -> bool,
@@ -235,79 +260,4 @@ impl JobManager {
         }
         Err(Error::cancelled())
     }
-
-    fn watch(
-        &self,
-        ticket: &Ticket,
-        mut plan: JobGraph,
-        is_cancelled: &dyn Fn() -> bool,
-        report: &mut dyn FnMut(Event) -> Result<()>,
-    ) -> Result<()> {
-        let slots = self.wait_for_slots(plan.slots, is_cancelled, report)?;
-        plan.check_marks()?;
-        let staged = prepare_files(&mut plan)?;
-        let deployment: Box<dyn Deployment> = match &slots.1[..] {
-            [(TaskManager { connection: None, .. }, _)] => {
-                let shelf = self.shelf.lend(&plan.new_parts(), &self.config.spill_folder)?;
-                Box::new(Threads::start_all(Job::new(plan, self.config.spill_folder.clone(), shelf))?)
-            }
-            shares => Box::new(Processes::start(self, plan, ticket.memory, shares, is_cancelled)?),
-        };
-        // Each worker process says when it has found the job's files.
-        let mut starting = slots.1.iter().filter(|(task_manager, _)| task_manager.connection.is_some()).count();
-        let start = |report: &mut dyn FnMut(Event) -> Result<()>| {
-            self.update(&ticket.id, |status| status.enter(JobState::Running));
-            report(Event::Started)
-        };
-        if starting == 0 {
-            start(report)?;
-        }
-        let mut measured = Instant::now();
-        loop {
-            let event = deployment.events().recv_timeout(PATIENCE);
-            if measured.elapsed() >= PATIENCE || matches!(event, Err(RecvTimeoutError::Disconnected)) {
-                let measures = deployment.measures();
-                self.update(&ticket.id, |status| {
-                    status.vertices.iter_mut().zip(&measures).for_each(|(vertex, measures)| vertex.measures = *measures)
-                });
-                report(Event::Measured(measures))?;
-                measured = Instant::now();
-            }
-            match event {
-                _ if is_cancelled() => return Err(Error::cancelled()),
-                Ok(Event::Failed(error)) => return Err(error),
-                Ok(Event::Started) if starting > 1 => starting -= 1,
-                Ok(Event::Started) => start(report)?,
-                Ok(event) => report(event)?,
-                Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => return staged.into_iter().try_for_each(Staging::commit),
-            }
-        }
-    }
-}
-
-fn prepare_files(plan: &mut JobGraph) -> Result<Vec<Staging>> {
-    let (mut staged, mut paths) = (Vec::new(), Vec::new());
-    let inputs = plan
-        .graph
-        .nodes
-        .iter()
-        .filter_map(|node| if let Operator::Source(source) = &node.operator { Some(source.paths()) } else { None });
-    let inputs: Vec<_> = inputs.flatten().filter_map(|path| path.canonicalize().ok()).collect();
-    for node in &mut plan.graph.nodes {
-        let Operator::Sink(Sink::File { target, encoding }) = &mut node.operator else { continue };
-        let path = target.path.canonicalize().or_else(|_| std::path::absolute(&target.path));
-        let path = path.map_err(|error| Error::io("write", &target.path, error).at(node.span))?;
-        let prepared = match plan.graph.is_stream {
-            _ if paths.contains(&path) => Err(format!("two sinks write to {}", target.path.display()).into()),
-            true if inputs.iter().any(|input| input.starts_with(&path)) => {
-                Err(format!("a stream cannot replace {}, which it reads", target.path.display()).into())
-            }
-            true => target.prepare_in_place(node.subtasks),
-            false => target.stage(encoding, node.subtasks).map(|staging| staged.push(staging)),
-        };
-        prepared.map_err(|error| error.at(node.span))?;
-        paths.push(path);
-    }
-    Ok(staged)
 }

@@ -4,6 +4,8 @@
 //! processes, each TaskManager runs its part of a job in a worker process: timely panics when a peer dies, and
 //! generated code must not be able to take the cluster down.
 
+mod attempt;
+mod checkpoints;
 mod client;
 mod config;
 mod deployment;
@@ -19,7 +21,7 @@ pub mod task_manager;
 pub mod worker;
 
 pub use client::{Client, Cluster, Console, Lease, Outcome, Progress};
-pub use config::Config;
+pub use config::{Config, size};
 pub use job_manager::JobManager;
 pub use net::{Address, Secret, VERSION, state_folder};
 pub use remote::Remote;

@@ -12,7 +12,7 @@ use super::job_manager::{JobManager, PATIENCE, TaskManager};
 use super::net::{Connection, Message, SILENCE, Secret, Start};
 use crate::error::{Cause, Error, Result};
 use crate::plan::JobGraph;
-use crate::runtime::{Event, Measures};
+use crate::runtime::{Event, Measures, Trigger};
 
 /// When one worker fails, its peers lose their connections to it. They wait this long for the true cause.
 const GRACE: Duration = Duration::from_millis(700);
@@ -41,6 +41,7 @@ pub struct Processes<'a> {
 fn failure(task_manager: &str, news: &News) -> Error {
     match news {
         News::Exited(how) => Error::new(format!("the job's process on the TaskManager {task_manager} {how}"))
+            .because(Cause::Crashed)
             .note("it may have run out of memory"),
         News::Lost(how) => {
             Error::new(format!("the TaskManager {task_manager} was lost: it {how}")).because(Cause::Lost)
@@ -177,6 +178,13 @@ fn supervise(news: &Receiver<(u64, News)>, names: &HashMap<u64, String>) -> Resu
 impl Deployment for Processes<'_> {
     fn events(&self) -> &Receiver<Event> {
         &self.events
+    }
+
+    fn trigger(&self, trigger: Trigger) {
+        self.workers
+            .values()
+            .flat_map(|(_, connection)| connection)
+            .for_each(|connection| _ = connection.send(&Message::Trigger(trigger.clone())));
     }
 
     fn measures(&self) -> Vec<Measures> {

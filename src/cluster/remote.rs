@@ -1,5 +1,6 @@
 //! A JobManager in another process, as a shell talks to it.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -17,6 +18,7 @@ use crate::runtime::Event;
 /// How long a cancelled job is waited for, so that its slots are free for the next.
 const FAREWELL: Duration = Duration::from_millis(700);
 
+#[derive(Clone)]
 pub struct Remote {
     pub address: Address,
     secret: Secret,
@@ -35,16 +37,26 @@ impl Remote {
         &self.secret
     }
 
-    fn ask(&self, request: Request) -> Result<Overview> {
+    fn ask(&self, request: Request) -> Result<Message> {
         match self.open(request)?.receive().map_err(|error| self.address.blame(error))? {
-            Message::Overview(overview) => Ok(overview),
             Message::Ended(Err(error)) => Err(error),
-            _ => Ok(Overview::default()),
+            answer => Ok(answer),
         }
     }
 
+    pub fn save(&self, job: &str, folder: Option<PathBuf>, stops: bool) -> Result<PathBuf> {
+        let folder = folder
+            .map(|folder| std::path::absolute(&folder).map_err(|error| Error::io("write", &folder, error)))
+            .transpose()?;
+        let Message::Saved(path) = self.ask(Request::Save { job: job.into(), folder, stops })? else {
+            unreachable!("its only answer")
+        };
+        Ok(path)
+    }
+
     pub fn overview(&self) -> Result<Overview> {
-        self.ask(Request::Overview)
+        let Message::Overview(overview) = self.ask(Request::Overview)? else { unreachable!("its only answer") };
+        Ok(overview)
     }
 
     pub fn cancel(&self, id: &str) -> Result<()> {

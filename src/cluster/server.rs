@@ -86,6 +86,12 @@ impl Serving {
                 _ = connection.receive();
                 self.job_manager.forget(id);
             }
+            Request::Save { job, folder, stops } => connection.end(
+                &self
+                    .job_manager
+                    .save(&job, folder, stops)
+                    .map_or_else(|error| Message::Ended(Err(error)), Message::Saved),
+            ),
             Request::StopCluster => self.stop(&connection),
             Request::Register(registration) => self.register(&connection, registration),
             Request::Work { order, port } => {

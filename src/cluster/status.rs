@@ -22,6 +22,7 @@ pub struct Ticket {
 pub enum JobState {
     Created,
     Running,
+    Restarting,
     Finished,
     Cancelled,
     Failed,
@@ -30,11 +31,11 @@ pub enum JobState {
 impl JobState {
     /// In Flink's words.
     pub fn name(self) -> &'static str {
-        ["CREATED", "RUNNING", "FINISHED", "CANCELED", "FAILED"][self as usize]
+        ["CREATED", "RUNNING", "RESTARTING", "FINISHED", "CANCELED", "FAILED"][self as usize]
     }
 
     pub fn has_ended(self) -> bool {
-        !matches!(self, JobState::Created | JobState::Running)
+        !matches!(self, JobState::Created | JobState::Running | JobState::Restarting)
     }
 }
 
@@ -102,6 +103,7 @@ impl JobStatus {
     }
 
     pub fn enter(&mut self, state: JobState) {
+        self.history.retain(|(earlier, _)| *earlier != state);
         self.history.push((state, jiff::Timestamp::now().as_millisecond()));
     }
 

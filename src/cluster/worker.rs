@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crossbeam::channel::RecvTimeoutError;
+use crossbeam::channel::{Receiver, RecvTimeoutError};
 use rustix::net::sockopt;
 use subtle::ConstantTimeEq;
 use timely::communication::Hooks;
@@ -19,7 +19,7 @@ use super::net::{Connection, Link, Message, Request, SILENCE, Start};
 use super::{Config, Remote};
 use crate::connector::Part;
 use crate::error::{Error, Result};
-use crate::runtime::{Event, Job};
+use crate::runtime::{Event, Job, Trigger};
 
 const MEASURING: Duration = Duration::from_millis(200);
 
@@ -31,7 +31,12 @@ pub fn run(job_manager: &Remote, config: &Config, order: u64, bind: IpAddr) -> R
     let connection = job_manager.open(Request::Work { order, port })?;
     let Ok(Message::Start(start)) = connection.receive() else { return Ok(()) };
     let (watched, reporting) = (connection.clone(), connection.clone());
-    end_after(move || _ = watched.receive());
+    let (ordered, triggers) = crossbeam::channel::unbounded();
+    end_after(move || {
+        while let Ok(Message::Trigger(trigger)) = watched.receive() {
+            _ = ordered.send(trigger);
+        }
+    });
     // Timely panics when it loses a peer, and may do so again while it unwinds. So nothing unwinds here.
     std::panic::set_hook(Box::new(move |panic| {
         let cause = panic.payload_as_str().unwrap_or_default();
@@ -46,7 +51,7 @@ pub fn run(job_manager: &Remote, config: &Config, order: u64, bind: IpAddr) -> R
         wait_to_be_ended();
     }
     _ = connection.send(&Message::Event(Event::Started));
-    let outcome = work(*start, &listener, job_manager, &connection, config, shelf);
+    let outcome = work(*start, &listener, job_manager, &connection, config, (shelf, triggers));
     _ = connection.send(&Message::Ended(outcome));
     wait_to_be_ended()
 }
@@ -78,7 +83,7 @@ fn work(
     job_manager: &Remote,
     connection: &Connection,
     config: &Config,
-    shelf: HashMap<Part, PathBuf>,
+    (shelf, triggers): (HashMap<Part, PathBuf>, Receiver<Trigger>),
 ) -> Result<()> {
     let failed = |error| Error::new(format!("could not connect to the other workers: {error}"));
     let links = connect_peers(&start, listener, job_manager).map_err(failed)?;
@@ -97,6 +102,8 @@ fn work(
         std::mem::forget(guard);
         Threads::start(job, channels, |channels| Allocator::Tcp(channels.build()))?
     };
+    let job = running.job.clone();
+    std::thread::spawn(move || triggers.iter().for_each(|trigger| job.trigger(trigger)));
     let (running, mut measured) = (std::mem::ManuallyDrop::new(running), Instant::now());
     loop {
         let event = running.events().recv_timeout(MEASURING);

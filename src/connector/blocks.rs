@@ -4,11 +4,14 @@ use std::io::{self, BufRead, ErrorKind, Read, Seek, SeekFrom};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::files::{InputFile, Split};
+use super::files::InputFile;
+use super::follow::{Followed, Trail};
 use super::lines::line_start;
-use super::live::{Followed, Live, Patient, connect};
-use super::{FileSource, Format, MAX_RECORD_BYTES, Origin, Progress, Waker};
+use super::live::{Live, Patient, connect};
+use super::{FileSource, Format, MAX_RECORD_BYTES, Origin, Position, Progress, Waker};
+use crate::connector::Split;
 use crate::error::{Error, Result};
+use crate::fail;
 use crate::value::Rows;
 
 const BLOCK_BYTES: usize = 256 << 10;
@@ -66,15 +69,35 @@ pub struct Blocks {
     decoded: usize,
     filled: usize,
     pub replaced: u64,
+    /// What is left of the split. Its start moves on only where a reader could start there.
+    rest: Split,
+    can_cut: bool,
+    /// How many bytes have been read, and how much text is still to be passed over.
+    bytes: u64,
+    skip: usize,
+    /// Whether the buffer's text is longer than the bytes that it came from.
+    has_grown: bool,
+    trail: Option<Trail>,
 }
 
 impl Blocks {
-    pub fn open(source: &FileSource, split: &Split, waker: &Waker, count: &Arc<AtomicU64>) -> Result<Blocks> {
+    pub fn open(
+        source: &FileSource,
+        split: &Split,
+        waker: &Waker,
+        count: &Arc<AtomicU64>,
+        followed: Option<&Position>,
+    ) -> Result<Blocks> {
+        let mut trail = None;
         let file = source.files[split.file].clone();
         let live = |input: Box<dyn Read + Send>| Box::new(Live::start(input, waker.clone())) as Box<dyn Read>;
-        let open = || -> io::Result<(Box<dyn Read>, u64)> {
+        let mut open = || -> io::Result<(Box<dyn Read>, u64)> {
             Ok(match (&source.origin, file.size) {
-                (Origin::Follow(path), _) => (live(Box::new(Followed::open(path.clone())?)), 0),
+                (Origin::Follow(path), _) => {
+                    let followed = Followed::open(path.clone(), followed)?;
+                    trail = Some(followed.trail.clone());
+                    (live(Box::new(followed)), 0)
+                }
                 _ if let Some(content) = &file.content => (file.unpack_pipe(io::Cursor::new(content.to_vec())), 0),
                 _ if file.is_pipe() => {
                     let (head, rest) = source.sampled.take(&file)?;
@@ -83,7 +106,7 @@ impl Blocks {
                 (_, Some(size)) if file.is_plain() => {
                     let mut input = file.open()?;
                     let [start, end] = [split.range.start, split.range.end].map(|offset| match &source.format {
-                        _ if offset == 0 || offset == size => Ok(offset),
+                        _ if offset == 0 || offset >= size => Ok(offset),
                         Format::Csv(csv) => csv.record_start(split.file, &input, offset),
                         _ => line_start(&input, offset),
                     });
@@ -109,6 +132,12 @@ impl Blocks {
             vec![0; (split.range.end - split.range.start).saturating_add(1).clamp(4096, BLOCK_BYTES as u64) as usize];
         let (earlier_lines, lines, decoded, filled, replaced) = Default::default();
         Ok(Blocks {
+            rest: Split { skip: 0, ..split.clone() },
+            can_cut: source.can_be_cut() && file.is_plain(),
+            bytes: 0,
+            skip: split.skip as usize,
+            has_grown: false,
+            trail,
             file,
             input,
             start,
@@ -136,10 +165,13 @@ impl Blocks {
             Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(Progress::Waiting),
             outcome => outcome.map_err(|error| self.file.failed(error))?,
         };
-        self.filled += count;
+        (self.filled, self.bytes) = (self.filled + count, self.bytes + count as u64);
         self.drop_header(line_end);
         let last_record = memchr::memrchr(parser.record_end(), &self.buffer[self.decoded..self.filled]);
         self.decode(if count == 0 { self.filled } else { self.decoded + last_record.map_or(0, |end| end + 1) });
+        if self.skip > 0 {
+            return self.pass_over(parser, count == 0);
+        }
         // SAFETY: `decode` made it valid.
         let (text, mut counted) = (unsafe { std::str::from_utf8_unchecked(&self.buffer[..self.decoded]) }, (0, 0));
         let parsed = parser.parse(text, count == 0, &mut |rows, offset_of| {
@@ -152,8 +184,40 @@ impl Blocks {
                 .map_err(|error| (error.row.map(offset_of), error))
                 .map_err(|(offset, error)| (error, offset))
         });
-        self.consume(parsed.map_err(|placed| self.place(placed, line_end))?, line_end);
+        self.advance(parsed.map_err(|placed| self.place(placed, line_end))?, line_end);
         Ok(if count == 0 { Progress::Done } else { Progress::More })
+    }
+
+    /// Parses what an earlier job has handed on, since the parser must know where it is.
+    fn pass_over(&mut self, parser: &mut dyn Parser, is_last: bool) -> Result<Progress> {
+        let (text, line_end) =
+            (String::from_utf8_lossy(&self.buffer[..self.decoded.min(self.skip)]), parser.line_end());
+        let parsed = parser.parse(&text, false, &mut |_, _| Ok(())).map_err(|placed| self.place(placed, line_end))?;
+        if is_last && parsed < self.skip {
+            fail!("{} is shorter than it was at the checkpoint", self.file.name());
+        }
+        parser.take_rejects();
+        self.skip -= parsed;
+        self.advance(parsed, line_end);
+        Ok(Progress::More)
+    }
+
+    fn advance(&mut self, parsed: usize, line_end: u8) {
+        self.consume(parsed, line_end);
+        self.has_grown &= self.decoded > 0;
+        self.rest.skip += parsed as u64;
+        if self.can_cut && !self.has_grown && parsed > 0 {
+            (self.rest.range.start, self.rest.skip) = (self.start + self.bytes - self.filled as u64, 0);
+        }
+    }
+
+    pub fn rest(&self) -> Split {
+        Split { skip: self.rest.skip + self.skip as u64, ..self.rest.clone() }
+    }
+
+    /// For a growing file. Its lines are always taken whole, so the buffer holds only bytes as they were read.
+    pub fn followed(&self) -> Option<Position> {
+        Some(self.trail.as_ref()?.position(self.bytes - self.filled as u64))
     }
 
     fn drop_header(&mut self, line_end: u8) {
@@ -170,6 +234,7 @@ impl Blocks {
         if let (text, true) = encoding_rs::UTF_8.decode_without_bom_handling(&self.buffer[new.clone()]) {
             let (text, growth) = (text.to_string(), text.len() - new.len());
             self.replaced += text.matches('\u{FFFD}').count() as u64;
+            self.has_grown = true;
             self.buffer.splice(new, text.into_bytes());
             (self.decoded, self.filled) = (self.decoded + growth, self.filled + growth);
         }

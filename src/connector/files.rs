@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, Cursor, Read};
-use std::ops::Range;
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -11,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
-use super::MAX_RECORD_BYTES;
+use super::{MAX_RECORD_BYTES, storage};
 use crate::error::{Error, Result};
 use crate::fail;
 
@@ -167,6 +166,21 @@ impl InputFile {
         Box::new(Piped { file: self.clone(), bytes, text: Box::new(io::empty()) })
     }
 
+    /// A checksum that tells it from a file that has replaced it. Of a large file, it takes pieces from all over.
+    pub fn fingerprint(&self) -> Result<String> {
+        const PIECES: u64 = 64;
+        const PIECE_BYTES: u64 = 64 << 10;
+        let (size, mut hasher) = (self.size.unwrap_or(0), crc32fast::Hasher::new());
+        let step = (size.saturating_sub(PIECE_BYTES) / (PIECES - 1)).max(PIECE_BYTES);
+        let store = storage::of(&self.path).map_err(|error| self.failed(error))?;
+        for start in (0..size).step_by(step as usize) {
+            hasher.update(
+                &store.read(&self.path, start..size.min(start + PIECE_BYTES)).map_err(|error| self.failed(error))?,
+            );
+        }
+        Ok(format!("{size} bytes, checksum {:08x}", hasher.finalize()))
+    }
+
     /// Its last `bytes`, or none unless it is plain.
     pub fn tail(&self, bytes: usize) -> io::Result<Vec<u8>> {
         let Some(size) = self.size.filter(|_| self.is_plain()) else { return Ok(Vec::new()) };
@@ -224,29 +238,4 @@ impl Sampled {
         let (head, rest) = started.map_or_else(|| file.open().map(|pipe| (vec![], pipe)), Ok)?;
         Ok((Cursor::new(head), rest))
     }
-}
-
-/// Part of a file. It holds the records that start in its range.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Split {
-    pub file: usize,
-    pub range: Range<u64>,
-}
-
-/// Cuts the files' bytes into `count` runs, and gives run `index`. A file that cannot be cut goes where it starts.
-pub fn splits(files: &[InputFile], can_cut: bool, index: usize, count: usize) -> Vec<Split> {
-    let size = |file: &InputFile| file.size.unwrap_or(1);
-    let total: u64 = files.iter().map(size).sum();
-    let [from, to] = [index, index + 1].map(|index| (u128::from(total) * index as u128).div_ceil(count as u128) as u64);
-    let (mut start, mut splits) = (0, Vec::new());
-    for (position, file) in files.iter().enumerate() {
-        let end = start + size(file);
-        if can_cut && file.is_plain() && from.max(start) < to.min(end) {
-            splits.push(Split { file: position, range: from.max(start) - start..to.min(end) - start });
-        } else if (from..to).contains(&start) {
-            splits.push(Split { file: position, range: 0..file.size.unwrap_or(u64::MAX) });
-        }
-        start = end;
-    }
-    splits
 }

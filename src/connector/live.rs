@@ -1,11 +1,8 @@
 //! Input that arrives in its own time: pipes, sockets and growing files. A thread waits for it, so workers never do.
 
-use std::fs::File;
-use std::io::{self, ErrorKind, Read, Seek};
+use std::io::{self, ErrorKind, Read};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,7 +13,7 @@ use crate::error::{Error, Result};
 
 const CHUNK_BYTES: usize = 256 << 10;
 /// How soon a waiting thread notices that its job has ended, or that a followed file has grown.
-const PATIENCE: Duration = Duration::from_millis(50);
+pub const PATIENCE: Duration = Duration::from_millis(50);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub type Waker = Arc<dyn Fn() + Send + Sync>;
@@ -91,62 +88,5 @@ impl Read for Live {
             };
         }
         self.current.read(buffer)
-    }
-}
-
-/// A file that grows, is truncated, or is replaced by another of its name. It never ends.
-pub struct Followed {
-    path: PathBuf,
-    file: File,
-    /// The last bytes that were read. If the file no longer holds them, it was truncated, even if it has regrown.
-    tail: Vec<u8>,
-}
-
-impl Followed {
-    const TAIL_BYTES: usize = 64;
-
-    pub fn open(path: PathBuf) -> io::Result<Followed> {
-        Ok(Followed { file: File::open(&path)?, path, tail: Vec::new() })
-    }
-
-    fn was_truncated(&mut self) -> io::Result<bool> {
-        let (mut now, start) = (vec![0; self.tail.len()], self.file.stream_position()? - self.tail.len() as u64);
-        Ok(self.file.read_exact_at(&mut now, start).is_err() || now != self.tail)
-    }
-
-    /// A writer keeps to the old file until it has begun the new one.
-    fn was_replaced(&self) -> io::Result<bool> {
-        let old = self.file.metadata()?;
-        Ok(std::fs::metadata(&self.path).is_ok_and(|new| new.ino() != old.ino() && new.len() > 0))
-    }
-
-    /// Ends a half-written line, so that it is not glued to the next file's first.
-    fn start_over(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.file = File::open(&self.path)?;
-        match std::mem::take(&mut self.tail).last() {
-            None | Some(b'\n') => Err(ErrorKind::WouldBlock.into()),
-            Some(_) => (&b"\n"[..]).read(buffer),
-        }
-    }
-}
-
-impl Read for Followed {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.was_truncated()? {
-            return self.start_over(buffer);
-        }
-        let was_replaced = self.was_replaced()?;
-        match self.file.read(buffer)? {
-            0 if was_replaced => self.start_over(buffer),
-            0 => {
-                std::thread::sleep(PATIENCE);
-                Err(ErrorKind::WouldBlock.into())
-            }
-            count => {
-                self.tail.extend(&buffer[count.saturating_sub(Self::TAIL_BYTES)..count]);
-                self.tail.drain(..self.tail.len().saturating_sub(Self::TAIL_BYTES));
-                Ok(count)
-            }
-        }
     }
 }

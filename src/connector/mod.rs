@@ -4,20 +4,27 @@ mod blocks;
 mod cache;
 pub mod csv;
 mod files;
+mod follow;
+mod generated;
 mod json;
+pub mod kafka;
 mod lines;
 mod live;
 mod origin;
 mod parquet;
+pub mod parts;
+mod position;
 mod reader;
 mod sink;
 mod source;
 mod staging;
+pub mod storage;
 pub mod summary;
 mod writer;
 
 pub use cache::{CacheWriter, Cached, Part, Shelf};
 pub use live::{Waker, connect};
+pub use position::{Position, Split};
 pub use sink::{Encoding, Sink, Target};
 pub use source::{FileSource, Format, Origin, Source, Subtask};
 pub use staging::Staging;
@@ -45,6 +52,18 @@ pub enum Progress {
     Done,
 }
 
+/// News of a source whose partitions each have their own event time.
+#[derive(Clone, Copy, Debug)]
+pub enum Partition {
+    /// It is there, and the records that follow are its.
+    Next(i32),
+    /// It has been read to its present end, and has had nothing new for so many milliseconds.
+    Silent(i32, i64),
+    Ended(i32),
+    /// This subtask has none.
+    Absent,
+}
+
 /// One subtask's share of a source.
 pub trait Reader {
     /// Emits the next few thousand records.
@@ -52,6 +71,21 @@ pub trait Reader {
 
     /// How much of [`Source::size`] it has come through.
     fn bytes_read(&self) -> u64;
+
+    /// Where it would go on, unless it cannot be replayed.
+    fn position(&self) -> Option<Position> {
+        None
+    }
+
+    /// Goes on from the positions of all subtasks of an earlier job. It is called before any read.
+    fn resume(&mut self, _positions: Vec<Position>, _subtask: Subtask) -> Result<()> {
+        Ok(())
+    }
+
+    /// What has become of its partitions since the last records.
+    fn next_news(&mut self) -> Option<Partition> {
+        None
+    }
 
     /// Whether a file is still to come, whose event times may start over.
     fn has_more_files(&self) -> bool {

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::blocks::{Blocks, Parser};
-use super::files::Split;
+use super::files::InputFile;
 use super::lines::Lines;
 use super::origin::Origins;
-use super::{Emit, FileSource, Format, Progress, Reader, Subtask, Waker};
+use super::{Emit, FileSource, Format, Origin, Position, Progress, Reader, Subtask, Waker};
+use crate::connector::Split;
 use crate::error::{Error, Result};
 use crate::value::Type;
 
@@ -21,21 +22,14 @@ pub struct TextReader {
     rejects: Vec<String>,
     waker: Waker,
     bytes_read: Arc<AtomicU64>,
+    /// Where a growing file is to be taken up.
+    followed: Option<Position>,
 }
 
 impl TextReader {
-    pub fn new(source: &FileSource, origins: Origins, splits: Vec<Split>, waker: Waker) -> TextReader {
-        let (current, warnings, rejects, bytes_read) = Default::default();
-        TextReader {
-            source: source.clone(),
-            origins,
-            splits: splits.into(),
-            current,
-            warnings,
-            rejects,
-            waker,
-            bytes_read,
-        }
+    pub fn new(source: &FileSource, origins: Origins, splits: VecDeque<Split>, waker: Waker) -> TextReader {
+        let (current, warnings, rejects, bytes_read, followed) = Default::default();
+        TextReader { source: source.clone(), origins, splits, current, warnings, rejects, waker, bytes_read, followed }
     }
 
     fn parser(&self, file: usize, record: &Type) -> Result<Box<dyn Parser>> {
@@ -51,7 +45,7 @@ impl Reader for TextReader {
     fn read(&mut self, emit: Emit) -> Result<Progress> {
         if self.current.is_none() {
             let Some(split) = self.splits.pop_front() else { return Ok(Progress::Done) };
-            let blocks = Blocks::open(&self.source, &split, &self.waker, &self.bytes_read)?;
+            let blocks = Blocks::open(&self.source, &split, &self.waker, &self.bytes_read, self.followed.as_ref())?;
             let parser = self
                 .parser(split.file, &self.origins.record)
                 .map_err(|error| error.note(format!("in {}", blocks.file.name())))?;
@@ -80,8 +74,28 @@ impl Reader for TextReader {
         self.bytes_read.load(Ordering::Relaxed)
     }
 
+    fn position(&self) -> Option<Position> {
+        let current = self.current.as_ref().map(|(blocks, _)| blocks);
+        match self.source.origin {
+            Origin::Follow(_) => current.map_or(self.followed.clone(), Blocks::followed),
+            _ if self.source.files.iter().any(InputFile::is_pipe) => None,
+            _ => Some(Position::Splits(
+                current.map(Blocks::rest).into_iter().chain(self.splits.iter().cloned()).collect(),
+            )),
+        }
+    }
+
+    fn resume(&mut self, mut positions: Vec<Position>, subtask: Subtask) -> Result<()> {
+        match positions.first() {
+            Some(Position::Splits(_)) => self.splits = self.source.share(Position::splits(positions), subtask),
+            _ => self.followed = positions.pop(),
+        }
+        Ok(())
+    }
+
     fn has_more_files(&self) -> bool {
-        self.splits.len() + usize::from(self.current.is_some()) > 1
+        let current = self.current.as_ref().map(|(blocks, _)| blocks.rest().file);
+        current.or(self.splits.front().map(|split| split.file)) < self.splits.back().map(|split| split.file)
     }
 
     fn warnings(&mut self) -> Vec<(String, u64)> {
@@ -107,7 +121,7 @@ impl FileSource {
             let waker: Waker = Arc::new(move || thread.unpark());
             for split in self.splits(Subtask { index, count }) {
                 let (mut blocks, mut parser) =
-                    (Blocks::open(self, &split, &waker, &Arc::default())?, surveyor(split.file, &mut findings));
+                    (Blocks::open(self, &split, &waker, &Arc::default(), None)?, surveyor(split.file, &mut findings));
                 loop {
                     match blocks.parse_next(parser.as_mut(), &mut |_, _| Ok(()))? {
                         _ if is_cancelled() => return Err(Error::cancelled()),

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::summary::Summary;
+use super::{Subtask, kafka};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Sink {
@@ -31,6 +32,12 @@ pub enum Sink {
         target: Target,
         encoding: Encoding,
     },
+    /// A folder whose parts appear as they are committed.
+    Parts {
+        target: Target,
+        encoding: Encoding,
+    },
+    Kafka(kafka::Publication),
     Socket {
         host: String,
         port: u16,
@@ -45,6 +52,23 @@ pub struct Target {
     pub is_one_file: bool,
     /// The folder in which subtasks write their parts, where the output appears only at the job's end.
     pub staged_in: Option<PathBuf>,
+    /// For a stream that writes [parts](super::parts): how large, and how old in milliseconds, one may grow.
+    pub roll_size: u64,
+    pub roll_interval: Option<i64>,
+}
+
+impl Target {
+    pub fn new(path: PathBuf, overwrite: bool) -> Target {
+        Target { path, overwrite, is_one_file: false, staged_in: None, roll_size: 128 << 20, roll_interval: None }
+    }
+
+    /// Where a subtask writes, unless that is in parts.
+    pub fn path_of(&self, subtask: Subtask) -> PathBuf {
+        match &self.staged_in {
+            None if subtask.count == 1 => self.path.clone(),
+            folder => folder.as_ref().unwrap_or(&self.path).join((subtask.index + 1).to_string()),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! Where records come from.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -10,17 +10,18 @@ use serde::{Deserialize, Serialize};
 
 use super::cache::{Cached, Part};
 use super::csv::Csv;
-use super::files::{self, InputFile, Sampled, Split};
+use super::files::{self, InputFile, Sampled};
+use super::generated::{Generated, RECORD_BYTES};
 use super::json::Json;
 use super::origin::{Origins, with_origin};
 use super::parquet::{Parquet, ParquetReader};
 use super::reader::TextReader;
-use super::{Emit, Progress, Reader, Target, Waker, block_rows};
+use super::{Reader, Split, Target, Waker, kafka};
 use crate::error::Result;
 use crate::value::{Arena, Rows, Type, Value, words};
 
-/// What a record counts as that comes from no file.
-const GENERATED_BYTES: u64 = 16;
+/// What a source counts as whose size cannot be known.
+const UNKNOWN_BYTES: u64 = 1 << 30;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Source {
@@ -29,6 +30,7 @@ pub enum Source {
     Sequence(i64, i64),
     File(FileSource),
     Cached(Cached),
+    Kafka(kafka::Subscription),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -67,14 +69,6 @@ pub enum Format {
 pub struct Subtask {
     pub index: usize,
     pub count: usize,
-}
-
-impl Subtask {
-    /// This subtask's run of `len` things.
-    fn share(self, len: u128) -> std::ops::Range<u128> {
-        let [start, end] = [self.index, self.index + 1].map(|index| (len * index as u128).div_ceil(self.count as u128));
-        start..end
-    }
 }
 
 impl Source {
@@ -145,6 +139,7 @@ impl Source {
             Source::Values(values) => Ok(Type::of_all(values.iter())),
             Source::Sequence(..) => Ok(Type::Int),
             Source::Cached(cached) => Ok(cached.record.clone()),
+            Source::Kafka(subscription) => Ok(subscription.record_type()),
             Source::File(file) if file.has_origin => with_origin(&file.format.record_type(can_rerun)),
             Source::File(file) => Ok(file.format.record_type(can_rerun)),
         }
@@ -165,8 +160,34 @@ impl Source {
     pub fn is_repeatable(&self) -> bool {
         match self {
             Source::File(FileSource { origin: Origin::Path(_), files, .. }) => !files.iter().any(InputFile::is_pipe),
+            Source::Kafka(subscription) => subscription.is_bounded,
             other => !matches!(other, Source::File(_)),
         }
+    }
+
+    /// Whether a job can go on from where an earlier one had read it to.
+    pub fn can_resume(&self) -> bool {
+        self.is_repeatable()
+            || matches!(self, Source::Kafka(_) | Source::File(FileSource { origin: Origin::Follow(_), .. }))
+    }
+
+    /// What its positions refer to, each by a name and by what must stay the same about it.
+    pub fn inputs(&self) -> Result<Vec<(String, String)>> {
+        Ok(match self {
+            Source::File(FileSource { origin: Origin::Path(_), files, .. }) if self.is_repeatable() => {
+                files.iter().map(|file| Ok((file.name(), file.fingerprint()?))).collect::<Result<_>>()?
+            }
+            Source::Values(values) => {
+                let text = Value::Array(values.to_vec()).to_string();
+                vec![(
+                    "the collection".into(),
+                    format!("{} records, checksum {:08x}", values.len(), crc32fast::hash(text.as_bytes())),
+                )]
+            }
+            Source::Sequence(first, last) => vec![("the sequence".into(), format!("{first} to {last}"))],
+            Source::Kafka(subscription) => vec![("the topic".into(), subscription.topic.name.clone())],
+            _ => Vec::new(),
+        })
     }
 
     pub fn has_guesses(&self) -> bool {
@@ -197,9 +218,10 @@ impl Source {
     pub fn size(&self) -> f64 {
         match self {
             Source::Cached(cached) => cached.bytes as f64,
-            Source::Values(values) => GENERATED_BYTES as f64 * values.len() as f64,
-            Source::Sequence(first, last) => GENERATED_BYTES as f64 * (*last as f64 - *first as f64).max(0.0),
-            Source::File(source) => source.files.iter().map(|file| file.size.unwrap_or(1 << 30) as f64).sum(),
+            Source::Kafka(_) => UNKNOWN_BYTES as f64,
+            Source::Values(values) => RECORD_BYTES as f64 * values.len() as f64,
+            Source::Sequence(first, last) => RECORD_BYTES as f64 * (*last as f64 - *first as f64).max(0.0),
+            Source::File(source) => source.files.iter().map(|file| file.size.unwrap_or(UNKNOWN_BYTES) as f64).sum(),
         }
     }
 
@@ -213,10 +235,11 @@ impl Source {
     ) -> Result<Box<dyn Reader>> {
         let record = record.clone();
         Ok(match self {
+            Source::Kafka(subscription) => Box::new(subscription.reader(&record, subtask, waker)),
             Source::Cached(cached) => Box::new(cached.open(shelf.get(&(cached.id, subtask.index)), &record)?),
             Source::Values(values) => {
                 let (values, mut words, mut arena) = (values.clone(), Vec::new(), Arena::default());
-                Generated::boxed(subtask.share(values.len() as u128), record.width(), move |range, emit| {
+                Generated::boxed(values.len() as u64, subtask, record.width(), move |range, emit| {
                     words.clear();
                     arena.reset();
                     let values = &values[range.start as usize..range.end as usize];
@@ -226,10 +249,10 @@ impl Source {
             }
             &Source::Sequence(first, last) => {
                 let (len, mut words) = ((i128::from(last) - i128::from(first) + 1).max(0), Vec::new());
-                Generated::boxed(subtask.share(len as u128), 1, move |range, emit| {
-                    let (start, len) = ((first as u64).wrapping_add(range.start as u64), range.end - range.start);
+                Generated::boxed(len.try_into().unwrap_or(u64::MAX), subtask, 1, move |range, emit| {
+                    let (start, len) = ((first as u64).wrapping_add(range.start), range.end - range.start);
                     words.clear();
-                    words.extend((0..len as u64).map(|index| start.wrapping_add(index)));
+                    words.extend((0..len).map(|index| start.wrapping_add(index)));
                     emit(Rows::new(&words, record.width(), words.len()))
                 })
             }
@@ -259,43 +282,25 @@ impl Format {
 }
 
 impl FileSource {
-    pub(super) fn splits(&self, subtask: Subtask) -> Vec<Split> {
-        let can_cut = match &self.format {
+    pub(super) fn splits(&self, subtask: Subtask) -> VecDeque<Split> {
+        let whole = self.files.iter().enumerate().map(|(file, input)| Split {
+            file,
+            range: 0..input.size.unwrap_or(u64::MAX),
+            skip: 0,
+        });
+        self.share(whole.collect(), subtask)
+    }
+
+    pub(super) fn share(&self, splits: Vec<Split>, subtask: Subtask) -> VecDeque<Split> {
+        let can_cut = self.can_be_cut();
+        subtask.share(splits, |file| can_cut && self.files[file].is_plain())
+    }
+
+    pub(super) fn can_be_cut(&self) -> bool {
+        match &self.format {
             Format::Csv(csv) => csv.can_be_cut(),
             Format::Json(json) => json.can_be_cut(),
             Format::Lines | Format::Parquet(_) => true,
-        };
-        files::splits(&self.files, can_cut, subtask.index, subtask.count)
-    }
-}
-
-/// Records that are made from their positions.
-struct Generated<F> {
-    positions: std::ops::Range<u128>,
-    block: u128,
-    first: u128,
-    make: F,
-}
-
-impl<F: FnMut(std::ops::Range<u128>, Emit) -> Result<()> + 'static> Generated<F> {
-    fn boxed(positions: std::ops::Range<u128>, width: usize, make: F) -> Box<dyn Reader> {
-        Box::new(Generated { first: positions.start, positions, block: block_rows(width) as u128, make })
-    }
-}
-
-impl<F: FnMut(std::ops::Range<u128>, Emit) -> Result<()>> Reader for Generated<F> {
-    fn read(&mut self, emit: Emit) -> Result<Progress> {
-        for _ in 0..8 {
-            if self.positions.is_empty() {
-                return Ok(Progress::Done);
-            }
-            let end = self.positions.end.min(self.positions.start + self.block);
-            (self.make)(std::mem::replace(&mut self.positions.start, end)..end, emit)?;
         }
-        Ok(Progress::More)
-    }
-
-    fn bytes_read(&self) -> u64 {
-        ((self.positions.start - self.first) as u64).saturating_mul(GENERATED_BYTES)
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use tempfile::TempDir;
 
-use super::{Encoding, Target, parquet};
+use super::{Encoding, Target, parquet, parts};
 use crate::error::{Error, Result};
 
 /// Dropping it removes all that was written.
@@ -18,7 +18,7 @@ pub struct Staging {
 }
 
 impl Target {
-    fn failed(&self, error: io::Error) -> Error {
+    pub(super) fn failed(&self, error: io::Error) -> Error {
         Error::io("write", &self.path, error)
     }
 
@@ -36,7 +36,11 @@ impl Target {
         let mut names: Vec<_> =
             entries.map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path())).collect();
         names.sort_by_key(|(name, _)| (name.len(), name.clone()));
-        match names.iter().zip(1..).find(|((name, path), part)| *name != part.to_string() || !path.is_file()) {
+        match names
+            .iter()
+            .zip(1..)
+            .find(|((name, path), part)| *name != part.to_string() && !parts::is_part(name) || !path.is_file())
+        {
             Some(((name, _), _)) => {
                 Err(format!("{path} was not overwritten: it holds `{name}`, which no sink wrote").into())
             }

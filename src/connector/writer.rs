@@ -1,13 +1,13 @@
 //! Encodes one subtask's records, and writes them to its file or socket.
 
-use std::fs::File;
 use std::io::{self, ErrorKind, Write};
+use std::net::TcpStream;
 use std::path::Path;
 
 use super::csv::CsvEncoder;
 use super::live::connect;
 use super::parquet::ParquetWriter;
-use super::{Encoding, Subtask, Target};
+use super::{Encoding, Target, storage};
 use crate::error::{Error, Result};
 use crate::value::text::write_record;
 use crate::value::{Rows, Type, write_json};
@@ -17,7 +17,6 @@ enum Form {
     Lines(String),
     Csv(Box<CsvEncoder>),
     Json,
-    /// It writes to its file itself, a row group at a time.
     Parquet(Box<ParquetWriter>),
 }
 
@@ -28,6 +27,9 @@ pub struct Encoder {
 }
 
 impl Encoder {
+    /// Text is handed on in pieces of about this size.
+    pub const FULL: usize = 128 << 10;
+
     pub fn lines(record: &Type, prefix: String) -> Encoder {
         Encoder { record: record.clone(), form: Form::Lines(prefix), text: Vec::new() }
     }
@@ -39,7 +41,7 @@ impl Encoder {
                 write_json(&self.record, row, &mut self.text);
                 self.text.push(b'\n');
             }),
-            Form::Parquet(parquet) => parquet.write(rows)?,
+            Form::Parquet(parquet) => parquet.write(rows, &mut self.text)?,
             Form::Lines(prefix) => {
                 for row in rows.iter() {
                     if !prefix.is_empty() {
@@ -86,41 +88,34 @@ pub struct Writer {
     pub encoder: Encoder,
     name: String,
     compression: Option<Compression>,
-    is_empty: bool,
-    output: Box<dyn Write>,
+    /// Gone once it is finished.
+    output: Option<Box<dyn storage::Output>>,
+    pub bytes: u64,
 }
 
 impl Writer {
-    pub fn file(target: &Target, encoding: &Encoding, record: &Type, subtask: Subtask) -> Result<Writer> {
-        let path = match &target.staged_in {
-            None if subtask.count == 1 => target.path.clone(),
-            folder => folder.as_ref().unwrap_or(&target.path).join((subtask.index + 1).to_string()),
-        };
-        let failed = |error| Error::io("write", &target.path, error);
-        let (file, mut text) = (File::create(path).map_err(failed)?, Vec::new());
+    /// Writes to `path`, which is or becomes part of `target`. Only a file that `is_first` has a header.
+    pub fn file(path: &Path, target: &Target, encoding: &Encoding, record: &Type, is_first: bool) -> Result<Writer> {
+        let mut text = Vec::new();
         let form = match encoding {
             Encoding::Text => Form::Lines(String::new()),
             Encoding::Json => Form::Json,
-            Encoding::Parquet => Form::Parquet(ParquetWriter::new(file.try_clone().map_err(failed)?, record)?.into()),
+            Encoding::Parquet => Form::Parquet(ParquetWriter::new(record)?.into()),
             Encoding::Csv { field_delimiter, line_delimiter, is_for_spreadsheets } => {
-                let starts_file = subtask.index == 0 || !target.is_one_file;
-                let mut csv = CsvEncoder::new(field_delimiter, line_delimiter, starts_file, *is_for_spreadsheets);
+                let mut csv = CsvEncoder::new(field_delimiter, line_delimiter, is_first, *is_for_spreadsheets);
                 // Without the mark, Excel does not take the file for UTF-8.
-                if starts_file && *is_for_spreadsheets {
+                if is_first && *is_for_spreadsheets {
                     text.extend(super::blocks::BYTE_ORDER_MARK);
                 }
                 csv.header(record, &mut text)?;
                 Form::Csv(csv.into())
             }
         };
+        let output = storage::of(path)
+            .and_then(|store| store.create(path))
+            .map_err(|error| Error::io("write", &target.path, error))?;
         let (encoder, compression) = (Encoder { record: record.clone(), form, text }, Compression::of(&target.path));
-        Ok(Writer {
-            encoder,
-            name: target.path.display().to_string(),
-            compression,
-            is_empty: true,
-            output: Box::new(file),
-        })
+        Ok(Writer { encoder, name: target.path.display().to_string(), compression, output: Some(output), bytes: 0 })
     }
 
     pub fn socket(host: &str, port: u16, record: &Type) -> Result<Writer> {
@@ -132,34 +127,61 @@ impl Writer {
             encoder,
             name: format!("{host}:{port}"),
             compression: None,
-            is_empty: true,
-            output: Box::new(socket),
+            output: Some(Box::new(socket)),
+            bytes: 0,
         })
+    }
+
+    pub fn write(&mut self, rows: Rows, carry_on: &dyn Fn() -> Result<()>) -> Result<()> {
+        self.encoder.encode(rows)?;
+        if self.encoder.text.len() >= Encoder::FULL { self.flush(carry_on) } else { Ok(()) }
     }
 
     /// Writes what has been encoded. `carry_on` is asked whenever the other end makes it wait.
     pub fn flush(&mut self, carry_on: &dyn Fn() -> Result<()>) -> Result<()> {
         let failed = |error| Error::new(format!("cannot write to {}: {error}", self.name));
         // Even a file without records needs one member.
-        let compression = self.compression.filter(|_| self.is_empty || !self.encoder.text.is_empty());
+        let compression = self.compression.filter(|_| self.bytes == 0 || !self.encoder.text.is_empty());
         let member =
             compression.map(|compression| compression.member(&self.encoder.text)).transpose().map_err(failed)?;
         let mut rest = &member.as_ref().unwrap_or(&self.encoder.text)[..];
-        while !rest.is_empty() {
-            match self.output.write(rest) {
+        self.bytes += rest.len() as u64;
+        while let Some(output) = self.output.as_mut().filter(|_| !rest.is_empty()) {
+            match output.write(rest) {
                 Ok(count) => rest = &rest[count..],
                 Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => carry_on()?,
                 Err(error) => return Err(failed(error)),
             }
         }
-        self.is_empty = false;
         self.encoder.text.clear();
         Ok(())
     }
 
-    /// Ends the file, after the last flush.
-    pub fn finish(&mut self) -> Result<()> {
-        let Form::Parquet(parquet) = &mut self.encoder.form else { return Ok(()) };
-        parquet.finish().map_err(|error| error.note(format!("in writing {}", self.name)))
+    /// See [`storage::Output::syncer`]. Parquet cannot be read before its end.
+    pub fn syncer(&self) -> Option<Box<dyn FnOnce() -> io::Result<()> + Send>> {
+        self.output.as_ref().filter(|_| !matches!(self.encoder.form, Form::Parquet(_)))?.syncer()
+    }
+
+    /// Writes all that is left, and gives the file to be finished.
+    pub fn close(&mut self, carry_on: &dyn Fn() -> Result<()>) -> Result<Option<Box<dyn storage::Output>>> {
+        if let (Form::Parquet(parquet), Some(_)) = (&mut self.encoder.form, &self.output) {
+            parquet.finish(&mut self.encoder.text).map_err(|error| error.note(format!("in writing {}", self.name)))?;
+        }
+        self.flush(carry_on).map(|()| self.output.take())
+    }
+
+    pub fn finish(&mut self, carry_on: &dyn Fn() -> Result<()>) -> Result<()> {
+        let finished = self.close(carry_on)?.map_or(Ok(()), |output| output.finish());
+        finished.map_err(|error| Error::new(format!("cannot write to {}: {error}", self.name)))
+    }
+}
+
+impl storage::Output for TcpStream {
+    fn syncer(&self) -> Option<Box<dyn FnOnce() -> io::Result<()> + Send>> {
+        None
+    }
+
+    fn finish(self: Box<Self>) -> io::Result<()> {
+        Ok(())
     }
 }

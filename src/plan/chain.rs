@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use super::recovery::Restored;
 use super::{Chaining, Exchange, Graph, Input, Node, Operator, Parallelism, Reading, Settings};
 use crate::connector::{Part, Sink};
 
@@ -17,6 +18,9 @@ pub struct JobGraph {
     pub settings: Settings,
     /// Files that the shell has left where the job writes, to tell whether a cluster sees the same folders.
     pub marks: Vec<std::path::PathBuf>,
+    /// For a job with checkpoints, so that it can be planned again for fewer slots.
+    pub unplanned: Option<Graph>,
+    pub restored: Restored,
 }
 
 /// Operators that hand records to each other directly.
@@ -69,7 +73,15 @@ impl JobGraph {
             }
         }
         let slots = place(&mut vertices);
-        JobGraph { graph, vertices, slots, settings: settings.clone(), marks: Vec::new() }
+        JobGraph {
+            graph,
+            vertices,
+            slots,
+            settings: settings.clone(),
+            marks: Vec::new(),
+            unplanned: None,
+            restored: Restored::default(),
+        }
     }
 
     /// The parts of caches that it writes.

@@ -29,6 +29,8 @@ pub struct Node {
     pub uid: Option<String>,
 
     // What the planner finds out.
+    /// What its state is called in a checkpoint.
+    pub state_id: Option<String>,
     pub subtasks: usize,
     pub in_loop: Option<usize>,
     pub clock: Clock,
@@ -112,6 +114,7 @@ impl Node {
             slot_group: None,
             chaining: Chaining::Allowed,
             uid: None,
+            state_id: None,
             is_stream: false,
             clock: Clock::None,
             subtasks: 1,

@@ -8,6 +8,7 @@ mod graph;
 mod lower;
 mod operator;
 mod optimize;
+mod recovery;
 mod reshape;
 mod stream;
 mod travel;
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use chain::{JobGraph, Vertex};
 pub use graph::{Chaining, Exchange, Graph, Input, Node, Parallelism, Reading};
 pub use operator::{Build, Fold, Join, JoinKind, Operator};
+pub use recovery::{Recovery, Restored, Saved, SavedTable};
 pub use reshape::Reshape;
 pub use stream::{Assigner, Clock, Process, Timestamps, Window};
 pub use typing::unequal_keys;
@@ -43,15 +45,19 @@ pub struct Settings {
     pub memory: usize,
     /// About how much one batch holds.
     pub batch_bytes: usize,
+    pub recovery: Recovery,
 }
 
 impl Graph {
     /// Turns the graph into a job. Its sources must be prepared.
     pub fn plan(mut self, settings: &Settings) -> Result<JobGraph> {
+        let unplanned = settings.recovery.checkpoints.is_some().then(|| self.clone());
         self.check_uids()?;
         self.find_loops()?;
         self.resolve_parallelism(settings.parallelism);
         lower::save_rejects(&mut self);
+        recovery::write_in_parts(&mut self, &settings.recovery);
+        recovery::name_states(&mut self);
         if settings.optimizes {
             optimize::push_filters_down(&mut self);
             optimize::skip_row_groups(&mut self);
@@ -77,6 +83,6 @@ impl Graph {
         }
         lower::settle_exchanges(&mut self)?;
         self.find_loops()?;
-        Ok(JobGraph::new(self, settings))
+        Ok(JobGraph { unplanned, ..JobGraph::new(self, settings) })
     }
 }

@@ -7,16 +7,27 @@ use tempfile::NamedTempFile;
 use super::{JobGraph, Operator};
 use crate::connector::Sink;
 use crate::error::{Error, Result};
+use crate::plan::Recovery;
 
 impl JobGraph {
     /// Makes paths absolute, and takes in what only this process can read. Returns files that mark where the output
     /// goes, for the cluster to look for.
     pub fn prepare_to_travel(&mut self) -> Result<Vec<NamedTempFile>> {
         let mut marks = Vec::new();
-        for node in &mut self.graph.nodes {
+        // A pipe can be read only once.
+        self.unplanned.take_if(|graph| {
+            graph.nodes.iter().any(|node| matches!(&node.operator, Operator::Source(source) if source.is_pipe()))
+        });
+        let Recovery { checkpoints, savepoint, .. } = &mut self.settings.recovery;
+        for path in checkpoints.iter_mut().map(|(_, folder)| folder).chain(savepoint) {
+            marks.push(mark(path)?);
+        }
+        for node in self.graph.nodes.iter_mut().chain(self.unplanned.iter_mut().flat_map(|graph| &mut graph.nodes)) {
             let prepared = match &mut node.operator {
                 Operator::Source(source) => source.prepare_to_travel(),
-                Operator::Sink(Sink::File { target, .. }) => mark(&mut target.path).map(|mark| marks.push(mark)),
+                Operator::Sink(Sink::File { target, .. } | Sink::Parts { target, .. }) => {
+                    mark(&mut target.path).map(|mark| marks.push(mark))
+                }
                 _ => Ok(()),
             };
             prepared.map_err(|error| error.at(node.span))?;

@@ -54,6 +54,20 @@ pub fn assign_types(graph: &mut Graph, settings: &Settings) -> Result<()> {
             }
             node.takes = takes;
             node.gives = pass.outlets(id, node, &fed_back[id], can_rerun[id]).map_err(|error| error.at(node.span))?;
+            // A later script may read fields of the state that this one does not.
+            match &node.operator {
+                _ if settings.recovery.checkpoints.is_none() => {}
+                Operator::Reduce { .. } | Operator::Window(_) | Operator::IntervalJoin { .. } => {
+                    node.takes.iter().for_each(|ty| drop(pass.reads.read_all(ty)))
+                }
+                Operator::Process(process) => process.calls[0]
+                    .scope
+                    .clone()
+                    .iter_mut()
+                    .flat_map(Scope::types_mut)
+                    .for_each(|ty| drop(pass.reads.read_all(ty))),
+                _ => {}
+            }
         }
         let mut has_widened = false;
         for (id, position) in graph.all_inputs() {

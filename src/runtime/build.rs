@@ -86,7 +86,9 @@ pub fn vertex(id: usize, edges: &[Edge], creditors: &[Creditor], site: &Site) ->
         _ => Kind::Batch,
     };
     let outboxes = builder.outboxes.into_iter().map(|(_, outbox)| outbox).collect();
-    Ok(Vertex::new(Chain { stages: builder.stages }, inboxes, outboxes, kind))
+    let mut chain = Chain { stages: builder.stages };
+    chain.restore(&site.task)?;
+    Ok(Vertex::new(chain, inboxes, outboxes, kind))
 }
 
 impl Builder<'_> {
@@ -97,6 +99,7 @@ impl Builder<'_> {
         let has_effects = nodes.iter().any(|node| node.operator.has_effects());
         let operator = operators::build(first, &nodes, self.site).map_err(|error| error.at(nodes[0].span))?;
         self.stages.push(Stage::new(operator, nodes[0].span, has_effects));
+        self.stages[index].state_of = nodes[0].state_id.as_ref().map(|_| first);
         self.stage_of.insert(first, index);
         for (consumer, input) in graph.consumers(ids[ids.len() - 1]) {
             let follower = Follower { outlet: input.outlet, distance: self.stages.len() - index - 1, port: input.port };

@@ -1,6 +1,9 @@
 //! Operators, and the tree of them that one subtask runs.
 
-use crate::connector::Progress;
+use super::context::Task;
+use super::restore::Restoring;
+use super::snapshot::{Saving, Trigger};
+use crate::connector::{Partition, Progress};
 use crate::error::{Result, Span};
 use crate::value::Rows;
 
@@ -39,6 +42,21 @@ pub trait Operator {
         out.idle()
     }
 
+    /// The source has news of one of its partitions.
+    fn partition(&mut self, news: Partition, out: &mut Output) -> Result<()> {
+        out.partition(news)
+    }
+
+    /// A checkpoint falls between the rows before and those after. What it emits now comes before.
+    fn snapshot(&mut self, _saving: &mut Saving, _out: &mut Output) -> Result<()> {
+        Ok(())
+    }
+
+    /// It is called before any rows, and after the operators that follow have been restored.
+    fn restore(&mut self, _from: &Restoring, _out: &mut Output) -> Result<()> {
+        Ok(())
+    }
+
     /// The clock reads `now`, in epoch milliseconds. Returns when to call again.
     fn tick(&mut self, _now: i64, _out: &mut Output) -> Result<Option<i64>> {
         Ok(None)
@@ -64,6 +82,8 @@ pub struct Stage {
     has_effects: bool,
     phase: Phase,
     pub followers: Vec<Follower>,
+    /// Its node, if it has state.
+    pub state_of: Option<usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -76,7 +96,7 @@ pub struct Follower {
 
 impl Stage {
     pub fn new(operator: Box<dyn Operator>, span: Span, has_effects: bool) -> Stage {
-        Stage { operator, span, has_effects, phase: Phase::Receiving, followers: Vec::new() }
+        Stage { operator, span, has_effects, phase: Phase::Receiving, followers: Vec::new(), state_of: None }
     }
 }
 
@@ -109,17 +129,20 @@ impl Output<'_> {
         })
     }
 
+    fn tell_all(&mut self, tell: impl Fn(&mut dyn Operator, &mut Output) -> Result<()>) -> Result<()> {
+        self.followers.iter().try_for_each(|next| deliver(&mut self.later[next.distance..], &tell))
+    }
+
     pub fn watermark(&mut self, watermark: i64) -> Result<()> {
-        let mut followers = self.followers.iter();
-        followers.try_for_each(|next| {
-            deliver(&mut self.later[next.distance..], |operator, out| operator.watermark(watermark, out))
-        })
+        self.tell_all(|operator, out| operator.watermark(watermark, out))
     }
 
     pub fn idle(&mut self) -> Result<()> {
-        self.followers
-            .iter()
-            .try_for_each(|next| deliver(&mut self.later[next.distance..], |operator, out| operator.idle(out)))
+        self.tell_all(|operator, out| operator.idle(out))
+    }
+
+    pub fn partition(&mut self, news: Partition) -> Result<()> {
+        self.tell_all(|operator, out| operator.partition(news, out))
     }
 }
 
@@ -184,6 +207,28 @@ impl Chain {
 
     pub fn flush(&mut self) -> Result<()> {
         (0..self.stages.len()).try_for_each(|stage| self.deliver(stage, |operator, _| operator.flush()))
+    }
+
+    /// The state of each operator that has any, by its node.
+    pub fn snapshot(&mut self, trigger: Option<&Trigger>) -> Result<Vec<(usize, Saving)>> {
+        let mut states = Vec::new();
+        for index in 0..self.stages.len() {
+            let mut saving = Saving { trigger: trigger.cloned(), ..Saving::default() };
+            call(&mut self.stages[index..], |operator, out| operator.snapshot(&mut saving, out))?;
+            states.extend(self.stages[index].state_of.map(|node| (node, saving)));
+        }
+        Ok(states)
+    }
+
+    pub fn restore(&mut self, task: &Task) -> Result<()> {
+        for index in (0..self.stages.len()).rev() {
+            if let Some(subtasks) =
+                self.stages[index].state_of.and_then(|node| task.job.plan.restored.operators.get(&node))
+            {
+                call(&mut self.stages[index..], |operator, out| operator.restore(&Restoring { subtasks, task }, out))?;
+            }
+        }
+        Ok(())
     }
 
     pub fn wants_input(&self, stage: usize) -> bool {

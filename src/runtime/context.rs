@@ -12,12 +12,13 @@ use serde::{Deserialize, Serialize};
 
 use super::measures::Measures;
 use super::memory::Memory;
+use super::snapshot::Trigger;
 use crate::connector::summary::Summary;
 use crate::connector::{Part, Subtask, Waker};
 use crate::error::{Error, Result, Span};
 use crate::function::compile::Kernel;
 use crate::function::{Context, Host};
-use crate::plan::JobGraph;
+use crate::plan::{JobGraph, Saved};
 use crate::value::Batch;
 
 /// However small the budget, one call may take this much.
@@ -47,6 +48,12 @@ pub enum Event {
         batch: Batch,
     },
     Counted(u64),
+    /// The state of one subtask, by its vertex and index: at a checkpoint, or else at its end.
+    Saved {
+        checkpoint: Option<u64>,
+        subtask: (usize, usize),
+        operators: Vec<(usize, Saved)>,
+    },
     /// All that a live table is to show now, and whether it leaves records out.
     Shown(Batch, bool),
     Summarized(Summary),
@@ -68,6 +75,8 @@ pub struct Job {
     pub cancelled: AtomicBool,
     /// The timely worker of each slot.
     pub workers: Arc<[usize]>,
+    /// The last call for a checkpoint, and the subtasks that are woken by one.
+    trigger: Mutex<(Option<Trigger>, Vec<Waker>)>,
     measures: Vec<Mutex<Measures>>,
     kernels: Mutex<HashMap<(usize, usize), Kernel>>,
 }
@@ -82,8 +91,23 @@ impl Job {
             workers,
             measures,
             cancelled: AtomicBool::new(false),
+            trigger: Mutex::default(),
             kernels: Mutex::default(),
         }
+    }
+
+    pub fn trigger(&self, trigger: Trigger) {
+        let (last, wakers) = &mut *self.trigger.lock().expect("not poisoned");
+        *last = Some(trigger);
+        wakers.iter().for_each(|wake| wake());
+    }
+
+    pub(super) fn wake_on_trigger(&self, waker: Waker) {
+        self.trigger.lock().expect("not poisoned").1.push(waker);
+    }
+
+    pub(super) fn trigger_after(&self, checkpoint: u64) -> Option<Trigger> {
+        self.trigger.lock().expect("not poisoned").0.as_ref().filter(|trigger| trigger.checkpoint > checkpoint).cloned()
     }
 
     /// For each vertex.

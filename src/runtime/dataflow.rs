@@ -6,6 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use crossbeam::channel::Sender;
@@ -22,6 +23,7 @@ use super::context::{Event, Job, Site, Task};
 use super::measures::Measures;
 use super::memory::Memory;
 use super::packet::{BySlot, Credit, Packet};
+use super::snapshot::{self, Saving, Trigger};
 use super::vertex::{Kind, Vertex};
 use crate::connector::{Progress, Subtask};
 use crate::error::{Error, Result};
@@ -84,6 +86,7 @@ fn wire(scope: Scope<'_, u64>, job: &Arc<Job>, events: &Sender<Event>) {
         let (subtask, waker) = (Subtask { index, count: vertex.subtasks }, Arc::new(move || _ = remote.activate()));
         let site =
             Site { task: Arc::new(Task::new(job.clone(), id, subtask, waker, events.clone())), memory: memory.clone() };
+        job.wake_on_trigger(site.task.waker.clone());
         let own = |is_own: fn(&Edge, usize) -> bool| {
             (0..edges.len()).filter(|edge| is_own(&edges[*edge], id)).collect::<Vec<_>>()
         };
@@ -103,6 +106,8 @@ fn wire(scope: Scope<'_, u64>, job: &Arc<Job>, events: &Sender<Event>) {
                 sends,
                 credits,
                 alarm: None,
+                checkpoint: 0,
+                writer: None,
             };
             move |_| {
                 match running.run() {
@@ -133,6 +138,21 @@ struct Running {
     credits: Box<dyn Pull<Bincode<Credit>>>,
     /// The time for which a call has been asked.
     alarm: Option<i64>,
+    /// The last checkpoint that it has taken, and the thread that writes that.
+    checkpoint: u64,
+    writer: Option<JoinHandle<()>>,
+}
+
+/// Writes a snapshot beside the running job, after the one before.
+fn save(task: &Arc<Task>, writer: &mut Option<JoinHandle<()>>, trigger: Option<Trigger>, states: Vec<(usize, Saving)>) {
+    let (task, earlier) = (task.clone(), writer.take());
+    *writer = Some(std::thread::spawn(move || {
+        earlier.into_iter().for_each(|earlier| _ = earlier.join());
+        let outcome = catch_unwind(AssertUnwindSafe(|| snapshot::write(&task, trigger, states)));
+        if let Err(error) = outcome.unwrap_or_else(|panic| Err(Error::internal(panic))) {
+            _ = task.report(Event::Failed(error));
+        }
+    }));
 }
 
 impl Running {
@@ -164,6 +184,13 @@ impl Running {
         };
         let (mut progress, mut delay, peak) = (Progress::More, None, self.peak);
         for _ in 0..if vertex.inboxes.iter().all(|inbox| inbox.has_ended()) { 1 } else { STEPS_WITH_INPUT } {
+            if vertex.is_aligned()
+                && let Some(trigger) = self.task.job.trigger_after(self.checkpoint)
+            {
+                let states = vertex.snapshot(&trigger)?;
+                self.checkpoint = trigger.checkpoint;
+                save(&self.task, &mut self.writer, Some(trigger), states);
+            }
             send(vertex)?;
             progress = vertex.step()?;
             self.held += self.memory.in_tables() - std::mem::replace(&mut in_tables, self.memory.in_tables());
@@ -191,6 +218,9 @@ impl Running {
         vertex.spool();
         if progress == Progress::Done {
             self.task.report_totals()?;
+            if vertex.kind == Kind::Stream {
+                save(&self.task, &mut self.writer, None, vertex.chain.snapshot(None)?);
+            }
             self.vertex = None;
             self.capabilities.clear();
         }

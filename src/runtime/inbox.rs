@@ -26,7 +26,16 @@ pub struct Sender {
     owed: usize,
     pub has_ended: bool,
     pub is_idle: bool,
+    /// It is not read until the other senders have come to the checkpoint too.
+    pub is_at_barrier: bool,
     pub watermark: i64,
+}
+
+impl Sender {
+    /// Whether records may come from it before the next checkpoint.
+    pub fn is_open(&self) -> bool {
+        !self.has_ended && !self.is_at_barrier
+    }
 }
 
 pub struct Inbox {
@@ -43,7 +52,7 @@ pub struct Inbox {
     history: Vec<Kept>,
     replayed: usize,
     last_read: usize,
-    is_closed: bool,
+    pub is_closed: bool,
 }
 
 impl Inbox {
@@ -61,6 +70,7 @@ impl Inbox {
             owed: 0,
             has_ended: false,
             is_idle: false,
+            is_at_barrier: false,
             watermark: i64::MIN,
         };
         let (senders, unpacker, history) = (senders.map(sender).collect(), Unpacker::new(ty), Vec::new());
@@ -110,7 +120,7 @@ impl Inbox {
     /// The sender to read from: the one whose event time is furthest behind, and otherwise each in turn.
     pub fn next_sender(&self) -> Option<usize> {
         let is_ready =
-            |position: &usize| !self.senders[*position].has_ended && !self.senders[*position].queue.is_empty();
+            |position: &usize| self.senders[*position].is_open() && !self.senders[*position].queue.is_empty();
         if self.reading.in_order {
             return self.senders.iter().position(|sender| !sender.has_ended).filter(is_ready);
         }
@@ -126,8 +136,9 @@ impl Inbox {
         if paid > 0 {
             (self.give_credit)(sender.subtask, paid, false);
         }
-        (sender.has_ended, sender.is_idle, self.last_read) =
-            (header.mark == Mark::End, header.mark == Mark::Idle, position);
+        (sender.has_ended, sender.is_at_barrier, self.last_read) =
+            (header.mark == Mark::End, header.mark == Mark::Barrier, position);
+        sender.is_idle = header.mark == Mark::Idle || sender.is_idle && sender.is_at_barrier && kept.is_empty;
         let batch = kept.load()?;
         if self.repeats == Repeats::Replayed {
             self.history.push(kept);

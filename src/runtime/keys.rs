@@ -28,7 +28,7 @@ pub struct KeyTable {
     long_texts: LongTexts,
     keys: Vec<u64>,
     /// Numbers below `len` that new keys get first, from the back.
-    spare: Vec<u32>,
+    pub spare: Vec<u32>,
 }
 
 impl KeyTable {

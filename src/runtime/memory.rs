@@ -51,7 +51,7 @@ impl Memory {
             return self.spill(&batch);
         }
         self.in_batches.update(|held| held + bytes);
-        Ok(Kept { memory: self.clone(), bytes, place: Place::Memory(batch) })
+        Ok(Kept { memory: self.clone(), bytes, is_empty: batch.len == 0, place: Place::Memory(batch) })
     }
 
     pub fn spill(self: &Rc<Self>, batch: &Batch) -> Result<Kept> {
@@ -62,7 +62,12 @@ impl Memory {
         }
         let offset = self.file_end.replace(self.file_end.get() + encoded.len().next_multiple_of(4096) as u64);
         self.file().write_all_at(&encoded, offset).map_err(|error| self.failed(error))?;
-        Ok(Kept { memory: self.clone(), bytes: batch.bytes(), place: Place::Disk { offset, len: encoded.len() } })
+        Ok(Kept {
+            memory: self.clone(),
+            bytes: batch.bytes(),
+            is_empty: batch.len == 0,
+            place: Place::Disk { offset, len: encoded.len() },
+        })
     }
 
     fn file(&self) -> &File {
@@ -99,6 +104,7 @@ impl Drop for Reservation {
 pub struct Kept {
     memory: Rc<Memory>,
     pub bytes: usize,
+    pub is_empty: bool,
     place: Place,
 }
 

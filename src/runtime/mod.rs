@@ -15,9 +15,12 @@ mod memory;
 mod operators;
 mod outbox;
 mod packet;
+mod restore;
+mod snapshot;
 mod streams;
 mod vertex;
 
 pub use context::{Event, Job};
 pub use dataflow::run_worker;
 pub use measures::{Amount, Measures};
+pub use snapshot::Trigger;

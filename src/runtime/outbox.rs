@@ -9,6 +9,7 @@ use super::chain::{Operator, Output};
 use super::context::Site;
 use super::memory::{Kept, Memory};
 use super::packet::{Credit, Header, Mark, Packet};
+use super::snapshot::Saving;
 use super::streams;
 use crate::connector::Progress;
 use crate::error::Result;
@@ -59,6 +60,7 @@ pub struct Outbox {
     leaves_loop: bool,
     watermark: i64,
     is_idle: bool,
+    has_ended: bool,
     /// The record's width, where a trailer follows it.
     timed_width: Option<usize>,
     words: Vec<u64>,
@@ -104,6 +106,7 @@ impl Outbox {
             leaves_loop,
             watermark: i64::MIN,
             is_idle: false,
+            has_ended: false,
             timed_width: has_trailer.then(|| ty.width()),
             words: Vec::new(),
             memory: site.memory.clone(),
@@ -202,9 +205,15 @@ impl Operator for Rc<RefCell<Outbox>> {
     fn produce(&mut self, _: &mut Output) -> Result<Progress> {
         let mut outbox = self.borrow_mut();
         if !outbox.leaves_loop {
+            outbox.has_ended = true;
             outbox.seal_all(Mark::End)?;
         }
         Ok(Progress::Done)
+    }
+
+    fn snapshot(&mut self, saving: &mut Saving, _: &mut Output) -> Result<()> {
+        let mut outbox = self.borrow_mut();
+        if saving.trigger.is_none() || outbox.has_ended { Ok(()) } else { outbox.seal_all(Mark::Barrier) }
     }
 
     fn is_satisfied(&self) -> bool {

@@ -40,6 +40,8 @@ pub enum Mark {
     More,
     /// The sender has had no records for a while, and is not to hold back event time.
     Idle,
+    /// A checkpoint falls here.
+    Barrier,
     /// The end of the input or, in a loop, of the round.
     End,
     /// There are no more rounds.

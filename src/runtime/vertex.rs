@@ -7,6 +7,7 @@ use super::chain::Chain;
 use super::inbox::{Inbox, Repeats, Sender};
 use super::outbox::Outbox;
 use super::packet::Mark;
+use super::snapshot::{Saving, Trigger};
 use crate::connector::Progress;
 use crate::error::Result;
 use crate::value::Rows;
@@ -20,6 +21,8 @@ pub struct Vertex {
     /// Whether the loop's variables have said that this round takes place.
     round_has_begun: bool,
     has_halted: bool,
+    /// Whether it is a source that has had its last checkpoint.
+    pub is_stopped: bool,
     watermark: i64,
     is_idle: bool,
 }
@@ -43,6 +46,7 @@ impl Vertex {
             round: 0,
             round_has_begun,
             has_halted: false,
+            is_stopped: false,
             watermark,
             is_idle: false,
         }
@@ -81,7 +85,7 @@ impl Vertex {
                 self.inboxes.iter_mut().filter(|inbox| !inbox.has_ended() && !self.chain.wants_input(inbox.stage));
             unwanted.for_each(Inbox::close);
         }
-        if self.is_blocked() {
+        if self.is_blocked() || self.is_stopped {
             return Ok(Progress::Waiting);
         }
         if self.has_halted || self.chain.is_done() && !self.is_in_loop() {
@@ -107,6 +111,18 @@ impl Vertex {
             None if turn.is_none() => Ok(self.restart()),
             None => self.read(turn),
         }
+    }
+
+    /// Whether all that comes before the next checkpoint has been read, and nothing after it.
+    pub fn is_aligned(&self) -> bool {
+        let streaming = self.inboxes.iter().filter(|inbox| inbox.reading.turn > 0 && !inbox.is_closed);
+        self.kind == Kind::Stream && !streaming.flat_map(|inbox| &inbox.senders).any(Sender::is_open)
+    }
+
+    pub fn snapshot(&mut self, trigger: &Trigger) -> Result<Vec<(usize, Saving)>> {
+        self.inboxes.iter_mut().flat_map(|inbox| &mut inbox.senders).for_each(|sender| sender.is_at_barrier = false);
+        self.is_stopped = trigger.stops && self.senders().next().is_none();
+        self.chain.snapshot(Some(trigger))
     }
 
     fn halt(&mut self) -> Result<Progress> {

@@ -28,6 +28,8 @@ pub struct Runtime {
     pub client: Client,
     /// Set by Ctrl-C.
     pub interrupted: Arc<AtomicBool>,
+    /// Set by SIGTERM, which gives streams time for a last checkpoint.
+    pub is_terminating: Arc<AtomicBool>,
     /// Whether stdin is there for data, and not for the script.
     pub(super) stdin_is_free: bool,
     /// Whether it only looks at what an entry would make, and refuses to run jobs.
@@ -58,6 +60,7 @@ impl Runtime {
             client,
             interrupted,
             stdin_is_free,
+            is_terminating: Arc::default(),
             is_dry: false,
             advice,
             jobs_started,

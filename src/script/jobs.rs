@@ -1,13 +1,13 @@
 //! Jobs and their results, as scripts see them.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex};
-use std::time::Duration;
+use std::sync::{Arc, Condvar, Mutex, OnceLock};
+use std::time::{Duration, Instant};
 
 use rhai::{Dynamic, Engine};
 
 use super::Runtime;
-use crate::cluster::{Outcome, Progress, Ticket};
+use crate::cluster::{Cluster, Outcome, Progress, Ticket};
 use crate::error::{Cause, Error, Result};
 use crate::fail;
 use crate::function::STACK_BYTES;
@@ -35,6 +35,9 @@ struct Shared {
     ticket: Ticket,
     progress: Mutex<Progress>,
     is_cancelled: AtomicBool,
+    cluster: Cluster,
+    /// When it was asked for a last checkpoint.
+    stopping: OnceLock<Instant>,
     /// Set for a job in the background when it ends.
     end: (Mutex<Option<Result<JobResult>>>, Condvar),
 }
@@ -49,7 +52,14 @@ impl Runtime {
         let (progress, is_cancelled, end) = Default::default();
         let (id, config) = (format!("{:032x}", fastrand::u128(..)), self.config(false));
         let ticket = Ticket { id, name, is_detached: config.detaches, memory: config.memory };
-        Ok(Job(Arc::new(Shared { ticket, progress, is_cancelled, end })))
+        Ok(Job(Arc::new(Shared {
+            ticket,
+            progress,
+            is_cancelled,
+            cluster: self.client.cluster.clone(),
+            stopping: OnceLock::new(),
+            end,
+        })))
     }
 
     /// Runs a job in the background. It returns once the cluster has taken the job.
@@ -88,6 +98,15 @@ impl Runtime {
         Ok(handle)
     }
 
+    /// Whether jobs in the background are to run on without the shell.
+    pub(super) fn detaches(&self) -> bool {
+        self.client.config.detaches && matches!(self.client.cluster, Cluster::Remote(_))
+    }
+
+    pub fn cancel_own_jobs(&self) {
+        self.jobs().iter().filter(|_| !self.detaches()).for_each(Job::cancel);
+    }
+
     /// The jobs that were started in the background.
     pub fn jobs(&self) -> Vec<Job> {
         self.background_jobs.lock().expect("not poisoned").clone()
@@ -103,6 +122,7 @@ impl Job {
         is_cancelled: &(dyn Fn() -> bool + Sync),
     ) -> Result<(Outcome, JobResult)> {
         let (mut graph, mut lost) = (graph, Vec::new());
+        let is_cancelled = &|| is_cancelled() && !self.stops_by_itself(runtime);
         let outcome = loop {
             runtime.renew_caches(&mut graph, lost.last().copied())?;
             match runtime.client.run(&self.0.ticket, graph.clone(), settings, &self.0.progress, is_cancelled) {
@@ -119,6 +139,12 @@ impl Job {
             runtime.client.console.write_line(&format!("warning: {warning}"), true)?;
         }
         let (outcome, progress) = (outcome?, self.progress());
+        if let Some((_, folder)) = settings.recovery.checkpoints.as_ref().filter(|_| self.0.stopping.get().is_some()) {
+            runtime
+                .client
+                .console
+                .write_line(&format!("note: stopped, with a last checkpoint in {}", folder.display()), true)?;
+        }
         let result = JobResult {
             id: self.0.ticket.id.clone(),
             name: self.0.ticket.name.clone(),
@@ -126,6 +152,36 @@ impl Job {
             progress,
         };
         Ok((outcome, result))
+    }
+
+    /// After SIGTERM, a job with checkpoints is asked for a last one, and has a while for that.
+    fn stops_by_itself(&self, runtime: &Runtime) -> bool {
+        const GRACE: Duration = Duration::from_secs(30);
+        let ask = || {
+            let job = self.clone();
+            std::thread::spawn(move || job.0.cluster.save(job.id(), None, true));
+            Instant::now()
+        };
+        let has_checkpoints = || self.progress().plan.is_some_and(|plan| plan.settings.recovery.checkpoints.is_some());
+        runtime.is_terminating.load(Ordering::Relaxed)
+            && has_checkpoints()
+            && self.0.stopping.get_or_init(ask).elapsed() < GRACE
+    }
+
+    /// Gives the savepoint's path.
+    fn save(&self, runtime: &Runtime, folder: Option<&str>, stops: bool) -> Result<String> {
+        let (job, folder, (answer, answered)) =
+            (self.clone(), folder.map(super::expand_path), crossbeam::channel::bounded(1));
+        std::thread::spawn(move || answer.send(job.0.cluster.save(job.id(), folder, stops)));
+        while !runtime.is_interrupted() {
+            if let Ok(path) = answered.recv_timeout(Duration::from_millis(100)) {
+                if stops && path.is_ok() {
+                    self.wait(&|| runtime.is_interrupted())?;
+                }
+                return Ok(path?.display().to_string());
+            }
+        }
+        Err(Error::cancelled())
     }
 
     pub(super) fn progress(&self) -> Progress {
@@ -205,6 +261,13 @@ pub fn register(engine: &mut Engine, runtime: &Arc<Runtime>) {
     property(engine, &["status"], |job: &mut Job| job.status().into());
     property(engine, &["warnings"], |job: &mut Job| job.warnings().into());
     engine.register_fn("cancel", |job: Job| job.cancel());
+    for (name, stops) in [("savepoint", false), ("stop", true)] {
+        let (with_folder, without) = (runtime.clone(), runtime.clone());
+        engine.register_fn(name, move |job: Job, folder: &str| {
+            job.save(&with_folder, Some(folder), stops).map_err(raise)
+        });
+        engine.register_fn(name, move |job: Job| job.save(&without, None, stops).map_err(raise));
+    }
     for name in ["wait", "result"] {
         let runtime = runtime.clone();
         engine.register_fn(name, move |job: Job| {

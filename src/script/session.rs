@@ -11,7 +11,6 @@ use super::flow::{Flow, State, Step};
 use super::inspector::Inspector;
 use super::jobs::{self, Job, JobResult};
 use super::{Runtime, globals};
-use crate::cluster::Cluster;
 use crate::connector::Sink;
 use crate::error::{Cause, Error, Result};
 use crate::function::dialect;
@@ -217,13 +216,13 @@ impl Session {
 
     /// Waits for the jobs in the background, or stops them, unless they are detached.
     pub fn finish(&self, waits: bool) -> Result<()> {
-        if self.runtime.client.config.detaches && matches!(self.runtime.client.cluster, Cluster::Remote(_)) {
+        if self.runtime.detaches() {
             return Ok(());
         }
         let jobs = self.runtime.jobs();
         let running = jobs.iter().filter(|job| waits && job.status() != "CANCELED");
         let outcome = running.clone().try_for_each(|job| job.wait(&|| self.runtime.is_interrupted()).map(drop));
-        jobs.iter().for_each(Job::cancel);
+        self.runtime.cancel_own_jobs();
         match jobs.iter().filter_map(|job| job.wait(&|| true).err()).find(|error| error.cause == Cause::OutputClosed) {
             Some(closed) => Err(closed),
             None => outcome,

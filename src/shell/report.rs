@@ -3,6 +3,7 @@
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 use super::entries::Entry;
+use crate::connector::kafka;
 use crate::error::{Error, Span};
 use crate::view::harmless;
 
@@ -43,10 +44,20 @@ impl Sources {
     }
 }
 
+/// A line of a script with the values of secret properties starred out, letter for letter.
+fn without_secrets(line: &str) -> String {
+    let property = regex::Regex::new(r#"([\w.]+)["\]]*\s*[:=]\s*"((?:[^"\\]|\\.)*)"#).expect("a valid pattern");
+    let starred = property.replace_all(line, |found: &regex::Captures| match kafka::is_secret(&found[1]) {
+        true => found[0][..found[0].len() - found[2].len()].to_owned() + "*".repeat(found[2].chars().count()).as_str(),
+        false => found[0].to_owned(),
+    });
+    starred.into_owned()
+}
+
 pub fn render(level: Level, error: &Error, place: Option<Place>, has_colour: bool) -> String {
     let mut group = Group::with_title(level.primary_title(harmless(&error.message)));
     if let Some(Place { file, line, text, column }) = place {
-        let text = harmless(text);
+        let text = without_secrets(&harmless(text));
         let start = text.char_indices().nth(column).map_or(text.len(), |(at, _)| at);
         let word =
             text[start..].find(|letter: char| !letter.is_alphanumeric() && letter != '_').unwrap_or(text.len() - start);

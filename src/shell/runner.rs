@@ -16,7 +16,7 @@ use super::report::{self, Sources};
 use super::{commands, habits};
 use crate::cluster::Console;
 use crate::error::{Cause, Error, Result, Span};
-use crate::script::{Echo, Session};
+use crate::script::{Echo, Runtime, Session};
 
 pub struct Runner {
     pub session: Session,
@@ -34,12 +34,26 @@ pub struct Runner {
     last_signal: Arc<AtomicUsize>,
 }
 
+/// An idle shell ends at SIGTERM once its jobs in the background have had their last checkpoint.
+fn handle_termination(runtime: &Arc<Runtime>, is_idle: Arc<AtomicBool>) -> std::io::Result<()> {
+    flag::register(SIGTERM, runtime.is_terminating.clone())?;
+    let (mut signals, runtime) = (signal_hook::iterator::Signals::new([SIGTERM])?, runtime.clone());
+    std::thread::spawn(move || {
+        if signals.forever().next().is_some() && is_idle.load(Ordering::Relaxed) {
+            runtime.cancel_own_jobs();
+            _ = signal_hook::low_level::emulate_default_handler(SIGTERM);
+        }
+    });
+    Ok(())
+}
+
 impl Runner {
     pub fn new(session: Session, terminal: Arc<Terminal>, is_interactive: bool) -> Result<Runner> {
         let (is_idle, last_signal) = (Arc::<AtomicBool>::default(), Arc::<AtomicUsize>::default());
         let interrupted = &session.runtime.interrupted;
         let register = |signal| {
-            if signal != SIGINT || !is_interactive {
+            // SIGTERM may come twice, as from `timeout`, and must leave time for a last checkpoint.
+            if signal == SIGHUP || signal == SIGINT && !is_interactive {
                 flag::register_conditional_default(signal, is_idle.clone())?;
                 // The second signal does not wait for whatever keeps the first from being noticed.
                 flag::register_conditional_default(signal, interrupted.clone())?;
@@ -47,9 +61,8 @@ impl Runner {
             flag::register_usize(signal, last_signal.clone(), signal as usize)?;
             flag::register(signal, interrupted.clone()).map(drop)
         };
-        [SIGINT, SIGTERM, SIGHUP]
-            .into_iter()
-            .try_for_each(register)
+        handle_termination(&session.runtime, is_idle.clone())
+            .and_then(|()| [SIGINT, SIGTERM, SIGHUP].into_iter().try_for_each(register))
             .map_err(|error| format!("cannot handle signals: {error}"))?;
         Ok(Runner {
             session,

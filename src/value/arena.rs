@@ -2,6 +2,7 @@
 
 use std::alloc::Layout;
 use std::cell::Cell;
+use std::sync::{Arc, Mutex, Weak};
 
 use bumpalo::Bump;
 
@@ -16,6 +17,20 @@ pub struct Arena {
     /// The ends of recently built strings, each with the end of the spare room behind it.
     tails: [Cell<(usize, usize)>; 4],
     oldest_tail: Cell<usize>,
+    /// Who gets its memory when it is dropped.
+    heir: Cell<Weak<Mutex<Vec<Bump>>>>,
+}
+
+/// Keeps the memory of arenas from being freed.
+#[derive(Clone, Default)]
+pub struct Pin(Arc<Mutex<Vec<Bump>>>);
+
+impl Drop for Arena {
+    fn drop(&mut self) {
+        if let Some(heir) = self.heir.take().upgrade() {
+            heir.lock().expect("not poisoned").push(std::mem::take(&mut self.bump));
+        }
+    }
 }
 
 impl Arena {
@@ -94,6 +109,11 @@ impl Arena {
             start.add(left.len()).copy_from_nonoverlapping(right.as_ptr(), right.len());
             std::str::from_utf8_unchecked(std::slice::from_raw_parts(start, length))
         }
+    }
+
+    /// What it holds now stays where it is for as long as `pin` lasts, unless it is reset or pinned anew.
+    pub fn pin(&self, pin: &Pin) {
+        self.heir.set(Arc::downgrade(&pin.0));
     }
 
     pub fn used(&self) -> usize {

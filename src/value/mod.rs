@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use arena::Arena;
+pub use arena::{Arena, Pin};
 pub use batch::{Batch, BatchBuilder};
 pub use copy::prefetch;
 pub use key::{KeyCodec, KeyPart, canonical_bytes, from_ordered_float, ordered_float};

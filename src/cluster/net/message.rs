@@ -1,6 +1,7 @@
 //! What is said on a connection to the JobManager.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -8,7 +9,7 @@ use crate::cluster::status::{Overview, Ticket};
 use crate::connector::Part;
 use crate::error::Result;
 use crate::plan::JobGraph;
-use crate::runtime::{Event, Measures};
+use crate::runtime::{Event, Measures, Trigger};
 
 /// The first message, which says what the connection is for.
 #[derive(Serialize, Deserialize)]
@@ -18,6 +19,11 @@ pub enum Request {
     Overview,
     /// By a job's id.
     Cancel(String),
+    Save {
+        job: String,
+        folder: Option<PathBuf>,
+        stops: bool,
+    },
     StopCluster,
     /// Keeps the cache of this id for as long as the connection lasts.
     Keep(u64),
@@ -51,6 +57,7 @@ pub enum Message {
     /// A job, a worker's part of one, or another request has ended.
     Ended(Result<()>),
     Overview(Overview),
+    Saved(PathBuf),
     Cancel,
 
     // Between the JobManager and a TaskManager. An order is for one worker.
@@ -64,6 +71,7 @@ pub enum Message {
 
     // Between the JobManager and a worker.
     Start(Box<Start>),
+    Trigger(Trigger),
     Measured(Vec<Measures>),
 }
 

@@ -23,7 +23,6 @@ use crate::value::Type;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Json {
     pub ignore_invalid_lines: bool,
-    #[serde(skip)]
     shape: Shape,
     layouts: Arc<Vec<Layout>>,
     /// Whether every record has been seen.

@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 use jiter::JsonValue;
+use serde::{Deserialize, Serialize};
 
 use crate::connector::MAX_EXACT_INT;
 use crate::error::Result;
@@ -11,7 +12,7 @@ use crate::value::{Reads, Type};
 /// Objects with more names among them are maps, whose names are data.
 const MAX_FIELDS: usize = 1000;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Shape {
     /// How many values there were, nulls included.
     count: usize,

@@ -8,9 +8,9 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
 
 use super::{columns, open, statistics};
-use crate::connector::files::{InputFile, Split};
+use crate::connector::files::InputFile;
 use crate::connector::origin::Origins;
-use crate::connector::{Emit, Progress, Reader, block_rows};
+use crate::connector::{Emit, Position, Progress, Reader, Split, Subtask, block_rows};
 use crate::error::Result;
 use crate::function::Bound;
 use crate::value::{Arena, Rows, Type};
@@ -22,30 +22,24 @@ pub struct ParquetReader {
     bounds: Vec<Bound>,
     origins: Origins,
     splits: VecDeque<Split>,
-    /// The split's file, and its row groups that are left, each with the rows before it.
+    /// The split's file, and its row groups that are left, each with the rows before it and as a split.
     file: Option<(usize, ArrowReaderMetadata)>,
-    groups: VecDeque<(usize, usize)>,
-    batches: Option<ParquetRecordBatchReader>,
+    groups: VecDeque<(usize, usize, Split)>,
+    batches: Option<(ParquetRecordBatchReader, Split)>,
     rows_before: usize,
     bytes_read: u64,
     words: Vec<u64>,
 }
 
 impl ParquetReader {
-    pub fn new(files: Arc<Vec<InputFile>>, bounds: Vec<Bound>, origins: Origins, splits: Vec<Split>) -> ParquetReader {
+    pub fn new(
+        files: Arc<Vec<InputFile>>,
+        bounds: Vec<Bound>,
+        origins: Origins,
+        splits: VecDeque<Split>,
+    ) -> ParquetReader {
         let (file, groups, batches, rows_before, bytes_read, words) = Default::default();
-        ParquetReader {
-            files,
-            bounds,
-            origins,
-            splits: splits.into(),
-            file,
-            groups,
-            batches,
-            rows_before,
-            bytes_read,
-            words,
-        }
+        ParquetReader { files, bounds, origins, splits, file, groups, batches, rows_before, bytes_read, words }
     }
 
     fn open_split(&mut self, split: &Split) -> Result<()> {
@@ -66,7 +60,7 @@ impl ParquetReader {
             if split.range.contains(&middle)
                 && extremes.iter().all(|(bound, (least, greatest))| bound.may_hold(&least[index], &greatest[index]))
             {
-                self.groups.push_back((index, before));
+                self.groups.push_back((index, before, Split { range: middle..middle + 1, ..split.clone() }));
             }
             before += group.num_rows() as usize;
         }
@@ -113,10 +107,15 @@ impl Reader for ParquetReader {
     fn read(&mut self, emit: Emit) -> Result<Progress> {
         if let Some((index, metadata)) = &self.file {
             let file = self.files[*index].clone();
-            if let Some(batch) = self.batches.as_mut().and_then(Iterator::next) {
-                return self.emit(&batch.map_err(|error| file.failed(error))?, &file, emit).map(|()| Progress::More);
+            if let Some((batches, group)) = &mut self.batches
+                && let Some(batch) = batches.next()
+            {
+                let batch = batch.map_err(|error| file.failed(error))?;
+                group.skip += batch.num_rows() as u64;
+                return self.emit(&batch, &file, emit).map(|()| Progress::More);
             }
-            if let Some((group, rows_before)) = self.groups.pop_front() {
+            self.batches = None;
+            if let Some((group, rows_before, split)) = self.groups.pop_front() {
                 self.bytes_read += metadata.metadata().row_group(group).compressed_size() as u64;
                 let roots: Vec<_> =
                     self.wanted().iter().filter_map(|(name, ..)| metadata.schema().index_of(name).ok()).collect();
@@ -127,10 +126,10 @@ impl Reader for ParquetReader {
                 let builder = builder
                     .with_projection(ProjectionMask::roots(metadata.parquet_schema(), roots))
                     .with_row_groups(vec![group]);
-                (self.batches, self.rows_before) = (
-                    Some(builder.with_batch_size(BATCH_ROWS).build().map_err(|error| file.failed(error))?),
-                    rows_before,
-                );
+                let builder = if split.skip > 0 { builder.with_offset(split.skip as usize) } else { builder };
+                self.rows_before = rows_before + split.skip as usize;
+                self.batches =
+                    Some((builder.with_batch_size(BATCH_ROWS).build().map_err(|error| file.failed(error))?, split));
                 return Ok(Progress::More);
             }
         }
@@ -142,7 +141,18 @@ impl Reader for ParquetReader {
         self.bytes_read
     }
 
+    fn position(&self) -> Option<Position> {
+        let groups = self.batches.iter().map(|(_, split)| split).chain(self.groups.iter().map(|(.., split)| split));
+        Some(Position::Splits(groups.chain(&self.splits).cloned().collect()))
+    }
+
+    fn resume(&mut self, positions: Vec<Position>, subtask: Subtask) -> Result<()> {
+        self.splits = subtask.share(Position::splits(positions), |_| true);
+        Ok(())
+    }
+
     fn has_more_files(&self) -> bool {
-        self.splits.len() > usize::from(self.file.is_none())
+        let current = self.file.as_ref().map(|(file, _)| *file);
+        current.or(self.splits.front().map(|split| split.file)) < self.splits.back().map(|split| split.file)
     }
 }

@@ -110,16 +110,9 @@ fn column(ty: &Type, rows: &[&[u64]], mut at: usize) -> Result<ArrayRef> {
     })
 }
 
-/// A stream that is cancelled leaves a file that can be read.
-impl Drop for ParquetWriter {
-    fn drop(&mut self) {
-        _ = self.writer.finish();
-    }
-}
-
 pub struct ParquetWriter {
     record: Type,
-    writer: ArrowWriter<File>,
+    writer: ArrowWriter<Vec<u8>>,
 }
 
 fn batch(record: &Type, rows: &[&[u64]]) -> Result<RecordBatch> {
@@ -127,7 +120,7 @@ fn batch(record: &Type, rows: &[&[u64]]) -> Result<RecordBatch> {
 }
 
 impl ParquetWriter {
-    pub fn new(file: File, record: &Type) -> Result<ParquetWriter> {
+    pub fn new(record: &Type) -> Result<ParquetWriter> {
         let has_fields = matches!(record, Type::Tuple(fields) | Type::Row(_, fields) if !fields.is_empty());
         let record =
             if has_fields { record.clone() } else { Type::Row(["value".into()].into(), [record.clone()].into()) };
@@ -135,20 +128,22 @@ impl ParquetWriter {
             .set_compression(Compression::SNAPPY)
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_dictionary_page_size_limit(DICTIONARY_BYTES);
-        let writer = ArrowWriter::try_new(file, batch(&record, &[])?.schema(), Some(properties.build()));
+        let writer = ArrowWriter::try_new(Vec::new(), batch(&record, &[])?.schema(), Some(properties.build()));
         Ok(ParquetWriter { writer: writer.map_err(|error| error.to_string())?, record })
     }
 
-    pub fn write(&mut self, rows: Rows) -> Result<()> {
+    pub fn write(&mut self, rows: Rows, out: &mut Vec<u8>) -> Result<()> {
         let written = self.writer.write(&batch(&self.record, &rows.iter().collect::<Vec<_>>())?);
         let is_full = self.writer.in_progress_rows() >= GROUP_ROWS || self.writer.in_progress_size() >= GROUP_BYTES;
-        Ok(written
-            .and_then(|()| if is_full { self.writer.flush() } else { Ok(()) })
-            .map_err(|error| error.to_string())?)
+        written.and_then(|()| if is_full { self.writer.flush() } else { Ok(()) }).map_err(|error| error.to_string())?;
+        out.append(self.writer.inner_mut());
+        Ok(())
     }
 
-    pub fn finish(&mut self) -> Result<()> {
-        Ok(self.writer.finish().map(drop).map_err(|error| error.to_string())?)
+    pub fn finish(&mut self, out: &mut Vec<u8>) -> Result<()> {
+        self.writer.finish().map_err(|error| error.to_string())?;
+        out.append(self.writer.inner_mut());
+        Ok(())
     }
 }
 

@@ -53,7 +53,7 @@ pub fn build(id: usize, nodes: &[&Node], site: &Site) -> Result<Box<dyn Operator
         }
         Timestamps(timestamps) => {
             let renews = site.task.job.plan.graph.is_timed(&node.inputs[0]);
-            Box::new(streams::Timestamps::new(timestamps, &node.takes[0], renews))
+            Box::new(streams::Timestamps::new(timestamps, &node.takes[0], renews, site))
         }
         NoTimestamps => Box::new(streams::NoTimestamps { width: node.takes[0].width(), words: Vec::new() }),
         SortByTime => Box::new(streams::SortByTime::new(&node.takes[0], site)),

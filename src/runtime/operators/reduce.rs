@@ -9,6 +9,8 @@ use crate::runtime::chain::{Operator, Output, SLICE};
 use crate::runtime::context::Site;
 use crate::runtime::keys::KeyTable;
 use crate::runtime::memory::Reservation;
+use crate::runtime::restore::Restoring;
+use crate::runtime::snapshot::{self, Saving};
 use crate::value::{Arena, KeyCodec, Layout, RowStore, Rows, Type, prefetch};
 
 /// More states than this are fetched ahead of the kernel that changes them.
@@ -210,6 +212,7 @@ impl Operator for Combine {
 
 /// A reduce on a stream. It gives the key's state after each record.
 pub struct Rolling {
+    keyed: Type,
     states: States,
     folder: Folder,
 }
@@ -217,6 +220,7 @@ pub struct Rolling {
 impl Rolling {
     pub fn new(id: usize, keyed: &Type, reducer: &Call, has_trailer: bool, site: &Site) -> Result<Rolling> {
         Ok(Rolling {
+            keyed: keyed.clone(),
             states: States::new(keyed, site.memory.budget),
             folder: Folder::new(id, &keyed.parts()[0], keyed.width(), reducer, Some(has_trailer), site)?,
         })
@@ -226,5 +230,24 @@ impl Rolling {
 impl Operator for Rolling {
     fn push(&mut self, _: usize, rows: Rows, out: &mut Output) -> Result<()> {
         self.folder.fold(&mut self.states, rows, &mut |rows| out.push(rows))
+    }
+
+    fn snapshot(&mut self, saving: &mut Saving, _: &mut Output) -> Result<()> {
+        if saving.trigger.is_some() {
+            saving.tables.push(snapshot::Table::of(
+                "results",
+                Vec::new(),
+                &self.keyed,
+                &self.states.store,
+                &saving.pin,
+            ));
+        }
+        Ok(())
+    }
+
+    fn restore(&mut self, from: &Restoring, _: &mut Output) -> Result<()> {
+        from.tables("results").try_for_each(|table| {
+            from.own_rows(table, &self.keyed, &mut |rows| self.folder.fold(&mut self.states, rows, &mut |_| Ok(())))
+        })
     }
 }

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use super::show::Show;
+use crate::connector::kafka::Producer;
+use crate::connector::parts::Parts;
 use crate::connector::summary::Summary;
-use crate::connector::{CacheWriter, Encoder, Progress, Sink, Writer};
+use crate::connector::{CacheWriter, Encoder, Position, Progress, Sink, Writer};
 use crate::error::Result;
 use crate::runtime::chain::{Operator, Output};
 use crate::runtime::context::{Event, Site, Task};
+use crate::runtime::snapshot::Saving;
+use crate::runtime::streams::now;
 use crate::value::{BatchBuilder, Layout, Rows, Type};
-
-/// Text is handed on in pieces of about this size.
-const TEXT_BYTES: usize = 128 << 10;
 
 pub fn build(id: usize, sink: &Sink, record: &Type, site: &Site) -> Result<Box<dyn Operator>> {
     let (task, subtask) = (site.task.clone(), site.task.subtask);
@@ -37,8 +38,20 @@ pub fn build(id: usize, sink: &Sink, record: &Type, site: &Site) -> Result<Box<d
         Sink::Count => Box::new(Count { count: 0, task: Some(task) }),
         Sink::Discard | Sink::Drain => Box::new(Count { count: 0, task: None }),
         Sink::File { target, encoding } => {
-            Box::new(Write { writer: Writer::file(target, encoding, record, subtask)?, task })
+            let is_first = subtask.index == 0 || !target.is_one_file;
+            Box::new(Write {
+                writer: Writer::file(&target.path_of(subtask), target, encoding, record, is_first)?,
+                task,
+            })
         }
+        Sink::Parts { target, encoding } => {
+            let parts = Parts::new(target, encoding, record, subtask.index, task.job.plan.restored.last_checkpoint + 1);
+            Box::new(WriteParts { parts, commits_itself: task.job.plan.settings.recovery.checkpoints.is_none() })
+        }
+        Sink::Kafka(publication) => Box::new(Publish {
+            producer: Producer::open(publication, record, &|| task.carry_on())?,
+            task: task.clone(),
+        }),
         Sink::Socket { host, port } => Box::new(Write { writer: Writer::socket(host, *port, record)?, task }),
     })
 }
@@ -59,7 +72,7 @@ impl Print {
 impl Operator for Print {
     fn push(&mut self, _: usize, rows: Rows, _: &mut Output) -> Result<()> {
         self.encoder.encode(rows)?;
-        if self.encoder.text.len() >= TEXT_BYTES { self.send(false) } else { Ok(()) }
+        if self.encoder.text.len() >= Encoder::FULL { self.send(false) } else { Ok(()) }
     }
 
     fn produce(&mut self, _: &mut Output) -> Result<Progress> {
@@ -68,6 +81,10 @@ impl Operator for Print {
 
     fn flush(&mut self) -> Result<()> {
         if self.encoder.text.is_empty() { Ok(()) } else { self.send(false) }
+    }
+
+    fn snapshot(&mut self, _: &mut Saving, _: &mut Output) -> Result<()> {
+        self.flush()
     }
 }
 
@@ -78,16 +95,88 @@ struct Write {
 
 impl Operator for Write {
     fn push(&mut self, _: usize, rows: Rows, _: &mut Output) -> Result<()> {
-        self.writer.encoder.encode(rows)?;
-        if self.writer.encoder.text.len() >= TEXT_BYTES { self.flush() } else { Ok(()) }
+        self.writer.write(rows, &|| self.task.carry_on())
     }
 
     fn produce(&mut self, _: &mut Output) -> Result<Progress> {
-        self.flush().and_then(|()| self.writer.finish()).map(|()| Progress::Done)
+        self.writer.finish(&|| self.task.carry_on()).map(|()| Progress::Done)
     }
 
     fn flush(&mut self) -> Result<()> {
         self.writer.flush(&|| self.task.carry_on())
+    }
+
+    fn snapshot(&mut self, _: &mut Saving, _: &mut Output) -> Result<()> {
+        self.flush()
+    }
+}
+
+/// A stream that is cancelled leaves a file that can be read.
+impl Drop for Write {
+    fn drop(&mut self) {
+        if self.task.job.plan.graph.is_stream {
+            _ = self.writer.finish(&|| self.task.carry_on());
+        }
+    }
+}
+
+struct WriteParts {
+    parts: Parts,
+    commits_itself: bool,
+}
+
+impl Operator for WriteParts {
+    fn push(&mut self, _: usize, rows: Rows, _: &mut Output) -> Result<()> {
+        self.parts.write(rows, now)
+    }
+
+    fn tick(&mut self, now: i64, _: &mut Output) -> Result<Option<i64>> {
+        match self.parts.due().filter(|_| self.commits_itself) {
+            Some(due) if due <= now => self.parts.commit_now().map(|()| None),
+            later => Ok(later),
+        }
+    }
+
+    fn snapshot(&mut self, saving: &mut Saving, _: &mut Output) -> Result<()> {
+        if self.commits_itself {
+            return self.parts.commit_now();
+        }
+        let (pending, chores) =
+            self.parts.cut(now(), saving.trigger.as_ref().is_none_or(|trigger| trigger.closes_parts))?;
+        (saving.saved.position, saving.chores) = (Some(Position::Parts(pending)), chores);
+        Ok(())
+    }
+}
+
+impl Drop for WriteParts {
+    fn drop(&mut self) {
+        if self.commits_itself {
+            _ = self.parts.commit_now();
+        }
+    }
+}
+
+struct Publish {
+    producer: Producer,
+    task: Arc<Task>,
+}
+
+impl Operator for Publish {
+    fn push(&mut self, _: usize, rows: Rows, _: &mut Output) -> Result<()> {
+        self.producer.send(rows, &|| self.task.carry_on())
+    }
+
+    /// A refusal must be noticed even if no more records come.
+    fn tick(&mut self, now: i64, _: &mut Output) -> Result<Option<i64>> {
+        Ok((!self.producer.is_settled()?).then_some(now + 100))
+    }
+
+    fn snapshot(&mut self, _: &mut Saving, _: &mut Output) -> Result<()> {
+        self.producer.flush(&|| self.task.carry_on())
+    }
+
+    fn produce(&mut self, _: &mut Output) -> Result<Progress> {
+        self.producer.flush(&|| self.task.carry_on()).map(|()| Progress::Done)
     }
 }
 

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::connector::{self, Progress, Reader};
+use crate::connector::{self, Partition, Progress, Reader};
 use crate::error::Result;
 use crate::runtime::chain::{Operator, Output};
 use crate::runtime::context::{Event, Site, Task};
 use crate::runtime::measures::{Amount, Measures};
+use crate::runtime::restore::Restoring;
+use crate::runtime::snapshot::Saving;
 use crate::value::{Rows, Type, words};
 
 pub struct Source {
@@ -31,9 +33,24 @@ impl Operator for Source {
         unreachable!("a source has no input")
     }
 
+    fn snapshot(&mut self, saving: &mut Saving, _: &mut Output) -> Result<()> {
+        saving.saved.position = self.reader.position();
+        Ok(())
+    }
+
+    fn restore(&mut self, from: &Restoring, _: &mut Output) -> Result<()> {
+        self.reader.resume(from.positions(), self.task.subtask)
+    }
+
     fn produce(&mut self, out: &mut Output) -> Result<Progress> {
         if self.task.job.plan.graph.is_stream && !self.reader.has_more_files() {
             out.watermark(i64::MAX)?;
+        }
+        while let Some(news) = self.reader.next_news() {
+            out.partition(news)?;
+            if let Partition::Absent = news {
+                out.idle()?;
+            }
         }
         let mut records = 0;
         let progress = self.reader.read(&mut |rows| {

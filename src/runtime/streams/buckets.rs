@@ -1,5 +1,6 @@
 //! Lists of records that come and go, all in one store.
 
+use crate::runtime::snapshot::Table;
 use crate::value::{RowStore, Type};
 
 const END: u32 = u32::MAX;
@@ -12,6 +13,7 @@ pub struct Bucket {
 }
 
 pub struct Buckets {
+    pub record: Type,
     pub store: RowStore,
     /// For each row, the next of its bucket, or of the free ones.
     next: Vec<u32>,
@@ -20,7 +22,7 @@ pub struct Buckets {
 
 impl Buckets {
     pub fn new(record: &Type) -> Buckets {
-        Buckets { store: RowStore::new(record), next: Vec::new(), free: END }
+        Buckets { record: record.clone(), store: RowStore::new(record), next: Vec::new(), free: END }
     }
 
     pub fn push(&mut self, bucket: &mut Bucket, row: &[u64]) {
@@ -55,6 +57,17 @@ impl Buckets {
 
     pub fn rows(&self, bucket: Bucket) -> impl Iterator<Item = &[u64]> {
         self.positions(bucket).map(|index| self.store.rows().get(index as usize))
+    }
+
+    /// What a table holds of each record: itself, and `count` numbers that say where it belongs.
+    pub fn payload(&self, count: usize) -> Type {
+        Type::tuple([self.record.clone(), Type::tuple(vec![Type::Int; count])])
+    }
+
+    /// Adds a bucket's records to a table of such payloads.
+    pub fn save<const N: usize>(&self, bucket: Bucket, numbers: [i64; N], key: &[u64], table: &mut Table) {
+        let numbers = numbers.map(i64::cast_unsigned);
+        self.rows(bucket).for_each(|record| table.push([record, &numbers, key]));
     }
 
     /// Drops a bucket's oldest records, until `len` are left.

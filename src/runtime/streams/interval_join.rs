@@ -12,6 +12,8 @@ use crate::error::Result;
 use crate::function::stream::NO_TIME;
 use crate::runtime::chain::{Operator, Output, SLICE};
 use crate::runtime::context::{Site, Task};
+use crate::runtime::restore::Restoring;
+use crate::runtime::snapshot::Saving;
 use crate::value::{KeyCodec, Rows, Type};
 
 pub struct IntervalJoin {
@@ -25,6 +27,13 @@ pub struct IntervalJoin {
     watermark: i64,
     dropped: u64,
     task: Arc<Task>,
+}
+
+fn hold(held: &mut VecDeque<(i64, Bucket)>, records: &mut Buckets, time: i64, row: &[u64]) {
+    let mut own = Bucket::default();
+    records.push(&mut own, row);
+    let is_latest = held.back().is_none_or(|(last, _)| *last <= time);
+    held.insert(if is_latest { held.len() } else { held.partition_point(|(other, _)| *other <= time) }, (time, own));
 }
 
 impl IntervalJoin {
@@ -75,12 +84,7 @@ impl IntervalJoin {
                     (count, _) = (0, pairs.clear());
                 }
             }
-            let mut own = Bucket::default();
-            self.ports[port].1.push(&mut own, row);
-            let is_latest = held[port].back().is_none_or(|(last, _)| *last <= time);
-            let place =
-                if is_latest { held[port].len() } else { held[port].partition_point(|(other, _)| *other <= time) };
-            held[port].insert(place, (time, own));
+            hold(&mut held[port], &mut self.ports[port].1, time, row);
             self.expiries.push(Reverse((latest, *key as u32, port as u8)));
         }
         out.push(Rows::new(&pairs, pairs.len() / count.max(1), count))
@@ -103,6 +107,36 @@ impl Operator for IntervalJoin {
         self.watermark = self.watermark.max(watermark);
         self.expire();
         out.watermark(watermark)
+    }
+
+    fn snapshot(&mut self, saving: &mut Saving, _: &mut Output) -> Result<()> {
+        let Saving { trigger: Some(_), saved, tables, pin, .. } = saving else { return Ok(()) };
+        saved.watermark = Some(self.watermark);
+        for (port, (_, records)) in self.ports.iter().enumerate() {
+            let mut table = self.keys.table("records", vec![port as i64], records.payload(1), pin);
+            records.store.arena.pin(pin);
+            for (number, held) in self.keys.values.iter().enumerate() {
+                held[port]
+                    .iter()
+                    .for_each(|(time, bucket)| records.save(*bucket, [*time], self.keys.key(number), &mut table));
+            }
+            tables.push(table);
+        }
+        Ok(())
+    }
+
+    fn restore(&mut self, from: &Restoring, _: &mut Output) -> Result<()> {
+        self.watermark = from.watermark();
+        from.tables("records").try_for_each(|table| {
+            let port = table.label[0] as usize;
+            let records = &mut self.ports[port].1;
+            self.keys.restore(from, table, records.payload(1), &mut |held, key, row| {
+                let time = row[records.store.layout.width] as i64;
+                hold(&mut held[port], records, time, row);
+                self.expiries.push(Reverse((time + self.reach[port][1], key as u32, port as u8)));
+                Ok(())
+            })
+        })
     }
 
     fn produce(&mut self, _: &mut Output) -> Result<Progress> {

@@ -1,15 +1,21 @@
 //! A value for each key of a stream. Keys whose values have become empty are forgotten, so memory stays flat.
 
+use crate::error::Result;
 use crate::function::compile::NEW_GROUP;
+use crate::plan::SavedTable;
 use crate::runtime::chain::SLICE;
 use crate::runtime::keys::KeyTable;
-use crate::value::{KeyCodec, RowStore, Rows, Type};
+use crate::runtime::restore::Restoring;
+use crate::runtime::snapshot::Table;
+use crate::value::{KeyCodec, Pin, RowStore, Rows, Type};
 
 /// A key's number stays the same while it is in use, and is then given to another.
 pub struct Keyed<T> {
     table: KeyTable,
     /// Rows of the type `((), (key))`.
-    keys: RowStore,
+    pub keys: RowStore,
+    /// A key's, as a tuple.
+    key_type: Type,
     codec: KeyCodec,
     pub values: Vec<T>,
     /// The numbers of the last rows.
@@ -25,6 +31,7 @@ impl<T: Default> Keyed<T> {
         Keyed {
             table: KeyTable::new(codec.clone(), memory),
             keys,
+            key_type: keyed.parts()[1].clone(),
             codec,
             values: Vec::new(),
             numbers: Vec::new(),
@@ -52,6 +59,43 @@ impl<T: Default> Keyed<T> {
 
     pub fn key(&self, number: usize) -> &[u64] {
         self.keys.rows().get(number)
+    }
+
+    /// The type of rows that hold `payload` for a key.
+    pub fn row_type(&self, payload: Type) -> Type {
+        Type::tuple([payload, self.key_type.clone()])
+    }
+
+    /// A table whose rows are to point to these keys.
+    pub fn table(&self, name: &'static str, label: Vec<i64>, payload: Type, pin: &Pin) -> Table {
+        self.keys.arena.pin(pin);
+        Table::new(name, label, self.row_type(payload))
+    }
+
+    /// As [`Self::table`], filled with a payload for each number.
+    pub fn table_of(&self, name: &'static str, payload: Type, words: Vec<u64>, pin: &Pin) -> Table {
+        let (len, columns, gaps) = (self.keys.len, vec![words, self.keys.words.clone()], self.table.spare.clone());
+        Table { len, columns, gaps, ..self.table(name, Vec::new(), payload, pin) }
+    }
+
+    /// Hands on the rows of a saved table that are this subtask's, each with its key's number.
+    pub fn restore(
+        &mut self,
+        from: &Restoring,
+        table: &SavedTable,
+        payload: Type,
+        take: &mut dyn FnMut(&mut T, usize, &[u64]) -> Result<()>,
+    ) -> Result<()> {
+        let (width, ty) = (payload.width(), self.row_type(payload));
+        from.own_rows(table, &ty, &mut |rows| {
+            self.add(rows, &KeyCodec::new(&ty, 0..1), width);
+            rows.iter()
+                .zip(&self.numbers)
+                .try_for_each(|(row, number)| take(&mut self.values[*number as usize], *number as usize, row))
+        })?;
+        // They are all in use, so they need no sweep.
+        (self.new_since_sweep, self.kept_by_sweep) = (0, self.values.len());
+        Ok(())
     }
 
     /// Whether enough keys have come since the last sweep to pay for another.

@@ -8,8 +8,11 @@ use super::windows::{Contents, Shared, Windows};
 use super::{timestamp, watermark};
 use crate::error::Result;
 use crate::function::stream::NO_TIME;
+use crate::plan::SavedTable;
 use crate::runtime::chain::Output;
-use crate::value::{Rows, Type};
+use crate::runtime::restore::Restoring;
+use crate::runtime::snapshot::Table;
+use crate::value::{Pin, Rows, Type};
 
 struct Session {
     start: i64,
@@ -79,6 +82,33 @@ impl Windows for Sessions {
             self.add_row(port, row, self.keys.numbers[index] as usize, shared, out)?;
         }
         Ok(())
+    }
+
+    fn save(&self, port: usize, shared: &Shared, pin: &Pin) -> Vec<Table> {
+        let lists = &shared.lists[port];
+        let mut table = self.keys.table("sessions", vec![port as i64], lists.payload(3), pin);
+        for (number, sessions) in self.keys.values.iter().enumerate() {
+            for Session { start, end, contents, has_fired, .. } in sessions {
+                lists.save(contents[port], [*start, *end, i64::from(*has_fired)], self.keys.key(number), &mut table);
+            }
+        }
+        vec![table]
+    }
+
+    fn restore(&mut self, port: usize, table: &SavedTable, from: &Restoring, shared: &mut Shared) -> Result<()> {
+        self.keys.restore(from, table, shared.lists[port].payload(3), &mut |sessions, key, row| {
+            let [start, end, has_fired] = [0, 1, 2].map(|at| row[shared.ports[port].1 + at] as i64);
+            let place = sessions.binary_search_by_key(&start, |session| session.start).unwrap_or_else(|place| {
+                let alarm = end - 1 + has_fired * shared.lateness;
+                sessions.insert(
+                    place,
+                    Session { start, end, contents: Contents::default(), has_fired: has_fired == 1, alarm },
+                );
+                self.alarms.push(Reverse((alarm, key)));
+                place
+            });
+            shared.add(&mut sessions[place].contents, port, row)
+        })
     }
 
     fn due(&self) -> i64 {
@@ -156,6 +186,24 @@ impl Windows for CountWindows {
             self.keys.values[key] = (contents, count);
         }
         Ok(())
+    }
+
+    fn save(&self, port: usize, shared: &Shared, pin: &Pin) -> Vec<Table> {
+        let lists = &shared.lists[port];
+        let mut table = self.keys.table("counts", vec![port as i64], lists.payload(1), pin);
+        for (number, (contents, count)) in self.keys.values.iter().enumerate() {
+            lists.save(contents[port], [*count as i64], self.keys.key(number), &mut table);
+        }
+        vec![table]
+    }
+
+    fn restore(&mut self, port: usize, table: &SavedTable, from: &Restoring, shared: &mut Shared) -> Result<()> {
+        let lists = &mut shared.lists[port];
+        self.keys.restore(from, table, lists.payload(1), &mut |(contents, count), _, row| {
+            *count = row[lists.store.layout.width] as usize;
+            lists.push(&mut contents[port], row);
+            Ok(())
+        })
     }
 
     fn due(&self) -> i64 {

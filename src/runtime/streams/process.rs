@@ -9,13 +9,15 @@ use std::sync::Arc;
 use super::keyed::Keyed;
 use super::{now, watermark};
 use crate::connector::Progress;
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 use crate::function::compile::{Kernel, Role, Stage};
 use crate::function::stream::{NO_TIME, Scope};
 use crate::plan::{self, Clock, Node};
 use crate::runtime::chain::{Operator, Output, SLICE};
 use crate::runtime::context::{Site, Task};
 use crate::runtime::operators::Pacer;
+use crate::runtime::restore::Restoring;
+use crate::runtime::snapshot::{Saving, Table};
 use crate::value::{Arena, KeyCodec, RowStore, Rows, Type, Value, words};
 
 #[derive(Default)]
@@ -219,6 +221,71 @@ impl Operator for Process {
             self.next_expiry = now + ttl.max(1000);
         }
         Ok(self.timers[0].first().map(|(due, _)| *due).into_iter().chain(self.ttl.map(|_| self.next_expiry)).min())
+    }
+
+    fn snapshot(&mut self, saving: &mut Saving, _: &mut Output) -> Result<()> {
+        let Saving { trigger: Some(_), saved, tables, pin, .. } = saving else { return Ok(()) };
+        saved.watermark = Some(self.watermark);
+        self.states.arena.pin(pin);
+        tables.push(self.keys.table_of("state", self.scope.state.clone(), self.states.words.clone(), pin));
+        if self.ttl.is_some() {
+            tables.push(self.keys.table_of(
+                "touched",
+                Type::Int,
+                self.keys.values.iter().map(|key| key.touched as u64).collect(),
+                pin,
+            ));
+        }
+        for (clock, timers) in (0..).zip(&self.timers) {
+            let mut table = self.keys.table("timers", vec![clock], Type::Int, pin);
+            timers.iter().for_each(|(time, key)| table.push([&[*time as u64], self.keys.key(*key as usize)]));
+            tables.push(table);
+        }
+        tables.push(Table::of("broadcast state", Vec::new(), &self.scope.broadcast_state, &self.broadcast_state, pin));
+        Ok(())
+    }
+
+    fn restore(&mut self, from: &Restoring, _: &mut Output) -> Result<()> {
+        let Process { keys, states, scope, empty_state, timers, broadcast_state, .. } = self;
+        let started = now();
+        for table in from.tables("state") {
+            keys.restore(from, table, scope.state.clone(), &mut |key, number, row| {
+                key.touched = started;
+                if number == states.len {
+                    states.push(row)
+                } else {
+                    states.replace(number, row)
+                }
+                Ok(())
+            })?;
+        }
+        for table in from.tables("touched") {
+            keys.restore(from, table, Type::Int, &mut |key, _, row| {
+                key.touched = row[0] as i64;
+                Ok(())
+            })?;
+        }
+        for table in from.tables("timers") {
+            if self.kernels.len() == self.ports.len() {
+                return Err(Error::new("the checkpoint holds timers, but `process` has no function for them")
+                    .because(Cause::Mismatch));
+            }
+            self.uses_timers = true;
+            keys.restore(from, table, Type::Int, &mut |key, number, row| {
+                key.timers += u32::from(timers[table.label[0] as usize].insert((row[0] as i64, number as u64)));
+                Ok(())
+            })?;
+        }
+        (states.len..keys.values.len()).for_each(|_| states.push(empty_state));
+        let copies: Vec<_> = from.tables("broadcast state").collect();
+        if let Some(table) = copies.get(self.task.subtask.index % copies.len().max(1)) {
+            from.all_rows(table, &scope.broadcast_state, &mut |rows| {
+                broadcast_state.replace(0, rows.get(0));
+                Ok(())
+            })?;
+        }
+        self.watermark = from.watermark();
+        Ok(())
     }
 
     fn produce(&mut self, out: &mut Output) -> Result<Progress> {

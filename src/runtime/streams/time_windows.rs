@@ -13,11 +13,14 @@ use crate::error::Result;
 use crate::function::compile::NEW_GROUP;
 use crate::function::library::time_zone;
 use crate::function::stream::NO_TIME;
+use crate::plan::SavedTable;
 use crate::runtime::chain::{Output, SLICE};
 use crate::runtime::keys::MISSING;
 use crate::runtime::operators::States;
+use crate::runtime::restore::Restoring;
+use crate::runtime::snapshot::Table;
 use crate::value::time::{MICROS_PER_MILLI, Time};
-use crate::value::{Rows, Type};
+use crate::value::{Pin, Rows, Type};
 
 const HOUR: i64 = 3_600_000;
 
@@ -81,6 +84,10 @@ impl TimeWindows {
             self.last_slice.set(self.find_slice(time));
         }
         self.last_slice.get()
+    }
+
+    fn row_type(&self, port: usize, shared: &Shared) -> Type {
+        Type::tuple([shared.lists[port].record.clone(), self.keyed.parts()[1].clone()])
     }
 
     fn find_slice(&self, time: i64) -> Span {
@@ -225,6 +232,30 @@ impl Windows for TimeWindows {
         }
         self.words = words;
         Ok(())
+    }
+
+    fn save(&self, port: usize, shared: &Shared, pin: &Pin) -> Vec<Table> {
+        let tables = self.slices.iter().map(|(start, Slice { states, contents, .. })| {
+            let label = vec![port as i64, *start];
+            if shared.folder.is_some() {
+                return Table::of("results", label, &self.keyed, &states.store, pin);
+            }
+            let (lists, mut table) = (&shared.lists[port], Table::new("records", label, self.row_type(port, shared)));
+            states.store.arena.pin(pin);
+            states
+                .store
+                .rows()
+                .iter()
+                .zip(contents)
+                .for_each(|(key, contents)| lists.save(contents[port], [], key, &mut table));
+            table
+        });
+        tables.collect()
+    }
+
+    fn restore(&mut self, port: usize, table: &SavedTable, from: &Restoring, shared: &mut Shared) -> Result<()> {
+        let (span, keyed) = (self.slice_of(table.label[1]), self.row_type(port, shared));
+        from.own_rows(table, &keyed, &mut |rows| self.add_to(span, port, rows, shared))
     }
 
     fn due(&self) -> i64 {

@@ -9,13 +9,15 @@ use super::{now, restamp, timestamp, watermark};
 use crate::connector::Progress;
 use crate::error::Result;
 use crate::function::stream::{NO_TIME, TRAILER};
-use crate::plan::{self, Assigner, Clock, Node};
+use crate::plan::{self, Assigner, Clock, Node, SavedTable};
 use crate::runtime::chain::{Operator, Output, SLICE};
 use crate::runtime::context::{Site, Task};
 use crate::runtime::operators::Folder;
+use crate::runtime::restore::Restoring;
+use crate::runtime::snapshot::{Saving, Table};
 use crate::value::list::List;
 use crate::value::time::MICROS_PER_MILLI;
-use crate::value::{Arena, KeyCodec, Rows, Type};
+use crate::value::{Arena, KeyCodec, Pin, Rows, Type};
 
 pub const LATE: &str = "late record(s) were dropped";
 
@@ -26,6 +28,11 @@ pub trait Windows {
     fn due(&self) -> i64;
     /// Fires and frees all that is due by `shared.watermark`.
     fn advance(&mut self, shared: &mut Shared, out: &mut Output) -> Result<()>;
+
+    /// The open windows of one port. Each table's label starts with the port.
+    fn save(&self, port: usize, shared: &Shared, pin: &Pin) -> Vec<Table>;
+
+    fn restore(&mut self, port: usize, table: &SavedTable, from: &Restoring, shared: &mut Shared) -> Result<()>;
 }
 
 /// One key's records in one window, for each port.
@@ -253,6 +260,31 @@ impl<W: Windows> Operator for Window<W> {
         }
         self.advance(now - 1, out)?;
         Ok(self.windows.due().checked_add(1))
+    }
+
+    fn snapshot(&mut self, saving: &mut Saving, out: &mut Output) -> Result<()> {
+        let Saving { trigger: Some(_), saved, tables, pin, .. } = saving else { return Ok(()) };
+        self.advance(NO_TIME, out)?;
+        saved.watermark = Some(self.shared.watermark);
+        for (port, lists) in self.shared.lists.iter().enumerate() {
+            lists.store.arena.pin(pin);
+            tables.extend(self.windows.save(port, &self.shared, pin));
+        }
+        Ok(())
+    }
+
+    /// Each earlier subtask's windows are added at its own watermark, so that none fires twice or not at all.
+    fn restore(&mut self, from: &Restoring, out: &mut Output) -> Result<()> {
+        let mut subtasks: Vec<_> = from.subtasks.iter().collect();
+        subtasks.sort_by_key(|saved| saved.watermark);
+        for saved in subtasks {
+            self.advance(saved.watermark.unwrap_or(NO_TIME), out)?;
+            saved
+                .tables
+                .iter()
+                .try_for_each(|table| self.windows.restore(table.label[0] as usize, table, from, &mut self.shared))?;
+        }
+        Ok(())
     }
 
     fn produce(&mut self, out: &mut Output) -> Result<Progress> {

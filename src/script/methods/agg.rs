@@ -104,7 +104,15 @@ pub fn agg(flow: &Flow, args: &Arguments, aggregations: &[(String, Aggregation)]
         (None, Some(key)) => lifted.with(State::Grouped(key, Vec::new())),
         (None, None) => lifted,
     };
-    let builtin = |params: &str, body: &str| Function::builtin("agg", &[], params, body, args.span);
+    let described = aggregations.iter().map(|(_, Aggregation { aggregator, of, .. })| {
+        format!(
+            "{}({})",
+            aggregator.name(),
+            of.iter().map(|of| if of.is_fnptr() { "a closure".into() } else { of.to_string() }).collect::<String>()
+        )
+    });
+    let label = format!("agg({})", described.collect::<Vec<_>>().join(", "));
+    let builtin = |params: &str, body: &str| Function::builtin(&label, &[], params, body, args.span);
     let has_bounds = window.is_some_and(|window| !matches!(window.window.assigner, Assigner::Count { .. }));
     let bounds = ["start", "end"].map(|bound| (format!("window_{bound}"), format!("window.{bound}")));
     let result = row(bounds.into_iter().filter(|_| has_bounds).chain(code.results));

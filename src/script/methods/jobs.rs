@@ -16,7 +16,7 @@ pub fn methods() -> Vec<Method> {
             .help("Runs the sinks defined since the last call, as one job. Its result has `job_id`, `net_runtime` and `accumulator(name)`.")
             .example(r#"benv.from_elements(1).discard(); benv.execute("mine").job_id.len()"#, "32"),
         Method::new("execute_async([name])", ENVIRONMENTS, |env, args| args.runtime.start(pending(env, args)?, args.optional_text(0)?))
-            .help("As `execute`, in the background. The job has `status`, `warnings`, `cancel()`, and `wait()` for its result.")
+            .help("As `execute`, in the background. The job has `status`, `warnings`, `cancel()`, `savepoint(path)`, `stop(path)`, and `wait()` for its result.")
             .example("senv.from_elements(1).discard(); let job = senv.execute_async(); job.wait(); job.status", "FINISHED"),
         Method::new("get_last_job_execution_result()", ENVIRONMENTS, |env, args| Ok(args.runtime.environment(env.is_stream).last_result.clone().map_or(Dynamic::UNIT, Dynamic::from)))
             .help("The result of the last job that ran in the foreground, or null.")

@@ -6,10 +6,12 @@ mod cache;
 mod csv;
 mod files;
 mod jobs;
+mod kafka;
 mod loops;
 mod pairs;
 mod placement;
 mod records;
+mod recovery;
 mod settings;
 mod sinks;
 mod sources;
@@ -39,6 +41,8 @@ pub fn topics() -> Vec<Topic> {
         ("loops", "Loops", loops::methods()),
         ("state", "Time and state", state::methods()),
         ("windows", "Windows", windows::methods()),
+        ("checkpoints", "Checkpoints", recovery::methods()),
+        ("kafka", "Kafka", kafka::methods()),
         ("plots", "Tables and plots", views::methods()),
         ("sinks", "Results and sinks", sinks::methods()),
         ("execution", "Jobs", jobs::methods()),

@@ -43,7 +43,7 @@ Method::new("execute_and_collect([limit])", STREAM, execute_and_collect)
             .help("A sink that prints as a stream's `print` does.")
             .example(r#"benv.from_elements(1).print_on_task_manager("n"); benv.execute();"#, "n> 1"),
         Method::new("write_as_text(path, [options])", RECORDS, |flow, args| write(flow, args, sources::TEXT, Encoding::Text))
-            .help("A sink of printed lines: one file at parallelism 1 or with `.txt`, else parts. Option: `overwrite`.")
+            .help("A sink of printed lines: one file at parallelism 1 or with `.txt`, else parts. Options: `overwrite`, and for a stream's parts `roll_size` and `roll_interval`.")
             .example(r#"benv.from_elements([1, 2]).write_as_text("out.txt"); benv.execute(); benv.read_text_file("out.txt").print()"#, "(1,2)"),
         Method::new("write_as_csv(path, [options], [field_delimiter])", RECORDS, write_as_csv)
             .help("As `write_as_text`, for `.csv` and `.tsv`. Rows get a header. Also `field_delimiter`, `line_delimiter`, `spreadsheet`.")
@@ -96,16 +96,17 @@ fn print(flow: &Flow, args: &Arguments, to_stderr: bool) -> Result<Flow> {
 
 /// The path at `index`, with the options after it. `other` says whether it knows an option besides `overwrite`.
 fn target(args: &Arguments, index: usize, other: &mut dyn FnMut(&str, &Value) -> bool) -> Result<Target> {
-    let mut target = Target {
-        path: sources::path(args, index)?,
-        overwrite: args.runtime.config(false).overwrites,
-        is_one_file: false,
-        staged_in: None,
-    };
+    let mut target = Target::new(sources::path(args, index)?, args.runtime.config(false).overwrites);
     let has_options = args.values.get(index + 1).is_some_and(|options| !options.is_string());
     for (name, value) in if has_options { args.entries(index + 1)? } else { Vec::new() } {
         match (name.as_str(), &value) {
             ("overwrite", Value::Bool(overwrite)) => target.overwrite = *overwrite,
+            ("roll_size", size) if let Ok(bytes) = crate::cluster::size(&size.to_string()) => {
+                target.roll_size = bytes as u64
+            }
+            ("roll_interval", Value::Duration(micros @ 0..)) => {
+                target.roll_interval = Some(micros / crate::value::time::MICROS_PER_MILLI)
+            }
             _ if other(&name, &value) => {}
             _ => fail!("`{}` has no option `{name}: {value}`", args.method.name),
         }

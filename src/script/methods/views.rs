@@ -140,9 +140,7 @@ fn plotting(signature: &'static str, make: fn(&Request) -> Result<Plot>) -> Meth
         if count > 2 {
             return Err(args.wrong(2, "a path that ends in .svg or .png"));
         }
-        path.iter().try_for_each(|path| {
-            Target { path: path.clone(), overwrite, is_one_file: true, staged_in: None }.check()
-        })?;
+        path.iter().try_for_each(|path| Target::new(path.clone(), overwrite).check())?;
         let plot = make(&Request { flow, args, given: &args.values[..count], bars })?;
         let (plot, console) = (Plot { title: title.unwrap_or(plot.title), ..plot }, &args.runtime.client.console);
         path.map_or_else(

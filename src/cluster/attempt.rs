@@ -1,0 +1,208 @@
+//! One job on the JobManager: each attempt from its slots to its committed files, and restarts between attempts.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use crossbeam::channel::{Receiver, RecvTimeoutError};
+
+use super::checkpoints::{Coordinator, Save};
+use super::deployment::{Deployment, Threads};
+use super::job_manager::{JobManager, PATIENCE, TaskManager};
+use super::processes::Processes;
+use super::status::{JobState, JobStatus, Ticket};
+use crate::connector::{Sink, Staging};
+use crate::error::{Cause, Error, Result};
+use crate::plan::{JobGraph, MAX_PARALLELISM, Operator, Settings};
+use crate::runtime::{Event, Job};
+
+/// Unless a strategy is set: how often in a row a job that has lost a process is restarted, and after how long.
+const USUAL_RESTARTS: (usize, Duration) = (10, Duration::from_secs(1));
+/// How long a job that is to restart waits for a TaskManager.
+const SLOT_TIMEOUT: Duration = Duration::from_secs(300);
+
+pub struct Running<'a> {
+    pub job_manager: &'a JobManager,
+    pub ticket: &'a Ticket,
+    pub is_cancelled: &'a dyn Fn() -> bool,
+    pub report: &'a mut dyn FnMut(Event) -> Result<()>,
+    pub saves: Receiver<Save>,
+    /// Failures since the last checkpoint.
+    pub failures: usize,
+}
+
+impl Running<'_> {
+    pub fn run(&mut self, mut plan: JobGraph) -> Result<()> {
+        loop {
+            let Err(error) = self.attempt(plan.clone()) else { return Ok(()) };
+            let recovery = &plan.settings.recovery;
+            let (attempts, delay) = recovery.restarts.unwrap_or(USUAL_RESTARTS);
+            let may_help = match error.cause {
+                Cause::Lost | Cause::Crashed => true,
+                Cause::Other | Cause::Closure => recovery.restarts.is_some(),
+                _ => false,
+            };
+            self.failures += 1;
+            if !may_help || recovery.checkpoints.is_none() || self.failures > attempts {
+                return Err(error);
+            }
+            tracing::warn!(job = self.ticket.id, "restarting: {error}");
+            self.job_manager.update(&self.ticket.id, |status| status.enter(JobState::Restarting));
+            (self.report)(Event::Noted(format!("{error}; restarting the job")))?;
+            // The shell took its marks away when the job started.
+            plan.marks.clear();
+            plan = self.plan_restart(plan, delay)?.ok_or(error)?;
+        }
+    }
+
+    /// Waits for enough slots. A job whose parallelism follows the slots makes do with those that are left.
+    fn plan_restart(&self, plan: JobGraph, delay: Duration) -> Result<Option<JobGraph>> {
+        let started = Instant::now();
+        while started.elapsed() < delay + SLOT_TIMEOUT {
+            if (self.is_cancelled)() {
+                return Err(Error::cancelled());
+            }
+            let slots = self.job_manager.slots();
+            if started.elapsed() >= delay && slots >= plan.slots {
+                return Ok(Some(plan));
+            } else if started.elapsed() >= delay
+                && slots > 0
+                && let Some(graph) = plan.unplanned.clone().filter(|_| plan.settings.follows_slots)
+            {
+                let smaller =
+                    graph.plan(&Settings { parallelism: slots.min(MAX_PARALLELISM), ..plan.settings.clone() })?;
+                if smaller.slots <= slots {
+                    return Ok(Some(smaller));
+                }
+            }
+            self.job_manager.wait();
+        }
+        Ok(None)
+    }
+
+    fn attempt(&mut self, mut plan: JobGraph) -> Result<()> {
+        let job_manager = self.job_manager;
+        let slots = job_manager.wait_for_slots(plan.slots, self.is_cancelled, self.report)?;
+        plan.check_marks()?;
+        check_targets(&plan)?;
+        let mut coordinator = plan.graph.is_stream.then(|| Coordinator::start(&mut plan)).transpose()?;
+        if let Some(coordinator) = coordinator.as_mut().filter(|coordinator| coordinator.is_over) {
+            return coordinator.events.drain(..).try_for_each(&mut *self.report);
+        }
+        let staged = prepare_files(&mut plan)?;
+        let deployment: Box<dyn Deployment> = match &slots.1[..] {
+            [(TaskManager { connection: None, .. }, _)] => {
+                let shelf = job_manager.shelf.lend(&plan.new_parts(), &job_manager.config.spill_folder)?;
+                Box::new(Threads::start_all(Job::new(plan, job_manager.config.spill_folder.clone(), shelf))?)
+            }
+            shares => Box::new(Processes::start(job_manager, plan, self.ticket.memory, shares, self.is_cancelled)?),
+        };
+        let workers = slots.1.iter().filter(|(task_manager, _)| task_manager.connection.is_some()).count();
+        let outcome = self.watch(deployment.as_ref(), workers, &mut coordinator);
+        if coordinator.as_ref().is_some_and(|coordinator| coordinator.completed > 0) {
+            self.failures = 0;
+        }
+        // Nothing may write once the folders are free for another job.
+        drop(deployment);
+        outcome.and_then(|()| staged.into_iter().try_for_each(Staging::commit))
+    }
+
+    /// Each worker process that is `starting` says when it has found the job's files.
+    fn watch(
+        &mut self,
+        deployment: &dyn Deployment,
+        mut starting: usize,
+        coordinator: &mut Option<Coordinator>,
+    ) -> Result<()> {
+        let mut measured = Instant::now();
+        if starting == 0 {
+            self.start()?;
+        }
+        loop {
+            let event = deployment
+                .events()
+                .recv_timeout(coordinator.as_ref().and_then(Coordinator::patience).unwrap_or(PATIENCE).min(PATIENCE));
+            let has_ended = matches!(event, Err(RecvTimeoutError::Disconnected));
+            if has_ended || measured.elapsed() >= PATIENCE {
+                self.measure(deployment)?;
+                measured = Instant::now();
+            }
+            match event {
+                _ if (self.is_cancelled)() => return Err(Error::cancelled()),
+                Ok(Event::Failed(error)) => return Err(error),
+                Ok(Event::Started) if starting > 1 => starting -= 1,
+                Ok(Event::Started) => self.start().map(|()| starting = 0)?,
+                Ok(Event::Saved { checkpoint, subtask, operators }) => {
+                    coordinator.as_mut().expect("only streams save").take(checkpoint, subtask, operators)
+                }
+                Ok(event) => (self.report)(event)?,
+                Err(_) => {}
+            }
+            if let Some(coordinator) = coordinator {
+                let trigger = if has_ended {
+                    coordinator.finish().map(|()| None)
+                } else {
+                    coordinator.advance(|| self.saves.try_recv().ok())
+                };
+                trigger?.into_iter().for_each(|trigger| deployment.trigger(trigger));
+                if starting == 0 {
+                    coordinator.events.drain(..).try_for_each(&mut *self.report)?;
+                }
+            }
+            if has_ended || coordinator.as_ref().is_some_and(|coordinator| coordinator.is_over) {
+                return Ok(());
+            }
+        }
+    }
+
+    fn start(&mut self) -> Result<()> {
+        self.job_manager.update(&self.ticket.id, |status| status.enter(JobState::Running));
+        (self.report)(Event::Started)
+    }
+
+    fn measure(&mut self, deployment: &dyn Deployment) -> Result<()> {
+        let measures = deployment.measures();
+        let note = |status: &mut JobStatus| {
+            status.vertices.iter_mut().zip(&measures).for_each(|(vertex, measures)| vertex.measures = *measures)
+        };
+        self.job_manager.update(&self.ticket.id, note);
+        (self.report)(Event::Measured(measures))
+    }
+}
+
+/// Refuses two sinks with one target, and a stream that would replace what it reads.
+fn check_targets(plan: &JobGraph) -> Result<()> {
+    let inputs = plan
+        .graph
+        .nodes
+        .iter()
+        .filter_map(|node| if let Operator::Source(source) = &node.operator { Some(source.paths()) } else { None });
+    let resolved = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or(path.into());
+    let (inputs, mut paths): (Vec<_>, _) =
+        (inputs.flatten().filter(|_| plan.graph.is_stream).map(resolved).collect(), Vec::new());
+    for node in &plan.graph.nodes {
+        let Operator::Sink(Sink::File { target, .. } | Sink::Parts { target, .. }) = &node.operator else { continue };
+        let path = resolved(&target.path);
+        if paths.contains(&path) {
+            return Err(Error::new(format!("two sinks write to {}", target.path.display())).at(node.span));
+        } else if inputs.iter().any(|input| input.starts_with(&path)) {
+            return Err(
+                Error::new(format!("a stream cannot replace {}, which it reads", target.path.display())).at(node.span)
+            );
+        }
+        paths.push(path);
+    }
+    Ok(())
+}
+
+fn prepare_files(plan: &mut JobGraph) -> Result<Vec<Staging>> {
+    let mut staged = Vec::new();
+    for node in &mut plan.graph.nodes {
+        let Operator::Sink(Sink::File { target, encoding }) = &mut node.operator else { continue };
+        let prepared = match plan.graph.is_stream {
+            true => target.prepare_in_place(node.subtasks),
+            false => target.stage(encoding, node.subtasks).map(|staging| staged.push(staging)),
+        };
+        prepared.map_err(|error| error.at(node.span))?;
+    }
+    Ok(staged)
+}

@@ -1,0 +1,182 @@
+//! A stream's output as a folder of parts. A part is written under a hidden name, and committed by getting its own.
+//!
+//! Invariant: a part is named after the checkpoint that commits it, and appears only once that is published.
+
+use std::io;
+
+use serde::{Deserialize, Serialize};
+
+use super::storage::{self, Store};
+use super::writer::Writer;
+use super::{Compression, Encoding, Target};
+use crate::error::{Error, Result};
+use crate::value::{Rows, Type};
+
+const HIDDEN: &str = ".part-";
+/// Without checkpoints, a part is committed at this age, in milliseconds.
+const USUAL_AGE: i64 = 10_000;
+
+/// What must be done before the parts of a checkpoint are safe.
+pub type Chore = Box<dyn FnOnce() -> io::Result<()> + Send>;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Pending {
+    /// Each by its hidden name and its own.
+    closed: Vec<[String; 2]>,
+    /// The part that goes on past the checkpoint, with its length then.
+    open: Option<([String; 2], u64)>,
+}
+
+pub fn is_part(name: &str) -> bool {
+    name.starts_with(HIDDEN) || checkpoint_of(name).is_some()
+}
+
+fn checkpoint_of(name: &str) -> Option<u64> {
+    name.strip_prefix("part-")?.split_once('-').filter(|(number, _)| number.len() == 10)?.0.parse().ok()
+}
+
+pub struct Parts {
+    target: Target,
+    encoding: Encoding,
+    record: Type,
+    subtask: usize,
+    /// The part being written, its hidden name, and when it was begun.
+    current: Option<(Writer, String, i64)>,
+    /// The checkpoint that is next, and what waits for it.
+    checkpoint: u64,
+    closed: Vec<[String; 2]>,
+    chores: Vec<Chore>,
+}
+
+impl Parts {
+    pub fn new(target: &Target, encoding: &Encoding, record: &Type, subtask: usize, checkpoint: u64) -> Parts {
+        let (target, encoding, record) = (target.clone(), encoding.clone(), record.clone());
+        Parts { target, encoding, record, subtask, current: None, checkpoint, closed: Vec::new(), chores: Vec::new() }
+    }
+
+    fn names(&self, hidden: &str) -> [String; 2] {
+        let format = match &self.encoding {
+            Encoding::Text => "txt",
+            Encoding::Csv { .. } => "csv",
+            Encoding::Json => "jsonl",
+            Encoding::Parquet => "parquet",
+        };
+        let packing =
+            Compression::of(&self.target.path).map_or("", |compression| [".gz", ".zst"][compression as usize]);
+        [
+            hidden.into(),
+            format!("part-{:010}-{}-{:04}.{format}{packing}", self.checkpoint, self.subtask + 1, self.closed.len()),
+        ]
+    }
+
+    pub fn write(&mut self, rows: Rows, now: impl FnOnce() -> i64) -> Result<()> {
+        let (writer, ..) = match &mut self.current {
+            Some(current) => current,
+            none => {
+                let hidden = format!("{HIDDEN}{:016x}", fastrand::u64(..));
+                let writer =
+                    Writer::file(&self.target.path.join(&hidden), &self.target, &self.encoding, &self.record, true)?;
+                none.insert((writer, hidden, now()))
+            }
+        };
+        writer.write(rows, &|| Ok(()))?;
+        if writer.bytes + writer.encoder.text.len() as u64 >= self.target.roll_size { self.close() } else { Ok(()) }
+    }
+
+    fn close(&mut self) -> Result<()> {
+        if let Some((mut writer, hidden, _)) = self.current.take() {
+            self.chores
+                .extend(writer.close(&|| Ok(()))?.map(|output| Box::new(|| storage::finish_durably(output)) as Chore));
+            self.closed.push(self.names(&hidden));
+        }
+        Ok(())
+    }
+
+    /// Takes what the next checkpoint commits. The part being written goes on if it is young, and can be cut there.
+    pub fn cut(&mut self, now: i64, closes_all: bool) -> Result<(Pending, Vec<Chore>)> {
+        let is_young =
+            |(.., begun): &&mut (_, _, i64)| !closes_all && now - begun < self.target.roll_interval.unwrap_or(0);
+        let mut open = None;
+        if let Some((writer, hidden, _)) = self.current.as_mut().filter(is_young)
+            && let Some(sync) = writer.syncer()
+        {
+            writer.flush(&|| Ok(()))?;
+            self.chores.push(sync);
+            open = Some((hidden.clone(), writer.bytes));
+        } else {
+            self.close()?;
+        }
+        let open = open.map(|(hidden, len)| (self.names(&hidden), len));
+        self.checkpoint += 1;
+        Ok((Pending { closed: std::mem::take(&mut self.closed), open }, std::mem::take(&mut self.chores)))
+    }
+
+    /// When, in a job without checkpoints, [`Self::commit_now`] is due.
+    pub fn due(&self) -> Option<i64> {
+        let aged = self.current.as_ref().map(|(.., begun)| begun + self.target.roll_interval.unwrap_or(USUAL_AGE));
+        if self.closed.is_empty() { aged } else { Some(0) }
+    }
+
+    pub fn commit_now(&mut self) -> Result<()> {
+        let (pending, chores) = self.cut(0, true)?;
+        chores.into_iter().try_for_each(|chore| chore()).map_err(|error| self.target.failed(error))?;
+        self.target.commit(&pending)
+    }
+}
+
+impl Target {
+    /// It may have been done before, and a reader may have taken the parts away since.
+    pub fn commit(&self, pending: &Pending) -> Result<()> {
+        let commit = || {
+            let store = storage::of(&self.path)?;
+            for [hidden, name] in &pending.closed {
+                if store.stat(&self.path.join(hidden))?.is_some() {
+                    store.rename(&self.path.join(hidden), &self.path.join(name))?;
+                }
+            }
+            if pending.closed.is_empty() { Ok(()) } else { store.sync_folder(&self.path) }
+        };
+        commit().map_err(|error| self.failed(error))
+    }
+
+    /// Makes the folder hold just what was written up to a checkpoint, or for a new job nothing.
+    pub fn recover(&self, checkpoint: Option<u64>, pending: &[&Pending]) -> Result<()> {
+        let store = storage::of(&self.path).map_err(|error| self.failed(error))?;
+        let is_file = store.stat(&self.path).map_err(|error| self.failed(error))?.is_some_and(|entry| !entry.is_folder);
+        let entries = if is_file { Vec::new() } else { store.list(&self.path).map_err(|error| self.failed(error))? };
+        let later = entries.iter().find(|entry| checkpoint_of(entry.name()) > checkpoint);
+        if is_file || checkpoint.is_none() && entries.iter().any(|entry| !entry.name().starts_with(HIDDEN)) {
+            self.check()?;
+            store.remove(&self.path).map_err(|error| self.failed(error))?;
+        } else if let Some(later) = later.filter(|_| !self.overwrite) {
+            let error = Error::new(format!(
+                "{} was written after the checkpoint that the job starts from",
+                later.path.display()
+            ));
+            return Err(error.note("its records would be written twice; write to another folder, or pass `#{ overwrite: true }` to remove such parts"));
+        }
+        store.make_folder(&self.path).map_err(|error| self.failed(error))?;
+        pending.iter().try_for_each(|pending| self.commit(pending))?;
+        self.clear_after(store.as_ref(), checkpoint, pending).map_err(|error| self.failed(error))
+    }
+
+    fn clear_after(
+        &self,
+        store: &(dyn Store + 'static),
+        checkpoint: Option<u64>,
+        pending: &[&Pending],
+    ) -> io::Result<()> {
+        // A copy, and not the part itself: a worker that was only frozen may still write to that.
+        for ([hidden, name], len) in pending.iter().filter_map(|pending| pending.open.as_ref()) {
+            if store.stat(&self.path.join(hidden))?.is_some() {
+                store.publish(&self.path.join(name), &mut store.open(&self.path.join(hidden))?.stream(0..*len))?;
+            }
+        }
+        let is_void = |name: &str| name.starts_with(HIDDEN) || checkpoint_of(name) > checkpoint;
+        store
+            .list(&self.path)?
+            .iter()
+            .filter(|entry| is_void(entry.name()))
+            .try_for_each(|entry| store.remove(&entry.path))
+    }
+}

@@ -1,0 +1,124 @@
+//! What a job is to do about checkpoints, how its operators are known in them, and what they hold of each.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Assigner, Graph, Node, Operator, Parallelism};
+use crate::connector::{Encoding, FileSource, Origin, Position, Sink, Source};
+use crate::function::Function;
+use crate::value::Type;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Recovery {
+    /// How often checkpoints are taken, and where.
+    pub checkpoints: Option<(Duration, PathBuf)>,
+    /// To start from.
+    pub savepoint: Option<PathBuf>,
+    /// Whether state that no operator takes is dropped, and not an error.
+    pub drops_state: bool,
+    /// How often in a row a failed job is restarted, and after how long. Unset, only one that lost a process is.
+    pub restarts: Option<(usize, Duration)>,
+}
+
+/// One subtask's part of one operator's state.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Saved {
+    pub position: Option<Position>,
+    pub watermark: Option<i64>,
+    pub partition_watermarks: Vec<(i32, i64)>,
+    pub tables: Vec<SavedTable>,
+}
+
+/// Rows, as a run of Arrow IPC streams in one of the checkpoint's files.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SavedTable {
+    pub name: String,
+    /// What all of its rows have in common, such as their window.
+    pub label: Vec<i64>,
+    pub record: Type,
+    pub file: String,
+    pub bytes: Range<u64>,
+    pub checksum: u32,
+}
+
+/// What a job starts from.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Restored {
+    pub folder: PathBuf,
+    /// By node, for each subtask that the earlier job had.
+    pub operators: BTreeMap<usize, Vec<Saved>>,
+    /// The number that the job's checkpoints count on from.
+    pub last_checkpoint: u64,
+}
+
+impl Node {
+    /// What its state is the state of, if it has any. State fits only an operator that says the same.
+    pub fn state_kind(&self) -> Option<String> {
+        let label = |function: &Function| function.builtin.clone().unwrap_or("a closure".into());
+        let by_port: BTreeMap<_, _> =
+            self.inputs.iter().filter_map(|input| Some((input.port, label(input.keys.as_ref()?.first()?)))).collect();
+        let keys: String = by_port.values().map(|key| format!(", by {key}")).collect();
+        let kind = match &self.operator {
+            _ if !self.is_stream => return None,
+            Operator::Source(Source::File(FileSource { origin: Origin::Follow(_), .. })) => "a followed file".into(),
+            Operator::Source(source) => source.can_resume().then(|| "a source".into())?,
+            Operator::Sink(Sink::Parts { .. }) => "a file sink".into(),
+            Operator::Timestamps(_) => return Some("event time".into()),
+            Operator::Reduce { reducer, .. } => format!("a rolling reduce with {}", label(&reducer.function)),
+            Operator::Process(_) => "a process".into(),
+            Operator::IntervalJoin { bounds: [lower, upper] } => format!("an interval join from {lower} to {upper} ms"),
+            Operator::Window(window) => {
+                let windows = match &window.assigner {
+                    Assigner::Time { size, slide, offset, zone } => {
+                        format!(
+                            "windows of {size} ms every {slide} from {offset} in {}",
+                            zone.as_deref().unwrap_or("UTC")
+                        )
+                    }
+                    Assigner::Session { gap } => format!("sessions with a gap of {gap} ms"),
+                    Assigner::Count { size, slide } => format!("windows of {size} records every {slide}"),
+                };
+                format!(
+                    "{windows} with {}",
+                    window.reducer.as_ref().map_or("all records".into(), |reducer| label(&reducer.function))
+                )
+            }
+            _ => return None,
+        };
+        Some(kind + keys.as_str())
+    }
+}
+
+/// A stream's files are parts where checkpoints commit them, and where an endless job could never finish a file.
+pub fn write_in_parts(graph: &mut Graph, recovery: &Recovery) {
+    let is_endless = graph
+        .nodes
+        .iter()
+        .any(|node| matches!(&node.operator, Operator::Source(source) if !source.is_repeatable() && !source.is_pipe()));
+    for node in graph.nodes.iter_mut().filter(|node| node.is_stream) {
+        if let Operator::Sink(Sink::File { target, encoding }) = &node.operator
+            && (recovery.checkpoints.is_some()
+                || is_endless && (matches!(encoding, Encoding::Parquet) || target.roll_interval.is_some()))
+        {
+            node.operator = Operator::Sink(Sink::Parts { target: target.clone(), encoding: encoding.clone() });
+        }
+    }
+}
+
+/// Gives each operator with state its uid, or else its place among the others that have state and no uid.
+pub fn name_states(graph: &mut Graph) {
+    let mut places = 1..;
+    for id in (0..graph.nodes.len()).filter(|id| graph.nodes[*id].state_kind().is_some()).collect::<Vec<_>>() {
+        let mut owner = id;
+        while graph.nodes[owner].parallelism == Parallelism::OfConsumer {
+            owner = graph.consumers(owner).next().expect("it is part of the next operator").0;
+        }
+        let uid = graph.nodes[owner].uid.clone();
+        graph.nodes[id].state_id = uid.or_else(|| Some(format!("#{}", places.next()?)));
+    }
+}
