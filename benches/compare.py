@@ -23,6 +23,9 @@ from typing import NamedTuple
 HERE = Path(__file__).resolve().parent
 SHELL = shlex.join([str(HERE.parent / "bin/start-shell"), "local"])
 PEERS = ["flink", "duckdb", "polars"]
+COLUMNAR = PEERS[1:]
+# Each folder of jobs, with the peers that can say them.
+SUITES = {"": PEERS, "wide": COLUMNAR, "nexmark": ["flink"], "files": COLUMNAR, "explore": COLUMNAR}
 FLINK = "apache-flink-libraries==1.20.5"  # the last line of releases with the DataSet API
 OPENS = [f"--add-opens=java.base/java.{name}=ALL-UNNAMED" for name in ("lang", "util", "time")]
 
@@ -36,16 +39,18 @@ class Run(NamedTuple):
 def set_up(cache: Path, scale: float, seed: int) -> Path:
     """Install the peers and write the data, once. Returns the data folder."""
     python, data = cache / "venv/bin/python", cache / f"data-{scale:g}-{seed}"
-    if not (cache / "classes/FlinkJobs.class").exists():
+    if not (cache / "classes/FlinkNexmark.class").exists():
         subprocess.run([sys.executable, "-m", "venv", cache / "venv"], check=True)
-        subprocess.run([python, "-m", "pip", "-q", "install", "duckdb", "polars", "numpy", FLINK], check=True)
+        subprocess.run([python, "-m", "pip", "-q", "install", "duckdb", "polars", "numpy", "tpchgen-cli", FLINK], check=True)
         javac: list[str | Path] = ["javac", "-nowarn", "-cp", flink_jar(cache), "-d", cache / "classes"]
-        subprocess.run([*javac, HERE / "peers/FlinkJobs.java"], check=True)
+        subprocess.run([*javac, HERE / "peers/FlinkJobs.java", HERE / "peers/FlinkNexmark.java"], check=True)
     if not (data / "edges.csv").exists():
         generate: list[str | Path] = [python, HERE / "generate.py", data, f"--scale={scale}", f"--seed={seed}"]
         subprocess.run(generate, check=True)
     if not (data / "orders.csv.gz").exists():
         subprocess.run([python, HERE / "generate_formats.py", data], check=True)
+    if not (data / "trips.csv").exists():
+        subprocess.run([python, HERE / "generate_wide.py", data, str(scale), str(seed)], check=True)
     return data
 
 
@@ -109,7 +114,7 @@ def peer_command(peer: str, job: str, cache: Path) -> list[str | Path]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*")
-    parser.add_argument("--suite", default="", choices=["files", "explore"], help="a folder of further jobs")
+    parser.add_argument("--suite", default="", choices=SUITES, help="a folder of further jobs")
     parser.add_argument("--shell", default=SHELL, help="the shell's command")
     parser.add_argument("--peers", nargs="*", default=PEERS, choices=PEERS)
     parser.add_argument("--cache", type=Path, default=Path.home() / ".cache/millrace-bench")
@@ -120,7 +125,7 @@ def main() -> None:
 
     over_flink, over_best, wrong = [], [], []
     folder = HERE / "jobs" / args.suite
-    peers = [peer for peer in args.peers if peer != "flink" or not args.suite]
+    peers = [peer for peer in args.peers if peer in SUITES[args.suite]]
     for job in args.jobs or sorted(script.stem for script in folder.glob("*.rhai")):
         runs = {peer: run for peer in peers if (run := measure(peer_command(peer, job, args.cache), job, data))}
         ratios = ""

@@ -44,7 +44,7 @@ def cost() -> None:
 def pause() -> None:
     """With ten million keys: the longest gap in a job's output while checkpoints are taken, and a restore."""
     with tempfile.TemporaryDirectory() as folder, socket.create_server(("127.0.0.1", 0)) as sink:
-        counts = "senv.from_sequence(0, 1 << 50).map(|n| [n * 7919 % 10000000, 1]).key_by(0).sum(1)"
+        counts = "senv.from_sequence(0, 1 << 50).map(|n| [n % 10000000 * 2654435761 % 4294967311, 1]).key_by(0).sum(1)"
         signs = f'.filter(|r| r[1] > 1 && r[0] % 10000 == 0).write_to_socket("127.0.0.1", {sink.getsockname()[1]})'
         script = f"{CHECKPOINTS} {counts}{signs}.set_parallelism(1); senv.execute();"
         for is_restore in (False, True):

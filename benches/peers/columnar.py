@@ -8,15 +8,15 @@ start-up, goes to stderr as `seconds=X`. Exits 3 if the engine cannot say the jo
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
+
+import wide
+from wide import lines
 
 Rows = list[tuple[Any, ...]]
 
 LOG = r'^(\S+) \S+ \S+ \[([^\]]+)\] "(\w+) (\S+) [^"]*" (\d+) (\d+)'
-
-
-def lines(path: str) -> str:
-    return f"read_csv('{path}', columns={{line: 'varchar'}}, delim='\x01', quote='', header=false, auto_detect=false)"
 
 
 ROUND = """r{next} as materialized (select dst v, 0.15 + 0.85 * sum(r * share) r
@@ -57,7 +57,7 @@ SQL = {
     "write_json": "copy (from 'medals.csv') to 'written.json'",
     "write_parquet": "copy (from 'medals.csv') to 'written.parquet'",
     "write_text": f"copy (from {lines('access.log')}) to 'written.text' (header false, quote '', delimiter '\x01')",
-}
+} | wide.SQL
 
 
 def duckdb_job(job: str) -> Callable[[], Rows] | None:
@@ -130,6 +130,8 @@ def polars_job(job: str) -> Callable[[], Rows] | None:
     if job == "agg_cached":
         loaded = pl.read_csv("medals.csv")
         return lambda: agg(loaded.lazy())
+    if query := wide.polars_queries().get(job):
+        return lambda: rows(query())
     jobs = [wordcount, medals, weblog, join, spread, sort, pagerank, window]
     file_jobs: dict[str, Callable[[], Rows]] = {
         "agg": lambda: agg(csv("medals.csv")),
@@ -165,6 +167,9 @@ def main() -> None:
         start = time.perf_counter()
         result = run()
         times.append(time.perf_counter() - start)
+    if job == "printed":
+        sys.stdout.writelines(Path(job).open())
+        Path(job).unlink()
     for row in result:
         print(f"({','.join(map(str, row))})")
     print(f"seconds={min(times):.3f}", file=sys.stderr)

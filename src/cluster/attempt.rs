@@ -66,7 +66,10 @@ impl Running<'_> {
                 return Ok(Some(plan));
             } else if started.elapsed() >= delay
                 && slots > 0
-                && let Some(graph) = plan.unplanned.clone().filter(|_| plan.settings.follows_slots)
+                && let Some(graph) = plan
+                    .unplanned
+                    .clone()
+                    .filter(|_| plan.settings.follows_slots && self.job_manager.state().promised_slots == 0)
             {
                 let smaller =
                     graph.plan(&Settings { parallelism: slots.min(MAX_PARALLELISM), ..plan.settings.clone() })?;

@@ -29,6 +29,8 @@ pub struct Config {
     pub port: u16,
     /// Whether jobs on a cluster run on when the shell has gone.
     pub detaches: bool,
+    /// Where a session on YARN keeps its binary.
+    pub staging_folder: Option<PathBuf>,
     token_file: Option<PathBuf>,
 }
 
@@ -50,6 +52,7 @@ impl Default for Config {
             recovery: Recovery::default(),
             port: 8081,
             detaches: false,
+            staging_folder: None,
             token_file: None,
         }
     }
@@ -83,6 +86,9 @@ impl Config {
                 "fs.overwrite-files" => self.overwrites = flag(value)?,
                 "pipeline.operator-chaining" | "pipeline.operator-chaining.enabled" => self.chains = flag(value)?,
                 "rest.port" => self.port = value.parse().map_err(|_| "a port")?,
+                "yarn.staging-directory" => {
+                    self.staging_folder = Some(value.strip_prefix("file://").unwrap_or(value).into())
+                }
                 "security.token-file" => self.token_file = Some(value.into()),
                 "execution.savepoint.path" | "execution.state-recovery.path" => {
                     self.recovery.savepoint = Some(value.into())

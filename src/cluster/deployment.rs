@@ -9,7 +9,7 @@ use timely::communication::Hooks;
 use timely::communication::allocator::{Allocator, ProcessBuilder};
 
 use crate::error::Result;
-use crate::function::STACK_BYTES;
+use crate::function::stack_bytes;
 use crate::runtime::{self, Event, Job, Measures, Trigger};
 
 /// How many reports may wait for the shell before the workers do.
@@ -49,7 +49,7 @@ impl Threads {
         let mut threads = Threads { events, job: Arc::new(job), workers: Vec::new() };
         let started = channels.into_iter().try_for_each(|channels| {
             let (job, reports) = (threads.job.clone(), reports.clone());
-            let thread = std::thread::Builder::new().name("slot".into()).stack_size(STACK_BYTES);
+            let thread = std::thread::Builder::new().name("slot".into()).stack_size(stack_bytes());
             thread
                 .spawn(move || runtime::run_worker(&job, || connect(channels), &reports))
                 .map(|worker| threads.workers.push(worker))

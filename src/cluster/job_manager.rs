@@ -42,6 +42,8 @@ pub(super) struct State {
     /// Where the wishes for savepoints go, by the id of a running stream.
     saves: HashMap<String, Sender<Save>>,
     ended: [u64; 3],
+    /// Where lost TaskManagers are replaced, the slots that there will be again.
+    pub promised_slots: usize,
     /// For each worker that has been ordered, its TaskManager, and where news of it goes.
     pub orders: HashMap<u64, (String, Sender<(u64, News)>)>,
 }
@@ -84,7 +86,7 @@ impl TaskManager {
 
 impl State {
     fn check_fits(&self, needed: usize) -> Result<()> {
-        let total: usize = self.task_managers.values().map(TaskManager::slots).sum();
+        let total = self.task_managers.values().map(TaskManager::slots).sum::<usize>().max(self.promised_slots);
         let error = || Error::new(format!("the job needs {needed} slot(s), but the cluster has {total}"));
         if needed > total {
             Err(error().note("raise `taskmanager.numberOfTaskSlots`, or lower the parallelism"))

@@ -19,6 +19,7 @@ mod server;
 mod status;
 pub mod task_manager;
 pub mod worker;
+pub mod yarn;
 
 pub use client::{Client, Cluster, Console, Lease, Outcome, Progress};
 pub use config::{Config, size};

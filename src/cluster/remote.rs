@@ -29,6 +29,10 @@ impl Remote {
         Ok(Remote { address, secret: Secret::load(&config.token_file()?, false)? })
     }
 
+    pub(super) fn with(address: Address, secret: Secret) -> Remote {
+        Remote { address, secret }
+    }
+
     pub(super) fn open(&self, request: Request) -> Result<Arc<Connection>> {
         Connection::open(&self.address, &self.secret, request)
     }
@@ -46,7 +50,9 @@ impl Remote {
 
     pub fn save(&self, job: &str, folder: Option<PathBuf>, stops: bool) -> Result<PathBuf> {
         let folder = folder
-            .map(|folder| std::path::absolute(&folder).map_err(|error| Error::io("write", &folder, error)))
+            .map(|folder| {
+                crate::connector::storage::absolute(&folder).map_err(|error| Error::io("write", &folder, error))
+            })
             .transpose()?;
         let Message::Saved(path) = self.ask(Request::Save { job: job.into(), folder, stops })? else {
             unreachable!("its only answer")

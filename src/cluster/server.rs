@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use crossbeam::channel::{Receiver, Sender, bounded};
 
-use super::job_manager::JobManager;
+use super::job_manager::{JobManager, TaskManager};
 use super::net::{Connection, GREETING, Message, Registration, Request, SILENCE, Secret};
 use super::processes::News;
 use super::rest::Rest;
 use super::status::{JobState, Ticket};
 use crate::error::{Error, Result};
-use crate::function::STACK_BYTES;
+use crate::function::stack_bytes;
 use crate::plan::JobGraph;
 
 /// A shell that is suspended keeps its jobs for this long.
@@ -23,6 +23,8 @@ pub struct Server {
     pub address: SocketAddr,
     /// Gives a message once the cluster has been told to stop.
     pub stopped: Receiver<()>,
+    /// Whether a shell has come that it is to end with.
+    pub has_owner: Arc<AtomicBool>,
 }
 
 struct Serving {
@@ -30,6 +32,7 @@ struct Serving {
     secret: Secret,
     rest: Rest,
     stop: Sender<()>,
+    has_owner: Arc<AtomicBool>,
 }
 
 impl Server {
@@ -46,19 +49,20 @@ impl Server {
         let listener = TcpListener::bind((bind, port)).map_err(failed)?;
         let (address, rest) =
             (listener.local_addr().map_err(failed)?, Rest::start(job_manager.clone(), &secret, !bind.is_loopback())?);
-        let serving = Arc::new(Serving { job_manager, secret, rest, stop });
+        let has_owner = Arc::<AtomicBool>::default();
+        let serving = Arc::new(Serving { job_manager, secret, rest, stop, has_owner: has_owner.clone() });
         std::thread::spawn(move || {
             for socket in listener.incoming() {
                 let serving = serving.clone();
                 if let Err(error) = socket.and_then(|socket| {
-                    std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || serving.serve(socket))
+                    std::thread::Builder::new().stack_size(stack_bytes()).spawn(move || serving.serve(socket))
                 }) {
                     tracing::warn!("cannot take a connection: {error}");
                     std::thread::sleep(Duration::from_millis(100));
                 }
             }
         });
-        Ok(Server { address, stopped })
+        Ok(Server { address, stopped, has_owner })
     }
 }
 
@@ -92,6 +96,12 @@ impl Serving {
                     .save(&job, folder, stops)
                     .map_or_else(|error| Message::Ended(Err(error)), Message::Saved),
             ),
+            Request::Own => {
+                self.has_owner.store(true, Ordering::Relaxed);
+                _ = connection.socket().set_read_timeout(Some(SHELL_SILENCE));
+                _ = connection.receive();
+                self.stop(&connection);
+            }
             Request::StopCluster => self.stop(&connection),
             Request::Register(registration) => self.register(&connection, registration),
             Request::Work { order, port } => {
@@ -147,7 +157,11 @@ impl Serving {
         };
         self.job_manager.overview().jobs.iter().for_each(|job| self.cancel(&job.ticket.id));
         task_managers.iter().for_each(|task_manager| _ = task_manager.send(&Message::Stop));
-        while !self.job_manager.state().task_managers.is_empty() {
+        // One that registers only now was not told.
+        let was_told = |known: &TaskManager| {
+            task_managers.iter().any(|told| known.connection.as_ref().is_some_and(|own| Arc::ptr_eq(own, told)))
+        };
+        while self.job_manager.state().task_managers.values().any(was_told) {
             self.job_manager.wait();
         }
         _ = asker.send(&Message::Ended(Ok(())));

@@ -1,6 +1,6 @@
 //! Reads one split in blocks of valid text, hands them to a format's parser, and knows each record's line.
 
-use std::io::{self, BufRead, ErrorKind, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, ErrorKind, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -8,7 +8,7 @@ use super::files::InputFile;
 use super::follow::{Followed, Trail};
 use super::lines::line_start;
 use super::live::{Live, Patient, connect};
-use super::{FileSource, Format, MAX_RECORD_BYTES, Origin, Position, Progress, Waker};
+use super::{FileSource, Format, MAX_RECORD_BYTES, Origin, Position, Progress, Waker, storage};
 use crate::connector::Split;
 use crate::error::{Error, Result};
 use crate::fail;
@@ -104,20 +104,20 @@ impl Blocks {
                     (live(file.unpack_pipe(head.chain(Patient(rest)))), 0)
                 }
                 (_, Some(size)) if file.is_plain() => {
-                    let mut input = file.open()?;
+                    let input = file.open()?;
                     let [start, end] = [split.range.start, split.range.end].map(|offset| match &source.format {
                         _ if offset == 0 || offset >= size => Ok(offset),
                         Format::Csv(csv) => csv.record_start(split.file, &input, offset),
                         _ => line_start(&input, offset),
                     });
-                    let start = input.seek(SeekFrom::Start(start?))?;
-                    (Box::new(Counted(input.take(end?.saturating_sub(start)), count.clone())), start)
+                    let start = start?;
+                    (Box::new(Counted(input.stream(start..end?), count.clone())), start)
                 }
                 // It cannot be shared out, so a large one is at least unpacked on another thread.
                 (_, Some(size)) if size > BLOCK_BYTES as u64 => {
-                    (live(file.unpack(Counted(file.open()?, count.clone()))?), 0)
+                    (live(file.unpack(Counted(storage::open(&file.path)?, count.clone()))?), 0)
                 }
-                _ => (file.unpack(Counted(file.open()?, count.clone()))?, 0),
+                _ => (file.unpack(Counted(storage::open(&file.path)?, count.clone()))?, 0),
             })
         };
         let (input, start) = match &source.origin {
@@ -255,7 +255,7 @@ impl Blocks {
             let mut earlier = (self.start > 0)
                 .then(|| self.file.open().ok())
                 .flatten()
-                .map(|file| io::BufReader::new(file.take(self.start)));
+                .map(|file| io::BufReader::new(file.stream(0..self.start)));
             std::iter::from_fn(|| earlier.as_mut()?.skip_until(line_end).ok().filter(|bytes| *bytes > 0)).count()
         };
         1 + self.earlier_lines.get_or_init(count_earlier) + self.lines

@@ -3,14 +3,15 @@
 use std::fs::File;
 use std::io::{self, BufRead, Cursor, Read};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
-use super::{MAX_RECORD_BYTES, storage};
+use super::MAX_RECORD_BYTES;
+use super::storage::{self, Entry, Input};
 use crate::error::{Error, Result};
 use crate::fail;
 
@@ -23,7 +24,7 @@ pub struct InputFile {
     /// Unknown for a pipe.
     pub size: Option<u64>,
     /// Tells it from another host's file of the same name.
-    pub inode: u64,
+    pub inode: Option<u64>,
     /// All that a pipe of the shell's gave, for a job on a cluster.
     pub content: Option<Arc<serde_bytes::ByteBuf>>,
     packing: Packing,
@@ -79,42 +80,58 @@ type StartedPipe = (Vec<u8>, File);
 
 /// The files that a file, folder or glob names, in order.
 pub fn list(path: &Path, encoding: Option<&str>) -> Result<Vec<InputFile>> {
-    let is_pattern = !path.exists() && path.to_string_lossy().contains(['*', '?', '[']);
-    if !is_pattern && !path.is_dir() {
-        return Ok(vec![InputFile::find(path, encoding).map_err(|error| Error::io("read", path, error))?]);
+    let find =
+        |path: &Path, size| InputFile::find(path, size, encoding).map_err(|error| Error::io("read", path, error));
+    match members(path).map_err(|error| Error::io("read", path, error))? {
+        None => Ok(vec![find(path, None)?]),
+        Some(entries) if entries.is_empty() => fail!("there are no files to read in {}", path.display()),
+        Some(entries) => entries.iter().map(|entry| find(&entry.path, Some(entry.size))).collect(),
     }
-    let pattern = path.to_string_lossy();
-    let pattern = if is_pattern { pattern.into_owned() } else { format!("{}/[!._]*", glob::Pattern::escape(&pattern)) };
-    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-    let matches = glob::glob_with(&pattern, options).map_err(|error| Error::io("list", path, error))?;
-    let mut paths = matches.collect::<Result<Vec<_>, _>>().map_err(|error| Error::io("list", path, error))?;
-    // Parts 1 to N are read in the order in which they were written.
-    paths.sort_by_cached_key(|path| {
-        (path.parent().map(Path::to_owned), path.file_name().and_then(|name| name.to_str()?.parse::<u64>().ok()))
-    });
-    paths.retain(|path| !path.is_dir());
-    if paths.is_empty() {
-        fail!("there are no files to read in {}", path.display());
-    }
-    paths.iter().map(|path| InputFile::find(path, encoding).map_err(|error| Error::io("read", path, error))).collect()
+}
+
+/// Those of a folder or a glob. Any other path has none.
+pub fn members(path: &Path) -> io::Result<Option<Vec<Entry>>> {
+    let store = storage::of(path)?;
+    let entries = match store.stat(path)? {
+        Some(found) if found.is_folder => Some(
+            store
+                .list(path)?
+                .into_iter()
+                .filter(|entry| !entry.is_folder && !entry.name().starts_with(['.', '_']))
+                .collect(),
+        ),
+        Some(_) => None,
+        None => storage::matches(store.as_ref(), &path.to_string_lossy())?,
+    };
+    Ok(entries.map(|mut entries: Vec<Entry>| {
+        // Parts 1 to N are read in the order in which they were written.
+        entries.sort_by_cached_key(|entry| {
+            (entry.path.parent().map(Path::to_owned), entry.name().parse::<u64>().ok(), entry.path.clone())
+        });
+        entries
+    }))
 }
 
 impl InputFile {
     /// One whose end is not known.
     pub fn live(path: PathBuf) -> InputFile {
-        InputFile { path, size: None, inode: 0, content: None, packing: Packing::Plain, encoding: None }
+        InputFile { path, size: None, inode: None, content: None, packing: Packing::Plain, encoding: None }
     }
 
-    fn find(path: &Path, encoding: Option<&str>) -> io::Result<InputFile> {
+    fn find(path: &Path, size: Option<u64>, encoding: Option<&str>) -> io::Result<InputFile> {
         let mut file = InputFile { encoding: encoding.map(str::to_owned), ..InputFile::live(path.into()) };
-        // Files such as those in /proc report no size, yet have content.
-        if let Some(metadata) =
-            (path != "-").then(|| path.metadata()).transpose()?.filter(|metadata| metadata.len() > 0)
-        {
-            let mut magic = [0; Packing::MAGIC_BYTES];
-            File::open(path)?.read_at(&mut magic, 0)?;
-            (file.size, file.inode) = (Some(metadata.len()), metadata.ino());
-            file.packing = Packing::of(&magic);
+        if !storage::is_local(path) {
+            let missing = || io::Error::other("there is no such file");
+            file.size = Some(
+                size.map_or_else(|| storage::of(path)?.stat(path)?.map(|entry| entry.size).ok_or_else(missing), Ok)?,
+            );
+        } else if path != "-" {
+            // Files such as those in /proc report no size, yet have content.
+            let metadata = path.metadata()?;
+            (file.size, file.inode) = (Some(metadata.len()).filter(|len| *len > 0), Some(metadata.ino()));
+        }
+        if file.size > Some(0) {
+            file.packing = Packing::of(&storage::of(path)?.read(path, 0..Packing::MAGIC_BYTES as u64)?);
         }
         Ok(file)
     }
@@ -137,7 +154,11 @@ impl InputFile {
         self.size.is_some() && self.packing == Packing::Plain && self.encoding.is_none()
     }
 
-    pub fn open(&self) -> io::Result<File> {
+    pub fn open(&self) -> io::Result<Arc<dyn Input>> {
+        storage::of(&self.path)?.open(&self.path)
+    }
+
+    fn open_pipe(&self) -> io::Result<File> {
         if self.path == Path::new("-") {
             return Ok(io::stdin().as_fd().try_clone_to_owned()?.into());
         }
@@ -184,9 +205,7 @@ impl InputFile {
     /// Its last `bytes`, or none unless it is plain.
     pub fn tail(&self, bytes: usize) -> io::Result<Vec<u8>> {
         let Some(size) = self.size.filter(|_| self.is_plain()) else { return Ok(Vec::new()) };
-        let mut tail = vec![0; bytes.min(size as usize)];
-        let start = size - tail.len() as u64;
-        self.open()?.read_exact_at(&mut tail, start).map(|()| tail)
+        storage::of(&self.path)?.read(&self.path, size.saturating_sub(bytes as u64)..size)
     }
 
     /// The start of its text, and whether that is all of it.
@@ -201,7 +220,7 @@ impl InputFile {
     fn head(&self, sampled: &Sampled, bytes: usize) -> io::Result<(Vec<u8>, bool)> {
         let mut head = Vec::with_capacity(bytes.min(self.size.unwrap_or(0) as usize + 1));
         if !self.is_pipe() {
-            let is_whole = self.unpack(self.open()?)?.take(bytes as u64).read_to_end(&mut head)? < bytes;
+            let is_whole = self.unpack(storage::open(&self.path)?)?.take(bytes as u64).read_to_end(&mut head)? < bytes;
             return Ok((head, is_whole));
         }
         let (raw, is_whole) = sampled.extend(self, bytes)?;
@@ -218,7 +237,7 @@ impl Sampled {
         let mut sampled = self.0.lock().expect("not poisoned");
         let (head, pipe) = match &mut *sampled {
             Some(started) => started,
-            none => none.insert((Vec::new(), file.open()?)),
+            none => none.insert((Vec::new(), file.open_pipe()?)),
         };
         // A live pipe may not deliver more for a long time, so a header and one record will do.
         let mut chunk = vec![0; bytes];
@@ -235,7 +254,7 @@ impl Sampled {
     /// What was sampled of a pipe, and the rest.
     pub fn take(&self, file: &InputFile) -> io::Result<(Cursor<Vec<u8>>, File)> {
         let started = self.0.lock().expect("not poisoned").take();
-        let (head, rest) = started.map_or_else(|| file.open().map(|pipe| (vec![], pipe)), Ok)?;
+        let (head, rest) = started.map_or_else(|| file.open_pipe().map(|pipe| (vec![], pipe)), Ok)?;
         Ok((Cursor::new(head), rest))
     }
 }

@@ -18,7 +18,7 @@ pub struct Generated<F> {
 
 impl<F: FnMut(Range<u64>, Emit) -> Result<()> + 'static> Generated<F> {
     pub fn boxed(len: u64, subtask: Subtask, width: usize, make: F) -> Box<dyn Reader> {
-        let splits = subtask.share(vec![Split { file: 0, range: 0..len, skip: 0 }], |_| true);
+        let splits = subtask.share(&[Split { file: 0, range: 0..len, skip: 0 }], |_| true);
         Box::new(Generated { splits, made: 0, block: block_rows(width) as u64, make })
     }
 }
@@ -44,7 +44,7 @@ impl<F: FnMut(Range<u64>, Emit) -> Result<()>> Reader for Generated<F> {
     }
 
     fn resume(&mut self, positions: Vec<Position>, subtask: Subtask) -> Result<()> {
-        self.splits = subtask.share(Position::splits(positions), |_| true);
+        self.splits = subtask.share(&Position::splits(positions), |_| true);
         Ok(())
     }
 }

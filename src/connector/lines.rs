@@ -1,10 +1,12 @@
 //! Text as one record per line.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::io::{BufRead, BufReader};
+use std::sync::Arc;
 
 use super::block_rows;
 use super::blocks::{Found, Parser, Placed};
+use super::storage::Input;
+use crate::error::Result;
 use crate::value::{Rows, words};
 
 pub struct Lines {
@@ -32,14 +34,7 @@ impl Parser for Lines {
 }
 
 /// Where the first line at or after `offset` starts.
-pub fn line_start(file: &File, offset: u64) -> std::io::Result<u64> {
-    let (mut buffer, Some(mut at)) = ([0; 4096], offset.checked_sub(1)) else { return Ok(0) };
-    loop {
-        let count = file.read_at(&mut buffer, at)?;
-        match memchr::memchr(b'\n', &buffer[..count]) {
-            Some(end) => return Ok(at + end as u64 + 1),
-            None if count == 0 => return Ok(at),
-            None => at += count as u64,
-        }
-    }
+pub fn line_start(file: &Arc<dyn Input>, offset: u64) -> std::io::Result<u64> {
+    let Some(before) = offset.checked_sub(1) else { return Ok(0) };
+    Ok(before + BufReader::new(file.clone().stream(before..u64::MAX)).skip_until(b'\n')? as u64)
 }

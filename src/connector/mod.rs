@@ -23,6 +23,7 @@ pub mod summary;
 mod writer;
 
 pub use cache::{CacheWriter, Cached, Part, Shelf};
+pub use files::members;
 pub use live::{Waker, connect};
 pub use position::{Position, Split};
 pub use sink::{Encoding, Sink, Target};

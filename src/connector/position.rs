@@ -46,7 +46,7 @@ impl Position {
 
 impl Subtask {
     /// Cuts the splits into runs of equal size, and gives this subtask's. One that cannot be cut goes where it starts.
-    pub(super) fn share(self, splits: Vec<Split>, can_cut: impl Fn(usize) -> bool) -> VecDeque<Split> {
+    pub(super) fn share(self, splits: &[Split], can_cut: impl Fn(usize) -> bool) -> VecDeque<Split> {
         let is_cut = |split: &Split| split.skip == 0 && can_cut(split.file);
         let size = |split: &Split| {
             u128::from(if is_cut(split) || split.range.end < u64::MAX {
@@ -58,7 +58,7 @@ impl Subtask {
         let total: u128 = splits.iter().map(size).sum();
         let [from, to] = [self.index, self.index + 1].map(|index| (total * index as u128).div_ceil(self.count as u128));
         let (mut start, mut own) = (0, VecDeque::new());
-        for split in &splits {
+        for split in splits {
             let (end, offset) = (start + size(split), |place: u128| split.range.start + (place - start) as u64);
             if is_cut(split) && from.max(start) < to.min(end) {
                 own.push_back(Split { range: offset(from.max(start))..offset(to.min(end)), ..split.clone() });

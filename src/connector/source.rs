@@ -16,7 +16,7 @@ use super::json::Json;
 use super::origin::{Origins, with_origin};
 use super::parquet::{Parquet, ParquetReader};
 use super::reader::TextReader;
-use super::{Reader, Split, Target, Waker, kafka};
+use super::{Reader, Split, Target, Waker, kafka, storage};
 use crate::error::Result;
 use crate::value::{Arena, Rows, Type, Value, words};
 
@@ -39,6 +39,8 @@ pub struct FileSource {
     pub format: Format,
     pub encoding: Option<String>,
     pub has_origin: bool,
+    /// Whether subtasks take turns through the file, so that their event times stay close and few windows are open.
+    pub is_striped: bool,
     /// Where invalid lines are saved. They leave the source by its second outlet.
     pub rejects: Option<Target>,
     pub(super) files: Arc<Vec<InputFile>>,
@@ -74,7 +76,7 @@ pub struct Subtask {
 impl Source {
     pub fn file(origin: Origin, format: Format) -> Source {
         let (encoding, has_origin, rejects, files, sampled) = Default::default();
-        Source::File(FileSource { origin, format, encoding, has_origin, rejects, files, sampled })
+        Source::File(FileSource { origin, format, encoding, has_origin, is_striped: false, rejects, files, sampled })
     }
 
     /// Finds the files and guesses their format.
@@ -82,6 +84,7 @@ impl Source {
         let Source::File(FileSource { origin, format, encoding, files, sampled, .. }) = self else { return Ok(()) };
         *files = Arc::new(match origin {
             Origin::Path(path) => files::list(path, encoding.as_deref())?,
+            Origin::Follow(path) if !storage::is_local(path) => crate::fail!("only a local file can be followed"),
             Origin::Follow(path) => vec![InputFile::live(path.clone())],
             Origin::Socket { host, port } => vec![InputFile::live(format!("{host}:{port}").into())],
         });
@@ -102,8 +105,8 @@ impl Source {
             let mut prepare = || -> std::io::Result<()> {
                 match origin {
                     Origin::Socket { .. } => {}
-                    Origin::Follow(path) => *path = std::path::absolute(&path)?,
-                    Origin::Path(_) if !file.is_pipe() => file.path = std::path::absolute(&file.path)?,
+                    Origin::Follow(path) => *path = storage::absolute(&path)?,
+                    Origin::Path(_) if !file.is_pipe() => file.path = storage::absolute(&file.path)?,
                     Origin::Path(_) => {
                         let ((head, rest), mut content) = (sampled.take(file)?, Vec::new());
                         if head.chain(rest).take(MAX_PIPED_BYTES).read_to_end(&mut content)? as u64 == MAX_PIPED_BYTES {
@@ -128,8 +131,9 @@ impl Source {
     /// A file that is not, here, the one that was prepared.
     pub fn foreign_path(&self) -> Option<&Path> {
         let Source::File(source) = self else { return None };
-        let is_foreign =
-            |file: &&InputFile| file.size.is_some() && !file.path.metadata().is_ok_and(|here| here.ino() == file.inode);
+        let is_foreign = |file: &&InputFile| {
+            file.size.and(file.inode).is_some_and(|inode| !file.path.metadata().is_ok_and(|here| here.ino() == inode))
+        };
         source.files.iter().find(is_foreign).map(|file| file.path.as_path())
     }
 
@@ -292,8 +296,20 @@ impl FileSource {
     }
 
     pub(super) fn share(&self, splits: Vec<Split>, subtask: Subtask) -> VecDeque<Split> {
+        const STRIPE_BYTES: u64 = 2 << 20;
+        /// Each checkpoint lists those that are left.
+        const MAX_STRIPES: u64 = 4096;
         let can_cut = self.can_be_cut();
-        subtask.share(splits, |file| can_cut && self.files[file].is_plain())
+        let stripes = match &self.files[..] {
+            // To number its lines, each stripe would count those of all before it.
+            [file] if self.is_striped && can_cut && file.is_plain() && !self.has_origin && subtask.count > 1 => {
+                (file.size.unwrap_or(0) / STRIPE_BYTES).min(MAX_STRIPES) as usize
+            }
+            _ => 0,
+        };
+        let count = (stripes / subtask.count).max(1) * subtask.count;
+        let own = (subtask.index..count).step_by(subtask.count).map(|index| Subtask { index, count });
+        own.flat_map(|stripe| stripe.share(&splits, |file| can_cut && self.files[file].is_plain())).collect()
     }
 
     pub(super) fn can_be_cut(&self) -> bool {

@@ -177,10 +177,6 @@ impl Writer {
 }
 
 impl storage::Output for TcpStream {
-    fn syncer(&self) -> Option<Box<dyn FnOnce() -> io::Result<()> + Send>> {
-        None
-    }
-
     fn finish(self: Box<Self>) -> io::Result<()> {
         Ok(())
     }

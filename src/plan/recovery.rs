@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Assigner, Graph, Node, Operator, Parallelism};
-use crate::connector::{Encoding, FileSource, Origin, Position, Sink, Source};
+use crate::connector::{Encoding, FileSource, Origin, Position, Sink, Source, storage};
 use crate::function::Function;
 use crate::value::Type;
 
@@ -103,7 +103,10 @@ pub fn write_in_parts(graph: &mut Graph, recovery: &Recovery) {
     for node in graph.nodes.iter_mut().filter(|node| node.is_stream) {
         if let Operator::Sink(Sink::File { target, encoding }) = &node.operator
             && (recovery.checkpoints.is_some()
-                || is_endless && (matches!(encoding, Encoding::Parquet) || target.roll_interval.is_some()))
+                || is_endless
+                    && (matches!(encoding, Encoding::Parquet)
+                        || target.roll_interval.is_some()
+                        || !storage::is_local(&target.path)))
         {
             node.operator = Operator::Sink(Sink::Parts { target: target.clone(), encoding: encoding.clone() });
         }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Exchange, Fold, Graph, Input, Node, Operator, Parallelism};
+use crate::connector::{Format, Source};
 use crate::function::compile::{Call, Role};
 use crate::value::Type;
 
@@ -93,6 +94,14 @@ pub fn hold_watermarks(graph: &mut Graph, in_batch_mode: bool) {
         if let Operator::Timestamps(timestamps) = &mut graph.nodes[id].operator {
             timestamps.holds_watermark = in_batch_mode || bounded[id] && is_mixed[id];
             timestamps.idle_after.take_if(|_| bounded[id]);
+        }
+    }
+    let advances =
+        |node: &Node| matches!(&node.operator, Operator::Timestamps(timestamps) if !timestamps.holds_watermark);
+    let has_watermarks = graph.nodes.iter().any(advances);
+    for node in graph.nodes.iter_mut().filter(|node| node.is_stream) {
+        if let Operator::Source(Source::File(file)) = &mut node.operator {
+            file.is_striped = has_watermarks && !matches!(file.format, Format::Parquet(_));
         }
     }
 }

@@ -20,13 +20,13 @@ impl JobGraph {
         });
         let Recovery { checkpoints, savepoint, .. } = &mut self.settings.recovery;
         for path in checkpoints.iter_mut().map(|(_, folder)| folder).chain(savepoint) {
-            marks.push(mark(path)?);
+            marks.extend(mark(path)?);
         }
         for node in self.graph.nodes.iter_mut().chain(self.unplanned.iter_mut().flat_map(|graph| &mut graph.nodes)) {
             let prepared = match &mut node.operator {
                 Operator::Source(source) => source.prepare_to_travel(),
                 Operator::Sink(Sink::File { target, .. } | Sink::Parts { target, .. }) => {
-                    mark(&mut target.path).map(|mark| marks.push(mark))
+                    mark(&mut target.path).map(|mark| marks.extend(mark))
                 }
                 _ => Ok(()),
             };
@@ -54,10 +54,17 @@ impl JobGraph {
     }
 }
 
-fn mark(path: &mut PathBuf) -> Result<NamedTempFile> {
+fn mark(path: &mut PathBuf) -> Result<Option<NamedTempFile>> {
+    if !crate::connector::storage::is_local(path) {
+        return Ok(None);
+    }
     *path = std::path::absolute(&path).map_err(|error| Error::io("write", path, error))?;
     let folder = path.ancestors().skip(1).find(|folder| folder.is_dir()).unwrap_or(Path::new("/"));
-    tempfile::Builder::new().prefix(".millrace-").tempfile_in(folder).map_err(|error| Error::io("write", path, error))
+    tempfile::Builder::new()
+        .prefix(".millrace-")
+        .tempfile_in(folder)
+        .map(Some)
+        .map_err(|error| Error::io("write", path, error))
 }
 
 fn not_shared(path: &Path) -> Error {

@@ -10,8 +10,8 @@ use super::Runtime;
 use crate::cluster::{Cluster, Outcome, Progress, Ticket};
 use crate::error::{Cause, Error, Result};
 use crate::fail;
-use crate::function::STACK_BYTES;
 use crate::function::dialect::raise;
+use crate::function::stack_bytes;
 use crate::plan::{Graph, Settings};
 
 #[derive(Clone)]
@@ -80,7 +80,7 @@ impl Runtime {
             job.0.end.1.notify_all();
         };
         std::thread::Builder::new()
-            .stack_size(STACK_BYTES)
+            .stack_size(stack_bytes())
             .spawn(run)
             .map_err(|error| format!("cannot start the job: {error}"))?;
         while !handle.is_accepted() {

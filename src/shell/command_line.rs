@@ -12,10 +12,11 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use super::console::Terminal;
 use super::runner::Runner;
-use super::{daemons, prompt, report};
+use super::{daemons, prompt, report, yarn};
+use crate::cluster::yarn::{ApplicationId, Brief};
 use crate::cluster::{Address, Client, Cluster, Config, JobManager, Remote, Server, VERSION, worker};
 use crate::error::{Cause, Error, Result};
-use crate::function::STACK_BYTES;
+use crate::function::stack_bytes;
 use crate::plan::MAX_PARALLELISM;
 use crate::script::{Runtime, Session};
 
@@ -52,6 +53,19 @@ enum Mode {
         detached: bool,
         #[command(flatten)]
         shell: Shell,
+    },
+    /// Run jobs on a session cluster on Hadoop YARN
+    Yarn {
+        #[command(flatten)]
+        flags: yarn::Flags,
+        #[command(flatten)]
+        shell: Shell,
+    },
+    /// Stop a detached session on YARN, and its jobs
+    StopYarn {
+        /// (-id) [default: the last that was detached]
+        #[arg(long = "applicationId", value_name = "APP")]
+        id: Option<ApplicationId>,
     },
     /// Start a cluster on this machine, in the background
     StartCluster {
@@ -90,6 +104,9 @@ enum Mode {
     Completions { shell: clap_complete::Shell },
     /// Print the manual page
     Man,
+    /// What YARN starts for a session
+    #[command(hide = true)]
+    YarnMaster,
     /// What a TaskManager starts for each job
     #[command(hide = true)]
     Worker { host: String, port: u16, order: u64, bind: IpAddr },
@@ -114,7 +131,7 @@ struct Shell {
     args: Vec<String>,
 }
 
-fn count() -> RangedU64ValueParser<usize> {
+pub(super) fn count() -> RangedU64ValueParser<usize> {
     (1..=MAX_PARALLELISM as u64).into()
 }
 
@@ -138,6 +155,7 @@ impl CommandLine {
     }
 
     fn run(self, mut config: Config) -> Result<u8> {
+        let brief = Brief::adopt(&mut config)?;
         let (flags, usual_port) = (self.config_flags(), config.port);
         let slots =
             |given: Option<usize>, sharing: usize| given.or(config.slots).unwrap_or((Config::cores() / sharing).max(1));
@@ -156,6 +174,11 @@ impl CommandLine {
                 remote.overview()?;
                 return shell.run(config, Cluster::Remote(remote));
             }
+            Mode::Yarn { flags, shell } => {
+                return flags.run(config, |config, remote| shell.run(config, Cluster::Remote(remote)));
+            }
+            Mode::StopYarn { id } => yarn::stop(&config, id)?,
+            Mode::YarnMaster => daemons::yarn_master(&brief.ok_or("this is not a container of YARN")?, config)?,
             Mode::StartCluster { port, taskmanagers, slots: given } => {
                 daemons::start_cluster(
                     &config,
@@ -202,11 +225,11 @@ fn write_manual(out: &mut dyn Write) -> std::io::Result<()> {
 }
 
 pub fn main() -> ExitCode {
-    let command_line = CommandLine::parse();
+    let command_line = CommandLine::parse_from(yarn::spelt_out(std::env::args_os()));
     let config = command_line
         .config()
         .unwrap_or_else(|error| CommandLine::command().error(clap::error::ErrorKind::InvalidValue, error).exit());
-    let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || command_line.run(config));
+    let thread = std::thread::Builder::new().stack_size(stack_bytes()).spawn(move || command_line.run(config));
     let status = thread
         .map_err(|error| Error::new(format!("cannot start: {error}")))
         .and_then(|thread| thread.join().map_err(Error::internal)?);

@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::cluster::{Address, Config, JobManager, Remote, Server, state_folder, task_manager};
+use crate::cluster::{Address, Config, JobManager, Remote, Server, state_folder, task_manager, yarn};
 use crate::error::{Error, Result};
 use crate::fail;
 
@@ -28,6 +28,11 @@ pub fn job_manager(config: Config, bind: IpAddr, port: u16) -> Result<()> {
 pub fn task_manager(config: &Config, address: Address, slots: usize) -> Result<()> {
     start_logging();
     task_manager::run(&Remote::new(address, config)?, config, slots)
+}
+
+pub fn yarn_master(brief: &yarn::Brief, config: Config) -> Result<()> {
+    start_logging();
+    yarn::run_master(brief, config)
 }
 
 fn local(port: u16) -> Address {

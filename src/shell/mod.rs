@@ -14,6 +14,7 @@ mod prompt;
 mod report;
 mod runner;
 mod syntax;
+mod yarn;
 
 pub use command_line::main;
 pub use help::{aggregates, functions, reference};

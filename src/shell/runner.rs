@@ -96,7 +96,7 @@ impl Runner {
     }
 
     pub fn run_file(&mut self, path: &Path) -> Result<()> {
-        let file = std::fs::File::open(path).map_err(|error| Error::io("read", path, error))?;
+        let file = crate::connector::storage::open(path).map_err(|error| Error::io("read", path, error))?;
         self.run_lines(&path.display().to_string(), &mut std::io::BufReader::new(file).lines())
     }
 

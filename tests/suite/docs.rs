@@ -2,7 +2,6 @@
 
 use millrace::script::catalogue;
 
-use crate::cluster::millrace;
 use crate::support::{check_file, files, pipe, project, workspace};
 
 /// A script's output stands in the comments after `// prints:`.

@@ -2,7 +2,7 @@
 
 use millrace::value::Value;
 
-use crate::cluster::{Cluster, millrace};
+use crate::cluster::Cluster;
 use crate::support::{Embedded, eventually, for_seeds, pick, pipe, workspace};
 
 /// The aggregates that [`AGGREGATES`] names, worked out plainly.

@@ -18,5 +18,8 @@ mod pipelines;
 mod prompt;
 mod recovery;
 mod remote;
+mod s3;
+mod storage;
 mod support;
 mod transcripts;
+mod yarn;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use millrace::cluster::{Client, Config, Console};
 use millrace::error::Result;
-use millrace::function::{STACK_BYTES, dialect};
+use millrace::function::{dialect, stack_bytes};
 use millrace::script::{Runtime, Session};
 use millrace::value::Value;
 use tempfile::TempDir;
@@ -120,7 +120,7 @@ pub fn for_seeds(count: u64, check: impl Fn(&mut fastrand::Rng) + Sync) {
         (0..count * rounds).filter(fails).take(5).collect::<Vec<_>>()
     };
     let failed = std::thread::scope(|scope| {
-        std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, run).unwrap().join().unwrap()
+        std::thread::Builder::new().stack_size(stack_bytes()).spawn_scoped(scope, run).unwrap().join().unwrap()
     });
     assert!(failed.is_empty(), "these seeds fail: {failed:?}");
 }

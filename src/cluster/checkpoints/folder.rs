@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::connector::storage::{self, Entry, Store};
+use crate::connector::storage::{self, Entry, Lock, Store};
 use crate::error::{Cause, Error, Result};
 use crate::fail;
 use crate::plan::Saved;
@@ -43,7 +43,7 @@ pub struct OperatorState {
 pub struct Folder {
     pub path: PathBuf,
     store: Arc<dyn Store>,
-    _lock: Option<Box<dyn Send>>,
+    lock: Option<Box<dyn Lock>>,
 }
 
 fn number(entry: &Entry) -> Option<u64> {
@@ -57,7 +57,7 @@ impl Folder {
         Ok(Folder {
             path: path.into(),
             store: storage::of(path).map_err(|error| Error::io("use", path, error))?,
-            _lock: None,
+            lock: None,
         })
     }
 
@@ -71,7 +71,7 @@ impl Folder {
             .map_err(|error| folder.failed(error))?
         {
             None => fail!("another job is using the checkpoints in {}", path.display()),
-            lock => Ok(Folder { _lock: lock, ..folder }),
+            lock => Ok(Folder { lock, ..folder }),
         }
     }
 
@@ -157,6 +157,9 @@ impl Folder {
         let json = format!("\n{}\n", serde_json::to_string(manifest).map_err(|error| error.to_string())?);
         let text = format!("{HEADING} {VERSION} {:08x}{json}", crc32fast::hash(json.as_bytes()));
         let publish = || {
+            if !self.lock.as_ref().map_or(Ok(true), |lock| lock.is_held())? {
+                return Err(io::Error::other("another job has taken the folder over"));
+            }
             self.store.publish(&checkpoint.join(MANIFEST), &mut text.as_bytes())?;
             self.store.remove(&checkpoint.join(UNFINISHED))?;
             self.store.sync_folder(&self.path)

@@ -25,6 +25,8 @@ pub enum Request {
         stops: bool,
     },
     StopCluster,
+    /// Stops the cluster when the connection ends.
+    Own,
     /// Keeps the cache of this id for as long as the connection lasts.
     Keep(u64),
     /// From a TaskManager, which then takes orders.

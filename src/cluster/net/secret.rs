@@ -46,11 +46,12 @@ pub fn state_folder() -> Result<PathBuf> {
     Ok(folder)
 }
 
-fn create(path: &Path) -> std::io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
-    writeln!(file, "{}", Secret::random())?;
-    // Where two start at once, the first one's token stays.
-    file.persist_noclobber(path).map(drop).or_else(|error| if path.exists() { Ok(()) } else { Err(error.error) })
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn sign(token: &str, purpose: &str) -> ring::hmac::Tag {
+    ring::hmac::sign(&ring::hmac::Key::new(ring::hmac::HMAC_SHA256, token.as_bytes()), purpose.as_bytes())
 }
 
 impl Secret {
@@ -58,12 +59,24 @@ impl Secret {
     pub fn random() -> String {
         let mut bytes = [0; 32];
         ring::rand::SystemRandom::new().fill(&mut bytes).expect("the system has randomness");
-        bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+        hex(&bytes)
+    }
+
+    /// Writes a file that only its owner can read. Where two start at once, the first one's stays.
+    pub fn store(path: &Path, text: &str) -> std::io::Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+        writeln!(file, "{text}")?;
+        file.persist_noclobber(path).map(drop).or_else(|error| if path.exists() { Ok(()) } else { Err(error.error) })
+    }
+
+    /// One for a single session, which tells nothing of this one.
+    pub fn token_for(&self, session: &str) -> String {
+        hex(sign(&self.token, session).as_ref())
     }
 
     pub fn load(path: &Path, creates: bool) -> Result<Secret> {
         if creates && !path.exists() {
-            create(path).map_err(|error| Error::io("create the token in", path, error))?;
+            Secret::store(path, &Secret::random()).map_err(|error| Error::io("create the token in", path, error))?;
         }
         let failed = |error| {
             Error::io("read the cluster's token from", path, error)
@@ -77,12 +90,15 @@ impl Secret {
         if token.len() < MIN_TOKEN_BYTES {
             fail!("the token in {} has fewer than {MIN_TOKEN_BYTES} characters", path.display());
         }
-        Secret::derive(token).map_err(|error| format!("cannot set up TLS: {error}").into())
+        Secret::derive(token)
     }
 
-    fn derive(token: String) -> anyhow::Result<Secret> {
-        let seed =
-            ring::hmac::sign(&ring::hmac::Key::new(ring::hmac::HMAC_SHA256, token.as_bytes()), b"millrace tls key");
+    pub fn derive(token: String) -> Result<Secret> {
+        Secret::with_tls(token).map_err(|error| format!("cannot set up TLS: {error}").into())
+    }
+
+    fn with_tls(token: String) -> anyhow::Result<Secret> {
+        let seed = sign(&token, "millrace tls key");
         let key = PrivatePkcs8KeyDer::from([&KEY_PREFIX, seed.as_ref()].concat());
         let pair = rcgen::KeyPair::from_pkcs8_der_and_sign_algo(&key, &rcgen::PKCS_ED25519)?;
         let certificate = rcgen::CertificateParams::new([SERVER_NAME.into()])?.self_signed(&pair)?;

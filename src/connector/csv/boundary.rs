@@ -3,12 +3,13 @@
 //! A line start is either inside quotes or outside. Both readings are followed from some way back. They usually
 //! agree after a few quotes; if not, the one inside quotes is ruled out by the limit on a record's size.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, Result, Seek, SeekFrom};
+use std::io::{BufRead, BufReader, Read, Result};
+use std::sync::Arc;
 
 use super::{Csv, Dialect};
 use crate::connector::MAX_RECORD_BYTES;
 use crate::connector::lines::line_start;
+use crate::connector::storage::Input;
 
 #[derive(Clone, Copy)]
 struct Reading {
@@ -36,7 +37,7 @@ impl Reading {
 /// Reads on from a line start, and keeps the readings in step.
 struct Walk<'a> {
     dialect: &'a Dialect,
-    input: BufReader<&'a File>,
+    input: BufReader<Box<dyn Read + Send>>,
     at: u64,
     previous: u8,
     readings: Vec<Reading>,
@@ -68,15 +69,17 @@ impl Walk<'_> {
 
 impl Csv {
     /// Where the first record at or after `offset` starts.
-    pub(in crate::connector) fn record_start(&self, index: usize, mut file: &File, offset: u64) -> Result<u64> {
+    pub(in crate::connector) fn record_start(&self, index: usize, file: &Arc<dyn Input>, offset: u64) -> Result<u64> {
         let (dialect, first) = (&self.layouts[index].dialect, self.layouts[index].header_bytes as u64);
         let mut line = line_start(file, offset)?.max(first);
+        let known = || self.known_starts.lock().expect("not poisoned");
+        let first = known().range((index, 0)..=(index, line)).next_back().map_or(first, |(_, start)| *start);
         for distance in [64 << 10, MAX_RECORD_BYTES as u64 + (64 << 10), u64::MAX] {
-            let at = line_start(file, line.saturating_sub(distance))?.max(first);
+            let at = if line - first > distance { line_start(file, line - distance)? } else { first };
             let openings = if at == first { vec![None] } else { vec![None, Some(at)] };
             let readings = openings.into_iter().map(|opened| Reading { opened, closed_at: None, is_possible: true });
-            file.seek(SeekFrom::Start(at))?;
-            let input = BufReader::with_capacity(64 << 10, file);
+
+            let input = BufReader::with_capacity(64 << 10, file.clone().stream(at..u64::MAX));
             let mut walk = Walk { dialect, input, at, previous: b'\n', readings: readings.collect() };
             walk.advance_to(line)?;
             if walk.readings.len() > 1 {
@@ -92,6 +95,7 @@ impl Csv {
             }
             break;
         }
+        known().insert((index, line));
         Ok(line)
     }
 }

@@ -15,17 +15,18 @@ mod scan;
 mod sniff;
 mod write;
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
-
-pub(super) use write::CsvEncoder;
 
 use self::column::Column;
 use self::scan::Dialect;
 use super::FileSource;
 use crate::error::Result;
 use crate::value::Type;
+
+pub(super) use write::CsvEncoder;
 
 /// What the user said of a file.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -62,6 +63,9 @@ pub struct Csv {
     layouts: Arc<Vec<FileLayout>>,
     /// Whether every record has been seen.
     is_settled: bool,
+    /// Where records have been found to start, by file. A search for another need go back no further.
+    #[serde(skip)]
+    known_starts: Arc<Mutex<BTreeSet<(usize, u64)>>>,
 }
 
 /// How one file is written.

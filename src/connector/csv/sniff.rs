@@ -53,7 +53,7 @@ impl Csv {
             layouts.push(layout);
         }
         layouts.iter_mut().for_each(|layout| layout.positions.resize(self.columns.len(), None));
-        self.layouts = Arc::new(layouts);
+        (self.layouts, self.known_starts) = (Arc::new(layouts), Arc::default());
         let mut columns = self.columns.clone();
         for (file, (text, is_whole)) in samples.iter().enumerate() {
             // The job reports a quote that is never closed, with its line.

@@ -1,5 +1,6 @@
 //! Parquet. Only the columns in use are read, and row groups that a filter rules out are skipped.
 
+mod chunks;
 mod columns;
 mod read;
 mod write;
@@ -12,6 +13,7 @@ use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use serde::{Deserialize, Serialize};
 
+use chunks::Chunks;
 pub(super) use read::ParquetReader;
 pub(super) use write::{ParquetWriter, concatenate};
 
@@ -27,8 +29,12 @@ pub struct Parquet {
     pub bounds: Vec<Bound>,
 }
 
+fn chunks(file: &InputFile) -> Result<Chunks> {
+    Ok(Chunks::new(file.open().map_err(|error| file.failed(error))?, file.size.unwrap_or(0)))
+}
+
 fn open(file: &InputFile) -> Result<ArrowReaderMetadata> {
-    let opened = file.open().map_err(|error| file.failed(error))?;
+    let opened = chunks(file)?;
     let load = || {
         let plain = ArrowReaderMetadata::load(&opened, ArrowReaderOptions::new().with_skip_arrow_metadata(true))?;
         // Views point into the pages, so no text is copied.

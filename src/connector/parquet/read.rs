@@ -10,7 +10,7 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader
 use super::{columns, open, statistics};
 use crate::connector::files::InputFile;
 use crate::connector::origin::Origins;
-use crate::connector::{Emit, Position, Progress, Reader, Split, Subtask, block_rows};
+use crate::connector::{Emit, Position, Progress, Reader, Split, Subtask, block_rows, storage};
 use crate::error::Result;
 use crate::function::Bound;
 use crate::value::{Arena, Rows, Type};
@@ -119,13 +119,18 @@ impl Reader for ParquetReader {
                 self.bytes_read += metadata.metadata().row_group(group).compressed_size() as u64;
                 let roots: Vec<_> =
                     self.wanted().iter().filter_map(|(name, ..)| metadata.schema().index_of(name).ok()).collect();
-                let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
-                    file.open().map_err(|error| file.failed(error))?,
-                    metadata.clone(),
-                );
-                let builder = builder
-                    .with_projection(ProjectionMask::roots(metadata.parquet_schema(), roots))
-                    .with_row_groups(vec![group]);
+                let (mask, mut input) =
+                    (ProjectionMask::roots(metadata.parquet_schema(), roots), super::chunks(&file)?);
+                if !storage::is_local(&file.path) {
+                    let columns = metadata.metadata().row_group(group).columns().iter().enumerate();
+                    let ranges =
+                        columns.filter(|(leaf, _)| mask.leaf_included(*leaf)).map(|(_, column)| column.byte_range());
+                    input
+                        .hold(ranges.map(|(start, len)| start..start.saturating_add(len)))
+                        .map_err(|error| file.failed(error))?;
+                }
+                let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(input, metadata.clone());
+                let builder = builder.with_projection(mask).with_row_groups(vec![group]);
                 let builder = if split.skip > 0 { builder.with_offset(split.skip as usize) } else { builder };
                 self.rows_before = rows_before + split.skip as usize;
                 self.batches =
@@ -147,7 +152,7 @@ impl Reader for ParquetReader {
     }
 
     fn resume(&mut self, positions: Vec<Position>, subtask: Subtask) -> Result<()> {
-        self.splits = subtask.share(Position::splits(positions), |_| true);
+        self.splits = subtask.share(&Position::splits(positions), |_| true);
         Ok(())
     }
 

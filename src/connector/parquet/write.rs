@@ -1,12 +1,11 @@
 //! Records as Parquet. A tuple's fields are named `f0`, `f1` and so on.
 
-use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow_array::builder::StringBuilder;
 use arrow_array::cast::AsArray;
-use arrow_array::*;
+use arrow_array::{ArrayRef, NullArray, RecordBatch, *};
 use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::Field;
 use parquet::arrow::ArrowWriter;
@@ -17,7 +16,9 @@ use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 
+use super::chunks::Chunks;
 use super::columns::time_type;
+use crate::connector::storage::Store;
 use crate::error::{Error, Result};
 use crate::value::list::List;
 use crate::value::{Rows, Type, words};
@@ -148,15 +149,15 @@ impl ParquetWriter {
 }
 
 /// Makes one file of several with one schema, without decoding them.
-pub fn concatenate(parts: &[PathBuf], whole: &Path) -> Result<(), ParquetError> {
-    let mut writer = None;
+pub fn concatenate(store: &dyn Store, parts: &[PathBuf]) -> Result<PathBuf, ParquetError> {
+    let (whole, mut writer) = (parts[0].with_file_name("whole"), None);
     for part in parts {
-        let part = File::open(part)?;
+        let part = Chunks::new(store.open(part)?, store.stat(part)?.map_or(0, |entry| entry.size));
         let metadata = ParquetMetaDataReader::new().parse_and_finish(&part)?;
         let writer = match &mut writer {
             Some(writer) => writer,
             none => none.insert(SerializedFileWriter::new(
-                File::create(whole)?,
+                store.create(&whole)?,
                 metadata.file_metadata().schema_descr().root_schema_ptr(),
                 Arc::default(),
             )?),
@@ -180,5 +181,6 @@ pub fn concatenate(parts: &[PathBuf], whole: &Path) -> Result<(), ParquetError> 
             copy.close()?;
         }
     }
-    writer.map_or(Ok(()), |writer| writer.close().map(drop))
+    writer.expect("there are parts").into_inner()?.finish()?;
+    Ok(whole)
 }

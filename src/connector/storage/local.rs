@@ -1,13 +1,13 @@
 //! The files of this machine.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, Read, Seek};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Entry, Input, Output, Store};
+use super::{Entry, Input, Lock, Output, Store, unless_missing};
 
 pub struct Local;
 
@@ -37,22 +37,30 @@ impl Output for File {
     }
 }
 
-fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
-    outcome.map(Some).or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(None) } else { Err(error) })
+fn entry(path: PathBuf, found: &fs::Metadata) -> Entry {
+    Entry {
+        path,
+        size: found.len(),
+        is_folder: found.is_dir(),
+        modified: found.mtime() * 1000 + found.mtime_nsec() / 1_000_000,
+    }
 }
+
+impl Lock for File {}
 
 impl Store for Local {
     fn stat(&self, path: &Path) -> io::Result<Option<Entry>> {
-        Ok(unless_missing(path.metadata())?.map(|found| Entry {
-            path: path.into(),
-            size: found.len(),
-            is_folder: found.is_dir(),
-        }))
+        Ok(unless_missing(path.metadata())?.map(|found| entry(path.into(), &found)))
     }
 
     fn list(&self, folder: &Path) -> io::Result<Vec<Entry>> {
-        let entries = unless_missing(fs::read_dir(folder))?.into_iter().flatten();
-        entries.filter_map(|entry| entry.and_then(|entry| self.stat(&entry.path())).transpose()).collect()
+        let describe = |found: io::Result<fs::DirEntry>| {
+            let path = folder.join(found?.file_name());
+            // A link that leads nowhere is listed, so that reading it fails.
+            Ok(unless_missing(path.metadata().or_else(|_| path.symlink_metadata()))?.map(|found| entry(path, &found)))
+        };
+        let entries = unless_missing(fs::read_dir(Path::new(".").join(folder)))?.into_iter().flatten();
+        entries.filter_map(|found| describe(found).transpose()).collect()
     }
 
     fn open(&self, path: &Path) -> io::Result<Arc<dyn Input>> {
@@ -79,7 +87,18 @@ impl Store for Local {
         File::open(Path::new(".").join(path))?.sync_all()
     }
 
-    fn lock(&self, path: &Path) -> io::Result<Option<Box<dyn Send>>> {
+    fn copy_permissions(&self, old: &Path, new: &Path) -> io::Result<()> {
+        fs::set_permissions(new, old.metadata()?.permissions())
+    }
+
+    fn concatenate(&self, parts: &[PathBuf]) -> io::Result<PathBuf> {
+        let mut whole = File::options().write(true).open(&parts[0])?;
+        whole.seek(io::SeekFrom::End(0))?;
+        parts[1..].iter().try_for_each(|part| io::copy(&mut File::open(part)?, &mut whole).map(drop))?;
+        Ok(parts[0].clone())
+    }
+
+    fn lock(&self, path: &Path) -> io::Result<Option<Box<dyn Lock>>> {
         let file = File::create(path)?;
         match file.try_lock() {
             Ok(()) => Ok(Some(Box::new(file))),

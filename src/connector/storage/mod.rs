@@ -1,17 +1,30 @@
 //! Files, wherever they are kept. A path's scheme says where.
 
+mod hdfs;
+mod lease;
 mod local;
+mod pattern;
+mod ranged;
+mod s3;
+mod settings;
 
+pub use pattern::matches;
+pub use ranged::runtime;
+pub use settings::Settings;
+
+use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub path: PathBuf,
     pub size: u64,
     pub is_folder: bool,
+    /// In epoch milliseconds.
+    pub modified: i64,
 }
 
 impl Entry {
@@ -29,7 +42,9 @@ pub trait Input: Send + Sync {
 /// A new file.
 pub trait Output: Write + Send {
     /// Makes what has been written so far outlast a crash. Gives `None` where only a whole file can.
-    fn syncer(&self) -> Option<Box<dyn FnOnce() -> io::Result<()> + Send>>;
+    fn syncer(&self) -> Option<Box<dyn FnOnce() -> io::Result<()> + Send>> {
+        None
+    }
 
     fn finish(self: Box<Self>) -> io::Result<()>;
 }
@@ -59,12 +74,73 @@ pub trait Store: Send + Sync {
         Ok(())
     }
 
+    /// Gives `new` the permissions of `old`, which it is to replace.
+    fn copy_permissions(&self, _old: &Path, _new: &Path) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Makes one file of several, beside them, and gives its path.
+    fn concatenate(&self, parts: &[PathBuf]) -> io::Result<PathBuf> {
+        let whole = parts[0].with_file_name("whole");
+        let mut output = self.create(&whole)?;
+        parts.iter().try_for_each(|part| io::copy(&mut self.open(part)?.stream(0..u64::MAX), &mut output).map(drop))?;
+        output.finish().map(|()| whole)
+    }
+
     /// Keeps other processes from taking the same lock until the result is dropped, or gives `None` if one has it.
-    fn lock(&self, path: &Path) -> io::Result<Option<Box<dyn Send>>>;
+    fn lock(&self, path: &Path) -> io::Result<Option<Box<dyn Lock>>> {
+        Ok(lease::Lease::take(path)?.map(|lease| Box::new(lease) as _))
+    }
 }
 
-pub fn of(_path: &Path) -> io::Result<Arc<dyn Store>> {
-    Ok(Arc::new(local::Local))
+pub trait Lock: Send {
+    fn is_held(&self) -> io::Result<bool> {
+        Ok(true)
+    }
+}
+
+/// A URL's scheme, its host or bucket, and the path there, which has no slash at either end.
+pub fn parse_url(path: &Path) -> Option<(&str, &str, &str)> {
+    let (scheme, rest) = path.to_str()?.split_once("://")?;
+    let (authority, inside) = rest.split_once('/').unwrap_or((rest, ""));
+    scheme.chars().all(|letter| letter.is_ascii_alphanumeric()).then(|| (scheme, authority, inside.trim_matches('/')))
+}
+
+pub fn is_local(path: &Path) -> bool {
+    parse_url(path).is_none()
+}
+
+/// The path as a process in another folder needs it.
+pub fn absolute(path: &Path) -> io::Result<PathBuf> {
+    if is_local(path) { std::path::absolute(path) } else { Ok(path.into()) }
+}
+
+pub fn of(path: &Path) -> io::Result<Arc<dyn Store>> {
+    static CONNECTED: Mutex<BTreeMap<String, Arc<dyn Store>>> = Mutex::new(BTreeMap::new());
+    let Some((scheme, authority, _)) = parse_url(path) else { return Ok(Arc::new(local::Local)) };
+    let (root, mut connected) = (format!("{scheme}://{authority}"), CONNECTED.lock().expect("not poisoned"));
+    let store: Arc<dyn Store> = match scheme {
+        _ if let Some(store) = connected.get(&root) => store.clone(),
+        "hdfs" | "viewfs" => Arc::new(hdfs::Hdfs::connect(&root, Settings::get()?)?),
+        "s3" | "s3a" => Arc::new(s3::Bucket::connect(authority, Settings::get()?)?),
+        _ => return Err(io::Error::other("a path can be local, or start with `hdfs://` or `s3://`")),
+    };
+    connected.insert(root, store.clone());
+    Ok(store)
+}
+
+/// A whole file, from its start.
+pub fn open(path: &Path) -> io::Result<Box<dyn Read + Send>> {
+    if is_local(path) {
+        Ok(Box::new(std::fs::File::open(path)?))
+    } else {
+        Ok(of(path)?.open(path)?.stream(0..u64::MAX))
+    }
+}
+
+pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut output = of(path)?.create(path)?;
+    output.write_all(bytes).and_then(|()| output.finish())
 }
 
 impl dyn Store {
@@ -86,4 +162,8 @@ impl dyn Store {
 
 pub fn finish_durably(output: Box<dyn Output>) -> io::Result<()> {
     output.syncer().map_or(Ok(()), |sync| sync()).and_then(|()| output.finish())
+}
+
+fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    outcome.map(Some).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(None) } else { Err(error) })
 }

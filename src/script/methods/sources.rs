@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rhai::Dynamic;
 
 use super::ENVIRONMENTS;
-use crate::connector::{Compression, Format, Origin, Source};
+use crate::connector::{self, Compression, Format, Origin, Source};
 use crate::error::{Error, Result};
 use crate::function::dialect;
 use crate::plan::{Operator, Parallelism};
@@ -50,7 +50,7 @@ pub fn methods() -> Vec<Method> {
             .help("Rows from Parquet. It reads only the columns in use, and skips row groups that a filter rules out.")
             .example(r#"benv.from_elements(#{ n: 1 }).write_as_parquet("n.parquet"); benv.execute(); benv.read_parquet_file("n.parquet").print()"#, "{n: 1}"),
         Method::new("read(path)", ENVIRONMENTS, read_by_extension)
-            .help("Reads text, CSV, JSON or Parquet, as the path's extension says.")
+            .help("Reads text, CSV, JSON or Parquet, as the extension of the path, or of a folder's first file, says.")
             .example(r#"benv.read("data/customers.csv").count()"#, "3"),
         Method::new("socket_text_stream(host, port)", &[On::Senv], socket)
             .help("The lines that a TCP server sends, until it closes the connection. Parallelism 1.")
@@ -109,7 +109,10 @@ pub fn extension(path: &Path) -> String {
 }
 
 fn read_by_extension(env: &Flow, args: &Arguments) -> Result<Flow> {
-    let format = match extension(&path(args, 0)?).as_str() {
+    let path = path(args, 0)?;
+    let first_member = || Some(connector::members(&path).ok()??.first()?.path.clone());
+    let known = [TEXT, CSV, JSON, PARQUET].concat().contains(&extension(&path).as_str());
+    let format = match extension(&(!known).then(first_member).flatten().unwrap_or(path.clone())).as_str() {
         known if TEXT.contains(&known) => Format::Lines,
         known if CSV.contains(&known) => Format::Csv(Box::default()),
         known if JSON.contains(&known) => Format::Json(Box::default()),

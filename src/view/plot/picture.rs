@@ -90,6 +90,6 @@ fn encode(plot: &Plot, is_svg: bool) -> anyhow::Result<Vec<u8>> {
 pub fn save(plot: &Plot, path: &Path) -> Result<()> {
     let is_svg = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
     encode(plot, is_svg)
-        .and_then(|bytes| Ok(std::fs::write(path, bytes)?))
+        .and_then(|bytes| Ok(crate::connector::storage::write(path, &bytes)?))
         .map_err(|error| Error::io("write", path, error))
 }

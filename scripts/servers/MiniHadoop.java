@@ -1,0 +1,97 @@
+import java.io.BufferedReader;
+import java.io.FileOutputStream;
+import java.io.InputStreamReader;
+import java.io.PrintStream;
+import java.net.InetAddress;
+import java.net.ServerSocket;
+import java.net.Socket;
+import java.nio.file.Files;
+import java.nio.file.Paths;
+import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.Path;
+import org.apache.hadoop.ha.HAServiceProtocol.RequestSource;
+import org.apache.hadoop.ha.HAServiceProtocol.StateChangeRequestInfo;
+import org.apache.hadoop.hdfs.MiniDFSCluster;
+import org.apache.hadoop.yarn.conf.YarnConfiguration;
+import org.apache.hadoop.yarn.server.MiniYARNCluster;
+
+/**
+ * `FOLDER PORT`: runs HDFS, two ResourceManagers and two NodeManagers on loopback, and writes their configuration
+ * to FOLDER/conf. On PORT it answers one line: `applications`, `staged` or `failover`.
+ */
+public class MiniHadoop {
+    static final InetAddress LOOPBACK = InetAddress.getLoopbackAddress();
+
+    static String freeAddress() throws Exception {
+        try (ServerSocket socket = new ServerSocket(0, 1, LOOPBACK)) {
+            return "localhost:" + socket.getLocalPort();
+        }
+    }
+
+    public static void main(String[] args) throws Exception {
+        Thread.currentThread().setUncaughtExceptionHandler((thread, error) -> {
+            error.printStackTrace();
+            Runtime.getRuntime().halt(1);
+        });
+        String folder = args[0];
+        System.setProperty("test.build.data", folder);
+        Configuration dfsSettings = new Configuration();
+        dfsSettings.set("dfs.blocksize", "16m");
+        dfsSettings.set("dfs.ls.limit", "100");
+        MiniDFSCluster dfs = new MiniDFSCluster.Builder(dfsSettings).build();
+
+        Configuration shared = new Configuration(false);
+        shared.set("fs.defaultFS", dfs.getURI().toString());
+        shared.set("dfs.replication", "1");
+        shared.set("yarn.resourcemanager.ha.enabled", "true");
+        shared.set("yarn.resourcemanager.ha.rm-ids", "a,b");
+        shared.set("yarn.resourcemanager.connect.retry-interval.ms", "200");
+        for (String key : YarnConfiguration.getServiceAddressConfKeys(shared)) {
+            shared.set(key + ".a", freeAddress());
+            shared.set(key + ".b", freeAddress());
+        }
+        YarnConfiguration settings = new YarnConfiguration();
+        shared.forEach(entry -> settings.set(entry.getKey(), entry.getValue()));
+        for (String setting : new String[] {
+            "minicluster.fixed.ports=true", "minicluster.use-rpc=true", "minicluster.control-resource-monitoring=true",
+            "minicluster.yarn.nodemanager.resource.memory-mb=8192", "scheduler.minimum-allocation-mb=256",
+            "nodemanager.resource-monitor.interval-ms=500", "resourcemanager.cluster-id=mini",
+            "nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage=100",
+            "resourcemanager.ha.automatic-failover.enabled=false", "resourcemanager.recovery.enabled=true",
+            "resourcemanager.fs.state-store.uri=file://" + folder + "/state",
+            "resourcemanager.work-preserving-recovery.scheduling-wait-ms=500",
+            "scheduler.capacity.root.queues=default,reports", "scheduler.capacity.maximum-am-resource-percent=0.9",
+            "scheduler.capacity.root.default.capacity=60", "scheduler.capacity.root.reports.capacity=40"}) {
+            settings.set("yarn." + setting.split("=")[0], setting.split("=")[1]);
+        }
+        // A ResourceManager that becomes active reads its queues anew, from the class path.
+        settings.writeXml(new FileOutputStream(folder + "/capacity-scheduler.xml"));
+        MiniYARNCluster yarn = new MiniYARNCluster("yarn", 2, 2, 1, 1);
+        yarn.init(settings);
+        yarn.start();
+        yarn.waitForNodeManagersToConnect(60000);
+        Files.createDirectories(Paths.get(folder, "conf"));
+        shared.writeXml(new FileOutputStream(folder + "/conf/core-site.xml"));
+
+        ServerSocket control = new ServerSocket(Integer.parseInt(args[1]), 9, LOOPBACK);
+        while (true) {
+            try (Socket socket = control.accept(); PrintStream out = new PrintStream(socket.getOutputStream())) {
+                String command = new BufferedReader(new InputStreamReader(socket.getInputStream())).readLine();
+                int active = yarn.getActiveRMIndex();
+                if ("applications".equals(command)) {
+                    yarn.getResourceManager(active).getRMContext().getRMApps().values().stream()
+                            .filter(each -> !each.isAppInCompletedStates())
+                            .forEach(each -> out.println(each.getApplicationId() + " " + each.getQueue() + " " + each.getName()));
+                } else if ("staged".equals(command)) {
+                    for (var staged : dfs.getFileSystem().globStatus(new Path("/user/*/.millrace/*"))) {
+                        out.println(staged.getPath());
+                    }
+                } else if ("failover".equals(command)) {
+                    StateChangeRequestInfo why = new StateChangeRequestInfo(RequestSource.REQUEST_BY_USER);
+                    yarn.getResourceManager(active).getRMContext().getRMAdminService().transitionToStandby(why);
+                    yarn.getResourceManager(1 - active).getRMContext().getRMAdminService().transitionToActive(why);
+                }
+            }
+        }
+    }
+}

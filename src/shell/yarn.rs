@@ -1,0 +1,150 @@
+//! The `yarn` and `stop-yarn` commands, and the record of a detached session.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use clap::Args;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use super::command_line::count;
+use crate::cluster::yarn::{ApplicationId, Shape, Yarn};
+use crate::cluster::{Config, Remote, Secret, state_folder};
+use crate::error::{Error, Result};
+
+/// Flink's short flags of two letters.
+const SPELLINGS: [(&str, &str); 5] = [
+    ("-jm", "--jobManagerMemory"),
+    ("-tm", "--taskManagerMemory"),
+    ("-nm", "--name"),
+    ("-qu", "--queue"),
+    ("-id", "--applicationId"),
+];
+const MIN_MEMORY: usize = 256 << 20;
+
+#[derive(Args)]
+pub struct Flags {
+    #[command(flatten)]
+    new: Option<NewSession>,
+    /// Let the session and its jobs run on when the shell has gone
+    #[arg(short, long)]
+    detached: bool,
+    /// (-id) Attach to this session [default, without flags for a new one: the last that was detached]
+    #[arg(long = "applicationId", value_name = "APP", conflicts_with = "NewSession")]
+    id: Option<ApplicationId>,
+}
+
+#[derive(Args)]
+struct NewSession {
+    /// How many TaskManagers a new session has [default: 1]
+    #[arg(short = 'n', long, value_name = "N", value_parser = count())]
+    container: Option<usize>,
+    /// For each TaskManager [default: 1]
+    #[arg(short, long, value_parser = count())]
+    slots: Option<usize>,
+    /// (-jm) In megabytes, or with a unit [default: 1g]
+    #[arg(long = "jobManagerMemory", value_name = "MEM", value_parser = memory)]
+    job_manager_memory: Option<usize>,
+    /// (-tm) In megabytes, or with a unit [default: 2g]
+    #[arg(long = "taskManagerMemory", value_name = "MEM", value_parser = memory)]
+    task_manager_memory: Option<usize>,
+    /// (-nm) The application's name
+    #[arg(long)]
+    name: Option<String>,
+    /// (-qu) The queue
+    #[arg(long)]
+    queue: Option<String>,
+}
+
+fn memory(text: &str) -> Result<usize, String> {
+    let bytes = crate::cluster::size(&text.parse::<u32>().map_or(text.into(), |megabytes| format!("{megabytes}m")));
+    bytes.ok().filter(|bytes| *bytes >= MIN_MEMORY).ok_or(format!("it must be a size of {}m or more", MIN_MEMORY >> 20))
+}
+
+/// The command line, with those flags spelt out.
+pub fn spelt_out(arguments: impl Iterator<Item = OsString>) -> Vec<OsString> {
+    let mut all: Vec<_> = arguments.collect();
+    let command = all.iter().position(|argument| argument == "yarn" || argument == "stop-yarn").unwrap_or(all.len());
+    for argument in all[command..].iter_mut().take_while(|argument| *argument != "--") {
+        *argument =
+            SPELLINGS.iter().find(|(short, _)| argument == short).map_or(argument.clone(), |(_, long)| long.into());
+    }
+    all
+}
+
+fn record() -> Result<PathBuf> {
+    Ok(state_folder()?.join("yarn.properties"))
+}
+
+fn recorded() -> Result<ApplicationId> {
+    let path = record()?;
+    if !path.exists() {
+        return Err(Error::new("no detached session is recorded").note("start one with `-n`, or name one with `-id`"));
+    }
+    let properties = ini::Ini::load_from_file(&path).map_err(|error| Error::io("read", &path, error))?;
+    properties
+        .general_section()
+        .get("applicationID")
+        .unwrap_or_default()
+        .parse()
+        .map_err(|error| Error::io("read", &path, error))
+}
+
+impl Flags {
+    /// Gives `shell` the session's JobManager.
+    pub fn run(self, mut config: Config, shell: impl FnOnce(Config, Remote) -> Result<u8>) -> Result<u8> {
+        config.detaches |= self.detached;
+        let mut yarn = Yarn::connect(&config)?;
+        let Some(new) = self.new else {
+            let id = self.id.clone().map_or_else(recorded, Ok)?;
+            if self.id.is_none() && !yarn.is_alive(&id)? {
+                let error = Error::new(format!("the session {id}, which {} records, has ended", record()?.display()));
+                return Err(error.note("start a new one with `-n`"));
+            }
+            return shell(config, yarn.attach(&id)?);
+        };
+        let shape = Shape {
+            task_managers: new.container.unwrap_or(1),
+            slots: new.slots.or(config.slots).unwrap_or(1),
+            job_manager_memory: new.job_manager_memory.unwrap_or(1 << 30),
+            task_manager_memory: new.task_manager_memory.unwrap_or(2 << 30),
+        };
+        let (is_interrupted, mut last_step) = (Arc::<AtomicBool>::default(), String::new());
+        let handlers =
+            [SIGINT, SIGTERM, SIGHUP].map(|signal| signal_hook::flag::register(signal, is_interrupted.clone()));
+        let name = new.name.unwrap_or("Millrace session".into());
+        let (id, remote, _owned) = yarn.start(shape, name, new.queue, !self.detached, &mut |step| {
+            if std::mem::replace(&mut last_step, step) != last_step {
+                eprintln!("{}", last_step.trim());
+            }
+            if is_interrupted.load(Ordering::Relaxed) {
+                Err("the session's start was interrupted".into())
+            } else {
+                Ok(())
+            }
+        })?;
+        handlers.into_iter().flatten().for_each(|handler| _ = signal_hook::low_level::unregister(handler));
+        eprintln!("The session {id} runs at {}.", remote.address);
+        if !self.detached {
+            let status = shell(config, remote);
+            return yarn.stop(&id).and(status);
+        }
+        let (path, properties) =
+            (record()?, format!("applicationID={id}\njobManager={}\ntoken={}", remote.address, yarn.token(&id)));
+        _ = std::fs::remove_file(&path);
+        Secret::store(&path, &properties).map_err(|error| Error::io("write", &path, error))?;
+        eprintln!("Attach with `bin/start-shell yarn`, and end it with `bin/start-shell stop-yarn`.");
+        shell(config, remote)
+    }
+}
+
+pub fn stop(config: &Config, id: Option<ApplicationId>) -> Result<()> {
+    let (id, mut yarn) = (id.map_or_else(recorded, Ok)?, Yarn::connect(config)?);
+    eprintln!("{}", if yarn.is_alive(&id)? { format!("Stopping {id}.") } else { format!("{id} is not running.") });
+    yarn.stop(&id)?;
+    if recorded().is_ok_and(|recorded| recorded == id) {
+        _ = std::fs::remove_file(record()?);
+    }
+    Ok(())
+}
