@@ -63,7 +63,9 @@ def take_sorted_output(data: Path) -> str:
     target, digest = data / "sorted", hashlib.sha256()
     parts = [p for p in target.iterdir() if p.name[0] not in "._"] if target.is_dir() else [target]
     for part in sorted(parts, key=lambda p: (len(p.name), p.name)):
-        digest.update(part.read_bytes())
+        with part.open("rb") as file:
+            while block := file.read(1 << 20):
+                digest.update(block)
     subprocess.run(["rm", "-r", target], check=True)
     return digest.hexdigest()
 
@@ -89,15 +91,17 @@ def measure(command: Sequence[str | Path], job: str, data: Path, stdin: str | Pa
         seconds, code = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
         out.seek(0)
         err.seek(0)
-        printed, errors = out.read(), err.read()
+        errors = err.read()
+        # Line by line, since a child's peak memory starts at this process's.
+        lines = (re.sub(r"^\d+> ", "", line).encode() for line in out)
+        printed = sum(int.from_bytes(hashlib.md5(line).digest()) for line in lines)
     if code == 3 and stdin == os.devnull:
         return None
     if code != 0:
         sys.exit(f"{job}: {command[0]} failed: {errors.strip()[-600:]}")
     if "seconds=" in errors and job != "hello":
         seconds = float(re.findall(r"seconds=([\d.]+)", errors)[0])
-    rows = sorted(re.sub(r"^\d+> ", "", line) for line in printed.splitlines())
-    digest = take_sorted_output(data) if job == "sort" else hashlib.sha256(repr(rows).encode()).hexdigest()
+    digest = take_sorted_output(data) if job == "sort" else str(printed)
     if job == "describe":
         digest = "its figures are approximate"
     if job.startswith("write_"):

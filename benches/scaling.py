@@ -241,8 +241,22 @@ def prompt() -> None:
         print(f"{name:22} {1000 * sorted(seconds)[4]:.1f} ms")
 
 
+def corpus() -> None:
+    """Nanoseconds of one core that each closure of the corpus adds to a record, the slowest first."""
+    folder, count = Path(__file__).parent.parent / "tests/corpus", 200_000
+    bodies = (folder / "closures.txt").read_text().splitlines()
+    script = (folder / "records.rhai").read_text() + f"let all = records.call({count}).cache(); all.count();"
+    for body in ["r.id", *bodies]:
+        job = f"all.map(|r| {body})"
+        script += f"{{ let start = now(); {job}.cache().count(); print((now() - start).millis()); }}\n"
+    printed = subprocess.run([SHELL, "local", "-p", "1"], input=script, capture_output=True, text=True, check=True).stdout
+    base, *times = map(int, printed.split()[-1 - len(bodies) :])
+    for millis, body in sorted(zip(times, bodies, strict=True), reverse=True):
+        print(f"{max(millis - base, 0) * 1e6 / count:6.0f}  {body}")
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (operators, spilling, memory, streams, latency, endurance, remote, prompt)}
+    parts = {part.__name__: part for part in (operators, spilling, memory, streams, latency, endurance, remote, prompt, corpus)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts, help="`memory`, `remote` and `prompt` need the data that compare.py makes")
     parts[parser.parse_args().part]()

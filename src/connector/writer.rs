@@ -9,12 +9,11 @@ use super::live::connect;
 use super::parquet::ParquetWriter;
 use super::{Encoding, Target, storage};
 use crate::error::{Error, Result};
-use crate::value::text::write_record;
+use crate::value::text::Template;
 use crate::value::{Rows, Type, write_json};
 
 enum Form {
-    /// Printed lines, each after this prefix.
-    Lines(String),
+    Lines(Template),
     Csv(Box<CsvEncoder>),
     Json,
     Parquet(Box<ParquetWriter>),
@@ -31,7 +30,7 @@ impl Encoder {
     pub const FULL: usize = 128 << 10;
 
     pub fn lines(record: &Type, prefix: String) -> Encoder {
-        Encoder { record: record.clone(), form: Form::Lines(prefix), text: Vec::new() }
+        Encoder { record: record.clone(), form: Form::Lines(Template::new(&prefix, record)), text: Vec::new() }
     }
 
     pub fn encode(&mut self, rows: Rows) -> Result<()> {
@@ -42,15 +41,7 @@ impl Encoder {
                 self.text.push(b'\n');
             }),
             Form::Parquet(parquet) => parquet.write(rows, &mut self.text)?,
-            Form::Lines(prefix) => {
-                for row in rows.iter() {
-                    if !prefix.is_empty() {
-                        self.text.extend(prefix.as_bytes());
-                    }
-                    write_record(&self.record, row, &mut self.text);
-                    self.text.push(b'\n');
-                }
-            }
+            Form::Lines(template) => rows.iter().for_each(|row| template.write(row, &mut self.text)),
         }
         Ok(())
     }
@@ -98,7 +89,7 @@ impl Writer {
     pub fn file(path: &Path, target: &Target, encoding: &Encoding, record: &Type, is_first: bool) -> Result<Writer> {
         let mut text = Vec::new();
         let form = match encoding {
-            Encoding::Text => Form::Lines(String::new()),
+            Encoding::Text => Form::Lines(Template::new("", record)),
             Encoding::Json => Form::Json,
             Encoding::Parquet => Form::Parquet(ParquetWriter::new(record)?.into()),
             Encoding::Csv { field_delimiter, line_delimiter, is_for_spreadsheets } => {

@@ -32,6 +32,8 @@ pub struct Context {
     pub(super) patterns: Patterns,
     pub(super) interpreters: Interpreters,
     pub(super) scratch: RefCell<Vec<u64>>,
+    pub(super) spelling: RefCell<String>,
+    pub(super) last_time: RefCell<super::library::LastTime>,
     error: Cell<Option<Error>>,
 }
 
@@ -50,8 +52,30 @@ impl Context {
             patterns: Patterns::default(),
             interpreters: Interpreters::default(),
             scratch: RefCell::default(),
+            last_time: RefCell::default(),
+            spelling: RefCell::default(),
             error: Cell::new(None),
         }
+    }
+
+    /// The text that `write` makes, without an allocation of its own.
+    #[inline]
+    pub(super) fn spell<T>(&self, write: impl FnOnce(&mut String) -> T) -> (&str, T) {
+        let mut text = self.spelling.borrow_mut();
+        text.clear();
+        let outcome = write(&mut text);
+        (self.arena.text(&text), outcome)
+    }
+
+    #[inline]
+    pub(super) fn join<'a>(&'a self, mut pieces: impl Iterator<Item = &'a str>, separator: &str) -> &'a str {
+        let first = pieces.next().unwrap_or_default();
+        let Some(second) = pieces.next() else { return first };
+        self.spell(|text| {
+            text.push_str(first);
+            [second].into_iter().chain(pieces).for_each(|piece| text.extend([separator, piece]));
+        })
+        .0
     }
 
     pub fn forget_broadcast_sets(&mut self) {

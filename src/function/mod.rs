@@ -24,8 +24,5 @@ pub use context::{Context, Host};
 pub const MAX_CALL_DEPTH: usize = 1000;
 /// Threads that run scripts get this much stack, so that [`MAX_CALL_DEPTH`] is reached before its end.
 pub fn stack_bytes() -> usize {
-    std::env::var(STACK_VARIABLE).ok().and_then(|bytes| bytes.parse().ok()).unwrap_or(1 << 30)
+    std::env::var(crate::value::STACK_VARIABLE).ok().and_then(|bytes| bytes.parse().ok()).unwrap_or(1 << 30)
 }
-
-/// It sets a smaller stack, where even memory that is only reserved counts.
-pub const STACK_VARIABLE: &str = "MILLRACE_STACK_BYTES";

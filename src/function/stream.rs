@@ -61,6 +61,8 @@ impl Function {
     /// The names in `ctx.state.NAME`, or `None` if the state is also used in other ways.
     fn state_names(&self) -> Option<Vec<String>> {
         let (mut names, mut is_plain) = (Vec::new(), true);
+        let own = self.program.definitions.iter().find(|definition| definition.name == self.closure.name);
+        let context = own.and_then(|definition| definition.params.get(self.closure.captured.len() + 1..)?.last());
         for definition in &self.program.definitions {
             definition.body.walk(&mut |expr| {
                 let root = match &expr.kind {
@@ -77,7 +79,7 @@ impl Function {
                     match rest.first().map(|next| (next.literal_key(), &next.access)) {
                         Some((Some(name), _)) => names.push(name.to_owned()),
                         Some((_, Access::Method(name))) if name == "clear" => {}
-                        _ => is_plain = false,
+                        _ => is_plain &= Some(root) != context,
                     }
                 }
             });

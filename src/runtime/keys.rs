@@ -5,12 +5,13 @@
 
 use super::long_texts::LongTexts;
 use crate::function::compile::NEW_GROUP;
-use crate::value::{KeyCodec, KeyPart, Rows, prefetch, words};
+use crate::value::{KeyCodec, KeyPart, Rows, prefetch, reserve_generously, words};
 
 pub const MISSING: u64 = u64::MAX;
 const MAX_DIRECT_KEYS: usize = 1 << 23;
-/// How many rows ahead a slot is fetched.
-const LOOKAHEAD: usize = 16;
+/// A larger table is fetched ahead. Smaller ones are kept emptier, since a collision there costs more than the room.
+const CACHED_SLOT_BITS: u32 = 15;
+const NUMBER: u64 = u32::MAX as u64;
 
 pub struct KeyTable {
     pub codec: KeyCodec,
@@ -18,8 +19,11 @@ pub struct KeyTable {
     /// The number, plus one, of each integer below `direct_limit`.
     direct: Vec<u32>,
     direct_limit: u64,
-    /// Each slot is a key's number plus one, then the key's `width` words.
+    /// Each slot is the upper half of a key's hash, and its number plus one.
     slots: Vec<u64>,
+    /// Each hashed key's `width` words, by its number.
+    held: Vec<u64>,
+    hashes: Vec<u64>,
     slot_bits: u32,
     hashed: usize,
     width: usize,
@@ -40,7 +44,9 @@ impl KeyTable {
             len: 0,
             direct: Vec::new(),
             direct_limit: (memory / 64).next_power_of_two().min(MAX_DIRECT_KEYS) as u64,
-            slots: vec![0; 16 * (width + 1)],
+            slots: vec![0; 16],
+            held: Vec::new(),
+            hashes: Vec::new(),
             slot_bits: 4,
             hashed: 0,
             width,
@@ -76,7 +82,7 @@ impl KeyTable {
     }
 
     pub fn bytes(&self) -> usize {
-        4 * self.direct.len() + 8 * self.slots.len() + self.long_texts.bytes()
+        4 * self.direct.len() + 8 * (self.slots.len() + self.held.len()) + self.long_texts.bytes()
     }
 
     /// Gives each row's number. That of a key's first row is marked with [`NEW_GROUP`].
@@ -109,7 +115,16 @@ impl KeyTable {
             numbers.resize(rows.len, MISSING);
         }
         self.encode::<ADDS>(rows);
-        while ADDS && 2 * (self.hashed + rows.len) > 1 << self.slot_bits {
+        let eighths = |bits| {
+            if bits <= CACHED_SLOT_BITS {
+                2
+            } else if bits < 20 {
+                3
+            } else {
+                5
+            }
+        };
+        while ADDS && 8 * (self.hashed + rows.len) > eighths(self.slot_bits) << self.slot_bits {
             self.grow();
         }
         match self.width {
@@ -117,6 +132,7 @@ impl KeyTable {
             2 => self.probe::<ADDS>(2, numbers),
             3 => self.probe::<ADDS>(3, numbers),
             4 => self.probe::<ADDS>(4, numbers),
+            5 => self.probe::<ADDS>(5, numbers),
             width => self.probe::<ADDS>(width, numbers),
         }
     }
@@ -176,84 +192,106 @@ impl KeyTable {
             match part {
                 KeyPart::Int(from) | KeyPart::NullFlag(from) => pairs.for_each(|(key, row)| key[at] = row[*from]),
                 KeyPart::Float(_) => pairs.for_each(|(key, row)| key[at] = part.word(row).unwrap_or_default()),
-                KeyPart::Text(from) => pairs.enumerate().for_each(|(index, (key, row))| {
-                    let text = words::bytes(&row[*from..]);
-                    match words::short_text(text) {
-                        Some(short) => key[at..at + 2].copy_from_slice(&short),
-                        None => long.push((index, text, long_texts.prepare(text))),
+                KeyPart::Text(from) => {
+                    // Long texts are listed without a branch, which would often be mispredicted.
+                    long.resize(rows.len + 1, (0, 0));
+                    let count = pairs.enumerate().fold(0, |count, (index, (key, row))| {
+                        let text = words::bytes(&row[*from..]);
+                        key[at..at + 2]
+                            .copy_from_slice(&words::short_text(&text[..text.len().min(15)]).unwrap_or_default());
+                        long[count].0 = index;
+                        count + usize::from(text.len() > 15)
+                    });
+                    let text = |index: usize| words::bytes(&rows.get(index)[*from..]);
+                    long[..count].iter_mut().for_each(|(index, hash)| *hash = long_texts.prepare(text(*index)));
+                    for (index, hash) in &long[..count] {
+                        keys[index * *width + at..][..2]
+                            .copy_from_slice(&[long_texts.number(text(*index), *hash, ADDS), u64::MAX]);
                     }
-                }),
+                }
                 KeyPart::Mixed(..) => pairs.for_each(|(key, row)| {
                     let text = part.bytes(row, &mut scratch);
                     let numbered = || [long_texts.number(text, long_texts.prepare(text), ADDS), u64::MAX];
                     key[at..at + 2].copy_from_slice(&words::short_text(text).unwrap_or_else(numbered));
                 }),
             }
-            for (index, text, hash) in long.drain(..) {
-                keys[index * *width + at..][..2].copy_from_slice(&[long_texts.number(text, hash, ADDS), u64::MAX]);
-            }
             at += if part.is_word() { 1 } else { 2 };
         }
-    }
-
-    #[inline(always)]
-    fn first_slot(&self, key: &[u64]) -> usize {
-        const ODD: u64 = 0xD6E8_FEB8_6659_FD93;
-        let hash = key.iter().fold(self.seed, |hash, word| {
-            let product = u128::from(hash ^ word) * u128::from(ODD);
-            (product >> 64) as u64 ^ product as u64
-        });
-        (hash.wrapping_mul(ODD) >> (64 - self.slot_bits)) as usize
     }
 
     /// `numbers` come holding the rows' integers, where those are their keys.
     #[inline(always)]
     fn probe<const ADDS: bool>(&mut self, width: usize, numbers: &mut [u64]) {
-        let (keys, mask) = (std::mem::take(&mut self.keys), (1 << self.slot_bits) - 1);
+        const ODD: u64 = 0xD6E8_FEB8_6659_FD93;
+        let (keys, mut hashes) = (std::mem::take(&mut self.keys), std::mem::take(&mut self.hashes));
+        let (shift, mask, seed) = (64 - self.slot_bits, self.slots.len() - 1, self.seed);
         let key = |row: usize| &keys[row * width..][..width];
-        let mut ahead = [0; LOOKAHEAD];
-        for next in 0..numbers.len() + LOOKAHEAD {
-            let mut slot = ahead[next % LOOKAHEAD];
-            if next < numbers.len() {
-                ahead[next % LOOKAHEAD] = self.first_slot(key(next));
-                prefetch(self.slots.as_ptr().wrapping_add(ahead[next % LOOKAHEAD] * (width + 1)));
+        let mix = |hash: u64, word: &u64| {
+            let product = u128::from(hash ^ word) * u128::from(ODD);
+            (product >> 64) as u64 ^ product as u64
+        };
+        hashes.clear();
+        hashes.extend((0..numbers.len()).map(|row| key(row).iter().fold(seed, mix).wrapping_mul(ODD) & !NUMBER));
+        if self.slot_bits > CACHED_SLOT_BITS {
+            // These loads do not wait for each other, so the processor makes many at once.
+            for hash in &hashes {
+                let first = self.slots[(hash >> shift) as usize];
+                let number = std::hint::select_unpredictable(first & !NUMBER == *hash, first & NUMBER, 1);
+                prefetch(self.held.as_ptr().wrapping_add((number as usize).wrapping_sub(1).wrapping_mul(width)));
             }
-            let Some(row) = next.checked_sub(LOOKAHEAD) else { continue };
-            if numbers[row] < self.direct_limit {
-                numbers[row] = self.look_up_direct::<ADDS>(numbers[row]);
+        }
+        reserve_generously(&mut self.held, usize::from(ADDS) * keys.len());
+        for (row, (number, hash)) in numbers.iter_mut().zip(&hashes).enumerate() {
+            if *number < self.direct_limit {
+                *number = self.look_up_direct::<ADDS>(*number);
                 continue;
             }
-            numbers[row] = loop {
-                let (number, held) = self.slots[slot * (width + 1)..][..width + 1].split_first_mut().expect("a slot");
-                if held.iter().zip(key(row)).fold(0, |differs, (a, b)| differs | (a ^ b)) == 0 && *number != 0 {
-                    break *number - 1;
-                } else if *number != 0 {
+            let mut slot = (hash >> shift) as usize;
+            *number = loop {
+                // It is this small only if the slot is in use, and has this hash.
+                let known = (self.slots[slot] ^ hash).wrapping_sub(1);
+                let differs = |held: &[u64]| held.iter().zip(key(row)).fold(0, |differs, (a, b)| differs | (a ^ b));
+                if known < NUMBER - 1 && differs(&self.held[known as usize * width..][..width]) == 0 {
+                    break known;
+                } else if self.slots[slot] != 0 {
                     slot = (slot + 1) & mask;
                 } else if ADDS {
-                    let spare = self.spare.pop();
-                    (self.len, self.hashed) = (self.len + usize::from(spare.is_none()), self.hashed + 1);
-                    *number = spare.map_or(self.len as u64, |spare| u64::from(spare) + 1);
-                    held.copy_from_slice(key(row));
-                    break (*number - 1) | NEW_GROUP;
+                    let new = self.hold(key(row));
+                    self.slots[slot] = hash | (new + 1);
+                    break new | NEW_GROUP;
                 } else {
                     break MISSING;
                 }
             };
         }
-        self.keys = keys;
+        (self.keys, self.hashes) = (keys, hashes);
+    }
+
+    /// Gives a new key its number.
+    #[inline(always)]
+    fn hold(&mut self, key: &[u64]) -> u64 {
+        let number = self.spare.pop().map_or(self.len, |spare| spare as usize);
+        (self.len, self.hashed) = (self.len.max(number + 1), self.hashed + 1);
+        if self.held.len() == number * key.len() {
+            self.held.extend_from_slice(key);
+        } else {
+            self.held.resize(self.held.len().max((number + 1) * key.len()), 0);
+            self.held[number * key.len()..][..key.len()].copy_from_slice(key);
+        }
+        number as u64
     }
 
     fn grow(&mut self) {
         // Small tables skip sizes, since most are on their way to being larger.
-        self.slot_bits += if self.slot_bits < 14 { 2 } else { 1 };
-        let (size, mask) = (self.width + 1, (1 << self.slot_bits) - 1);
-        let old = std::mem::replace(&mut self.slots, vec![0; size << self.slot_bits]);
-        for entry in old.chunks_exact(size).filter(|entry| entry[0] != 0) {
-            let mut slot = self.first_slot(&entry[1..]);
-            while self.slots[slot * size] != 0 {
-                slot = (slot + 1) & mask;
+        self.slot_bits += if self.slot_bits < CACHED_SLOT_BITS - 1 { 2 } else { 1 };
+        let mut slots = vec![0; 1 << self.slot_bits];
+        for entry in self.slots.iter().filter(|entry| **entry != 0) {
+            let mut slot = (entry >> (64 - self.slot_bits)) as usize;
+            while slots[slot] != 0 {
+                slot = (slot + 1) & (slots.len() - 1);
             }
-            self.slots[slot * size..][..size].iter_mut().zip(entry).for_each(|(to, from)| *to = *from);
+            slots[slot] = *entry;
         }
+        self.slots = slots;
     }
 }

@@ -2,7 +2,7 @@
 
 use jiter::{Jiter, JsonValue, Peek};
 
-use super::Value;
+use super::{Value, plain_json, words};
 use crate::error::{Error, Result};
 use crate::fail;
 
@@ -42,6 +42,9 @@ pub fn to_value(json: &JsonValue, depth: usize) -> Result<Value> {
 }
 
 pub fn parse(text: &[u8]) -> Result<Value> {
+    if let Some((number, _)) = plain_json::integer(text, 0).filter(|(_, end)| *end == text.len()) {
+        return Ok(Value::Int(number));
+    }
     let mut json = reader(text);
     let value = json.next_value().and_then(|value| json.finish().map(|()| value));
     to_value(&value.map_err(|error| format!("this is not JSON: {} at byte {}", error.error_type, error.index + 1))?, 0)
@@ -49,19 +52,31 @@ pub fn parse(text: &[u8]) -> Result<Value> {
 
 /// The text without white space around it, if [`parse`] would take it.
 pub fn checked(text: &str) -> Result<&str> {
-    let mut json = reader(text.as_bytes());
-    let is_valid = json.next_skip().and_then(|()| json.finish()).is_ok();
-    // Skipping does not notice these, and most texts can be seen not to have them.
-    let may_nest_deep = memchr::memchr2_iter(b'[', b'{', text.as_bytes()).count() > MAX_NESTING;
-    let may_be_inexact = text.as_bytes().chunks_exact(10).any(|run| run.iter().all(u8::is_ascii_digit));
-    if !is_valid || may_nest_deep || may_be_inexact || text.contains("\\u") {
+    let trimmed = text.trim_matches([' ', '\t', '\r', '\n']);
+    if plain_json::skip(trimmed.as_bytes(), 0, 0) != Some(trimmed.len()) {
         parse(text.as_bytes())?;
     }
-    Ok(text.trim_ascii())
+    Ok(trimmed)
 }
 
 /// The text of a checked object's field. Of several with one name, it is the last.
 pub fn field<'a>(object: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    let (mut found, mut is_sure) = (None, false);
+    let plain_item = |at| {
+        let (key, start) =
+            plain_json::key(object, at).filter(|(key, _)| key.len() <= name.len() || !key.contains(&b'\\'))?;
+        let end = plain_json::skip(object, start, 0)?;
+        if words::are_equal(key, name.as_bytes()) {
+            // SAFETY: JSON is text, and a value ends with a character.
+            let rest = unsafe { std::str::from_utf8_unchecked(&object[end..]) };
+            (found, is_sure) =
+                (Some(&object[start..end]), !rest.contains(name) && memchr::memchr(b'\\', rest.as_bytes()).is_none());
+        }
+        (!is_sure).then_some(end)
+    };
+    if !name.contains('\\') && (plain_json::items(object, 0, b'}', plain_item).is_some() || is_sure) {
+        return found;
+    }
     let (mut json, mut found) = (reader(object), None);
     let mut key = json.next_object().ok()?;
     while let Some(is_wanted) = key.map(|key| key == name) {
@@ -73,4 +88,9 @@ pub fn field<'a>(object: &'a [u8], name: &str) -> Option<&'a [u8]> {
         key = json.next_key().ok()?;
     }
     found
+}
+
+/// The text of a checked string that has no escapes.
+pub fn plain_text(any: &[u8]) -> Option<&[u8]> {
+    any.strip_prefix(b"\"")?.strip_suffix(b"\"").filter(|text| !text.contains(&b'\\'))
 }

@@ -11,6 +11,7 @@ pub mod json;
 mod key;
 pub mod list;
 pub mod ops;
+pub mod plain_json;
 mod rows;
 pub mod text;
 pub mod time;
@@ -27,7 +28,7 @@ pub use arena::{Arena, Pin};
 pub use batch::{Batch, BatchBuilder};
 pub use copy::prefetch;
 pub use key::{KeyCodec, KeyPart, canonical_bytes, from_ordered_float, ordered_float};
-pub use rows::{Layout, RowStore, Rows, reserve_generously};
+pub use rows::{Layout, RowStore, Rows, STACK_VARIABLE, reserve_generously};
 pub use to_json::write_json;
 pub use types::{Column, Reads, Type};
 

@@ -115,12 +115,18 @@ impl Layout {
     }
 }
 
+/// It sets a smaller stack, where even memory that is only reserved counts. Vectors then reserve less too.
+pub const STACK_VARIABLE: &str = "MILLRACE_STACK_BYTES";
+
 /// Makes room for `more`. Room that is not used costs nothing, but each move touches fresh memory, so a large
 /// vector grows sixteenfold.
 #[inline]
 pub fn reserve_generously<T>(items: &mut Vec<T>, more: usize) {
     let bytes = size_of_val(&items[..]);
-    if items.capacity() - items.len() < more && (1 << 20..1 << 28).contains(&bytes) {
+    if items.capacity() - items.len() < more
+        && (1 << 20..1 << 28).contains(&bytes)
+        && std::env::var_os(STACK_VARIABLE).is_none()
+    {
         _ = items.try_reserve(15 * items.len() + more);
     }
 }
@@ -138,8 +144,7 @@ impl RecentTexts {
     #[inline]
     fn store(&mut self, text: &[u8], arena: &Arena) -> u64 {
         let Some([low, high]) = words::short_text(text) else { return arena.copy(text).as_ptr() as u64 };
-        let slot = &mut self.slots
-            [((low ^ high.rotate_left(29)).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - Self::BITS)) as usize];
+        let slot = &mut self.slots[words::spread([low, high], Self::BITS)];
         if (slot[0] ^ low) | (slot[1] ^ high) != 0 {
             *slot = [low, high, arena.copy(text).as_ptr() as u64];
         }

@@ -6,13 +6,63 @@ use std::io::Write;
 use super::time::{Duration, Time};
 use super::{Type, Value, words};
 
+/// Lines of one type of record. What is the same in each is written once.
+pub struct Template {
+    text: Vec<u8>,
+    /// Where in the text each value goes, with its offset and type.
+    holes: Vec<(usize, usize, Type)>,
+}
+
+impl Template {
+    pub fn new(prefix: &str, record: &Type) -> Template {
+        fn lay_out(ty: &Type, at: usize, text: &mut Vec<u8>, holes: &mut Vec<(usize, usize, Type)>) {
+            let field = |(offset, ty), text: &mut Vec<u8>| lay_out(ty, at + offset, text, holes);
+            match ty {
+                Type::Tuple(_) => write_tuple(ty.offsets(), text, field),
+                Type::Row(names, _) => write_row(names.iter().zip(ty.offsets()), text, field),
+                _ => holes.push((text.len(), at, ty.clone())),
+            }
+        }
+        let (mut text, mut holes) = (prefix.as_bytes().to_vec(), Vec::new());
+        lay_out(record, 0, &mut text, &mut holes);
+        text.push(b'\n');
+        Template { text, holes }
+    }
+
+    #[inline]
+    pub fn write(&self, row: &[u64], out: &mut Vec<u8>) {
+        let mut written = 0;
+        for (place, at, ty) in &self.holes {
+            append(&self.text[std::mem::replace(&mut written, *place)..*place], out);
+            write_record(ty, &row[*at..], out);
+        }
+        append(&self.text[written..], out);
+    }
+}
+
+/// A short text is copied without a call.
+#[inline(always)]
+fn append(text: &[u8], out: &mut Vec<u8>) {
+    if text.len() > 16 {
+        return out.extend_from_slice(text);
+    }
+    out.extend_from_slice(&words::lanes(text).to_array());
+    out.truncate(out.len() - 16 + text.len());
+}
+
 /// Appends the record at the start of `row`.
+#[inline(always)]
 pub fn write_record(ty: &Type, row: &[u64], out: &mut Vec<u8>) {
-    let (ty, row) = words::member(ty, row);
+    match words::member(ty, row) {
+        (Type::Int, row) => write_int(row[0] as i64, out),
+        (Type::Str, row) => append(words::bytes(row), out),
+        (ty, row) => write_other(ty, row, out),
+    }
+}
+
+fn write_other(ty: &Type, row: &[u64], out: &mut Vec<u8>) {
     let field = |(at, ty), out: &mut Vec<u8>| write_record(ty, &row[at..], out);
     match ty {
-        Type::Int => write_int(row[0] as i64, out),
-        Type::Str => out.extend_from_slice(words::bytes(row)),
         Type::Tuple(_) => write_tuple(ty.offsets(), out, field),
         Type::Row(names, _) => write_row(names.iter().zip(ty.offsets()), out, field),
         _ => write_value(&words::read(ty, row), out),
@@ -35,7 +85,7 @@ pub fn write_value(value: &Value, out: &mut Vec<u8>) {
     }
 }
 
-fn write_tuple<T>(items: impl Iterator<Item = T>, out: &mut Vec<u8>, write: impl Fn(T, &mut Vec<u8>)) {
+fn write_tuple<T>(items: impl Iterator<Item = T>, out: &mut Vec<u8>, mut write: impl FnMut(T, &mut Vec<u8>)) {
     out.push(b'(');
     for (index, item) in items.enumerate() {
         if index > 0 {
@@ -46,7 +96,11 @@ fn write_tuple<T>(items: impl Iterator<Item = T>, out: &mut Vec<u8>, write: impl
     out.push(b')');
 }
 
-fn write_row<'a, T>(fields: impl Iterator<Item = (&'a String, T)>, out: &mut Vec<u8>, write: impl Fn(T, &mut Vec<u8>)) {
+fn write_row<'a, T>(
+    fields: impl Iterator<Item = (&'a String, T)>,
+    out: &mut Vec<u8>,
+    mut write: impl FnMut(T, &mut Vec<u8>),
+) {
     out.push(b'{');
     for (index, (name, field)) in fields.enumerate() {
         if index > 0 {
@@ -61,7 +115,18 @@ fn write_row<'a, T>(fields: impl Iterator<Item = (&'a String, T)>, out: &mut Vec
 
 #[inline]
 pub fn write_int(number: i64, out: &mut Vec<u8>) {
-    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+    let Ok(small @ ..100_000_000) = u64::try_from(number) else {
+        return out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+    };
+    // All eight digits are made in one word, by halving, so that no branch or call depends on their number.
+    let fours = (small / 10_000) | (small % 10_000) << 32;
+    let high_pairs = (fours * 10_486) >> 20 & 0x7F_0000_007F;
+    let pairs = high_pairs | (fours - 100 * high_pairs) << 16;
+    let tens = (pairs * 103) >> 10 & 0x000F_000F_000F_000F;
+    let digits = tens | (pairs - 10 * tens) << 8;
+    let zeros = (digits | 1 << 56).trailing_zeros() as usize / 8;
+    out.extend_from_slice(&((digits | 0x3030_3030_3030_3030) >> (8 * zeros)).to_le_bytes());
+    out.truncate(out.len() - zeros);
 }
 
 /// As Java prints a double.

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use jiff::civil::Date;
 use jiff::fmt::{rfc2822, strtime};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, ZonedDateTime};
@@ -22,6 +23,34 @@ impl Time {
         micros.filter(is_valid).map(Time).ok_or_else(|| "the time is not within the years -9999 to 9999".into())
     }
 
+    /// The commonest forms of ISO 8601, quickly: a date, perhaps with a time to the second or microsecond, in UTC.
+    #[inline]
+    pub fn plain(text: &[u8]) -> Option<Time> {
+        let number = |digits: &[u8]| {
+            digits.iter().try_fold(0, |all, digit| digit.is_ascii_digit().then(|| 10 * all + i64::from(digit & 15)))
+        };
+        let (&[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2], rest) = text.split_first_chunk()? else { return None };
+        let year = number(&[y1, y2, y3, y4]).filter(|year| *year < 9999)?;
+        let date = Date::new(year as i16, number(&[m1, m2])? as i8, number(&[d1, d2])? as i8).ok()?;
+        let midnight = date.duration_since(Date::constant(1970, 1, 1)).as_secs();
+        let (seconds, fraction) = match rest {
+            [] => (0, rest),
+            &[b'T' | b' ', h1, h2, b':', m1 @ ..=b'5', m2, b':', s1 @ ..=b'5', s2, ref fraction @ ..] => (
+                3600 * number(&[h1, h2]).filter(|hour| *hour < 24)? + 60 * number(&[m1, m2])? + number(&[s1, s2])?,
+                fraction,
+            ),
+            _ => return None,
+        };
+        let micros = match fraction.strip_suffix(b"Z").unwrap_or(fraction) {
+            [] => 0,
+            [b'.', digits @ ..] if (1..=6).contains(&digits.len()) => {
+                number(digits)? * 10i64.pow(6 - digits.len() as u32)
+            }
+            _ => return None,
+        };
+        Some(Time((midnight + seconds) * 1_000_000 + micros))
+    }
+
     /// ISO 8601 or RFC 2822, unless a strftime `format` is given.
     pub fn parse(text: &str, format: Option<&str>, zone: &TimeZone) -> Option<Timestamp> {
         let text = text.trim();
@@ -36,6 +65,11 @@ impl Time {
                         .or_else(|| zone.to_timestamp(fields.to_datetime().ok()?).ok())
                 };
                 fields.to_timestamp().ok().or_else(in_zone)
+            }
+            None if *zone == TimeZone::UTC
+                && let Some(time) = Time::plain(text.as_bytes()) =>
+            {
+                Some(time.timestamp())
             }
             None => {
                 let named = || text.parse::<ZonedDateTime>().ok().map(|zoned| zoned.timestamp());

@@ -41,10 +41,22 @@ pub fn short_text(text: &[u8]) -> Option<[u64; 2]> {
     Some([bytes as u64, (bytes >> 64) as u64 | (text.len() as u64) << 56])
 }
 
+/// A number of so many `bits` for a [`short_text`], to place it in a small cache.
+#[inline(always)]
+pub fn spread([low, high]: [u64; 2], bits: u32) -> usize {
+    ((low ^ high.rotate_left(29)).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - bits)) as usize
+}
+
 /// Compares short texts without a call.
 #[inline(always)]
 pub fn are_equal(a: &[u8], b: &[u8]) -> bool {
     a.len() == b.len() && short_text(a).map_or_else(|| a == b, |short| Some(short) == short_text(b))
+}
+
+/// A text's first sixteen bytes. Lanes past its end hold anything.
+#[inline(always)]
+pub fn lanes(text: &[u8]) -> wide::u8x16 {
+    wide::u8x16::from_array(text.first_chunk().copied().unwrap_or_else(|| sixteen_bytes(text).to_le_bytes()))
 }
 
 /// A short text and whatever follows it. A copy of varying length would cost a mispredicted branch.

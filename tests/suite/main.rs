@@ -13,6 +13,7 @@ mod failures;
 mod formats;
 mod jobs;
 mod kafka;
+mod kernels;
 mod live;
 mod pipelines;
 mod prompt;

@@ -38,8 +38,11 @@ pub fn check_listing(root: &str) {
     let store = storage::of(Path::new(root)).unwrap();
     for (folder, count) in [("many", 1100), ("deep/er", 3), ("deep/.hidden", 1)] {
         store.make_folder(&Path::new(root).join(folder)).unwrap();
-        (1..=count).for_each(|n| {
-            storage::write(Path::new(&format!("{root}/{folder}/{n}.txt")), format!("{n}\n").as_bytes()).unwrap()
+        let write =
+            |n| storage::write(Path::new(&format!("{root}/{folder}/{n}.txt")), format!("{n}\n").as_bytes()).unwrap();
+        // HDFS takes half a second to close a file.
+        std::thread::scope(|scope| {
+            (1..=50).for_each(|first| _ = scope.spawn(move || (first..=count).step_by(50).for_each(write)))
         });
     }
     storage::write(Path::new(&format!("{root}/many/_SUCCESS")), b"9\n").unwrap();

@@ -5,8 +5,10 @@
 //!
 //! [`Cause::Misfit`]: crate::error::Cause::Misfit
 
+mod bits;
 mod boundary;
 mod column;
+mod fields;
 mod layout;
 mod parse;
 mod quick;

@@ -2,15 +2,14 @@
 
 use std::borrow::Cow;
 
-use super::column::{Column, is_gap};
-use super::quick::{quick_float, quick_int};
-use super::reading::Reading;
+use super::column::Column;
+use super::fields::{Fields, Wanted};
 use super::scan::{Index, Record};
 use super::{Csv, FileLayout, Options};
 use crate::connector::block_rows;
 use crate::connector::blocks::{Found, Parser, Placed};
-use crate::error::{Cause, Error, Result, excerpt};
-use crate::value::{Arena, Rows, Type, words};
+use crate::error::{Cause, Error, Result};
+use crate::value::{Arena, Rows, Type};
 
 /// The records of one file's text that have the right number of fields.
 struct Records {
@@ -64,6 +63,14 @@ impl Records {
         self.options.null_values.iter().all(|null| *null != field).then_some(field)
     }
 
+    /// A column's fields in some records, unless each needs a closer look.
+    fn fields<'a>(&'a self, text: &'a str, firsts: &'a [u32], column: usize) -> Option<Fields<'a>> {
+        let FileLayout { dialect, positions, width, .. } = &self.layout;
+        let position = positions[column].filter(|_| self.options.null_values.is_empty() && !dialect.is_padded)?;
+        let gap = if position == 0 { dialect.line.len() } else { dialect.field.len() } as u32;
+        Some(Fields { text, dialect, firsts, ends: &self.index.ends[position..], gap, is_last: position + 1 == *width })
+    }
+
     /// The text of the record that starts with field `first`.
     fn whole<'a>(&self, text: &'a str, first: usize) -> &'a str {
         let dialect = &self.layout.dialect;
@@ -75,15 +82,6 @@ impl Records {
     fn line_end(&self) -> u8 {
         *self.layout.dialect.line.as_bytes().last().expect("not empty")
     }
-}
-
-/// A column that is read, and its place in the row.
-struct Wanted {
-    index: usize,
-    column: Column,
-    is_nullable: bool,
-    is_used: bool,
-    offset: usize,
 }
 
 pub struct CsvParser {
@@ -109,6 +107,7 @@ impl Csv {
                 is_nullable: is_nullable || !is_used && !column.is_required,
                 is_used,
                 offset,
+                recent: Vec::new(),
             }
         });
         // Which lines are invalid must not depend on which fields are read.
@@ -133,108 +132,20 @@ impl Csv {
     }
 }
 
-#[inline]
-fn text_words(text: Cow<str>, arena: &Arena) -> [u64; 2] {
-    match text {
-        Cow::Borrowed(text) => words::of_bytes(text.as_bytes()),
-        Cow::Owned(text) => words::of_bytes(arena.copy(text.as_bytes())),
-    }
-}
-
-impl Wanted {
-    /// Stores the fields that are plain, and lists the rows whose fields are not.
-    #[inline(always)]
-    fn fill<const WORDS: usize>(
-        &self,
-        records: &Records,
-        firsts: &[u32],
-        text: &[u8],
-        (words, width): (&mut [u64], usize),
-        others: &mut Vec<usize>,
-        quick: impl Fn(usize, usize) -> Option<[u64; WORDS]>,
-    ) {
-        let FileLayout { dialect, positions, width: fields, .. } = &records.layout;
-        let is_quick = self.is_used && records.options.null_values.is_empty() && !dialect.is_padded;
-        let Some(position) = positions[self.index].filter(|_| is_quick) else {
-            return others.extend(0..firsts.len());
-        };
-        let gap = if position == 0 { dialect.line.len() } else { dialect.field.len() } as u32;
-        let (ends, at) = (&records.index.ends[position..], self.offset + usize::from(self.is_nullable));
-        for (index, (first, row)) in firsts.iter().zip(words.chunks_exact_mut(width)).enumerate() {
-            let (start, mut end) =
-                (ends[*first as usize - 1].wrapping_add(gap) as usize, ends[*first as usize] as usize);
-            if position + 1 == *fields && end > start && text[end - 1] == b'\r' {
-                end -= 1;
-            }
-            row[self.offset] = 0;
-            match quick(start, end) {
-                Some(value) => row[at..at + WORDS].copy_from_slice(&value),
-                None => others.push(index),
-            }
-        }
-    }
-
-    /// The words of any field, or `None` if it does not fit.
-    fn convert(&self, text: Option<Cow<str>>, arena: &Arena) -> Option<[u64; 3]> {
-        let value = match (text, self.column.reading()) {
-            (None, None) if self.column.keeps_empty_text => words::of_bytes(b""),
-            (Some(text), None) if !self.column.holds_text(&text) => return None,
-            (Some(text), None) => text_words(text, arena),
-            (Some(text), Some(_)) if !is_gap(&text) => [self.column.word(&text)?, 0],
-            _ => return self.is_nullable.then_some([1, 0, 0]),
-        };
-        Some(if self.is_nullable { [0, value[0], value[1]] } else { [value[0], value[1], 0] })
-    }
-
-    fn misfit(&self, text: Option<Cow<str>>) -> Error {
-        let (name, ty) = (&self.column.name, self.column.value_type());
-        let is_null = text.as_deref().is_none_or(is_gap);
-        let text = text.map_or("an empty field".into(), |text| format!("{:?}", excerpt(&text)));
-        if self.column.is_declared {
-            let error = Error::new(format!("column `{name}` is of type {ty}, but holds {text}"));
-            let cause = if is_null && !self.column.is_required { Cause::Misfit } else { Cause::Other };
-            return error.because(cause).note("`ignore_invalid_lines()` skips such lines");
-        }
-        let error = Error::new(format!("column `{name}` was taken to be of type {ty}, but holds {text}"));
-        error.because(Cause::Misfit).note(format!("say its type, as in `column_types(#{{ {name:?}: \"string\" }})`"))
-    }
-}
-
 impl Parser for CsvParser {
     fn parse(&mut self, text: &str, is_last: bool, found: Found) -> Result<usize, Placed> {
         let parsed = self.records.find(text, is_last)?;
         let CsvParser { records, wanted, width, words, arena } = self;
-        let (bytes, quote, width) = (text.as_bytes(), records.layout.dialect.quote, *width);
+        let width = *width;
         let (mut others, mut invalid, mut rejects) = (Vec::new(), Vec::new(), Vec::new());
-        let within_quotes = |start: usize, end: usize| match &bytes[start..end] {
-            [first, .., last] if *first == quote && *last == quote => (start + 1, end - 1),
-            _ => (start, end),
-        };
         words.resize(block_rows(width) * width, 0);
         for firsts in records.firsts.chunks(block_rows(width)) {
             let place = |row: usize| records.index.start(&records.layout.dialect, firsts[row] as usize);
             arena.reset();
-            for wanted in wanted.iter() {
-                let rows = (&mut words[..], width);
-                match wanted.column.reading() {
-                    Some(Reading::Int) => wanted.fill(records, firsts, bytes, rows, &mut others, |start, end| {
-                        let (start, end) = within_quotes(start, end);
-                        Some([quick_int(bytes, start, end)?])
-                    }),
-                    Some(Reading::Float) => wanted.fill(records, firsts, bytes, rows, &mut others, |start, end| {
-                        let (start, end) = within_quotes(start, end);
-                        Some([quick_float(&bytes[start..end])?])
-                    }),
-                    None if wanted.column.is_surely_text() => {
-                        wanted.fill(records, firsts, bytes, rows, &mut others, |start, end| match &bytes[start..end] {
-                            [first, ..] if *first == quote => {
-                                Some(text_words(records.layout.dialect.unquote(&text[start..end])?, arena))
-                            }
-                            [] => None,
-                            plain => Some(words::of_bytes(plain)),
-                        })
-                    }
-                    _ => others.extend(0..firsts.len()),
+            for wanted in wanted.iter_mut() {
+                match records.fields(text, firsts, wanted.index).filter(|_| wanted.is_used) {
+                    Some(fields) => wanted.fill(&fields, (words, width), &mut others, arena),
+                    None => others.extend(0..firsts.len()),
                 }
                 let len = usize::from(wanted.is_used)
                     * (usize::from(wanted.is_nullable) + wanted.column.value_type().width());

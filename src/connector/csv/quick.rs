@@ -1,34 +1,101 @@
 //! Plain numbers, quickly. Whatever these refuse, a [`Reading`](super::reading::Reading) decides.
+//!
+//! They have no branches, so that the processor reads many fields with each instruction.
 
-/// The value of one to eight digits that end `word`, without a branch for each.
-#[inline(always)]
-fn digits(word: [u8; 8], len: usize) -> Option<u64> {
-    const ONES: u64 = u64::MAX / 255;
-    let digits = (u64::from_le_bytes(word) ^ (ONES * 0x30)) & (u64::MAX << (64 - 8 * len));
-    let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00FF_00FF_00FF_00FF;
-    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_FFFF_0000_FFFF;
-    let are_digits = (digits | digits.wrapping_add(ONES * 6)) & (ONES * 0xF0) == 0;
-    are_digits.then_some(fours.wrapping_mul(10_000 << 32 | 1) >> 32)
+/// No plain number has this word.
+pub const REFUSED: u64 = u64::MAX >> 1;
+pub const LANES: usize = 32;
+const ONES: u64 = u64::MAX / 255;
+
+/// Fields, each as the sixteen bytes that end with it, and its length.
+#[derive(Default)]
+pub struct Windows {
+    pub highs: [u64; LANES],
+    pub lows: [u64; LANES],
+    pub lens: [u64; LANES],
 }
 
-/// `text[start..end]` if it is up to sixteen plain digits.
 #[inline(always)]
-pub fn quick_int(text: &[u8], start: usize, end: usize) -> Option<u64> {
-    let (len, window) = (end.wrapping_sub(start), text.get(..end)?.last_chunk::<16>()?);
-    let (high, low) = (*window.first_chunk()?, *window.last_chunk()?);
-    let value = match len {
-        1..=8 => digits(low, len)?,
-        9..=16 => digits(high, len - 8)? * 100_000_000 + digits(low, 8)?,
-        _ => return None,
+fn choose(condition: bool, yes: u64, no: u64) -> u64 {
+    std::hint::select_unpredictable(condition, yes, no)
+}
+
+/// The bits of a word's last `len` bytes.
+#[inline(always)]
+fn last_bytes(len: u64) -> u64 {
+    choose(len >= 8, u64::MAX, !(u64::MAX >> (len % 8 * 8)))
+}
+
+/// The first of the last `len` bytes.
+#[inline(always)]
+fn first_byte(high: u64, low: u64, len: u64) -> u64 {
+    choose(len > 8, high, low) >> (len.wrapping_neg() % 8 * 8) & 0xFF
+}
+
+/// The value of the last `len` bytes, and whether those are one to sixteen digits.
+#[inline(always)]
+fn digits(high: u64, low: u64, len: u64) -> (u64, bool) {
+    let (high, low) =
+        ((high ^ (ONES * 0x30)) & last_bytes(len.saturating_sub(8)), (low ^ (ONES * 0x30)) & last_bytes(len));
+    let value = |digits: u64| {
+        let pairs = digits.wrapping_mul(10).wrapping_add(digits >> 8) & 0x00FF_00FF_00FF_00FF;
+        let fours = pairs.wrapping_mul(100).wrapping_add(pairs >> 16);
+        (fours & 0xFFFF) * 10_000 + (fours >> 32 & 0xFFFF)
     };
-    ((window[16 - len] != b'0') | (len == 1)).then_some(value)
+    let excess = (high | high.wrapping_add(ONES * 6) | low | low.wrapping_add(ONES * 6)) & (ONES * 0xF0);
+    (value(high) * 100_000_000 + value(low), (excess == 0) & (len.wrapping_sub(1) < 16))
 }
 
-/// As [`quick_int`], for a double that has no padding or leading zero and is too short to lose digits.
+/// Up to sixteen characters, without a plus or a leading zero.
 #[inline(always)]
+fn int(high: u64, low: u64, len: u64) -> u64 {
+    let is_negative = first_byte(high, low, len) == u64::from(b'-');
+    let count = len.wrapping_sub(u64::from(is_negative));
+    let ((value, are_digits), is_padded) =
+        (digits(high, low, count), (first_byte(high, low, count) == u64::from(b'0')) & (count > 1));
+    choose(are_digits & !is_padded & (len <= 16), choose(is_negative, value.wrapping_neg(), value), REFUSED)
+}
+
+/// The same, with up to fifteen digits, of which up to seven follow a point. Both the digits and the power of ten are
+/// exact as doubles, so their quotient is rounded correctly.
+#[inline(always)]
+fn decimal(high: u64, low: u64, len: u64) -> u64 {
+    let is_negative = first_byte(high, low, len) == u64::from(b'-');
+    let count = len.wrapping_sub(u64::from(is_negative));
+    // Of the bytes that may be here, only the point lacks this bit.
+    let points = !low & (ONES * 0x10) & last_bytes(count);
+    let (has_point, decimals) = (points != 0, u64::from(points.leading_zeros()) / 8 % 8);
+    let is_pointed = (first_byte(0, low, decimals + 1) == u64::from(b'.')) & (decimals > 0) & (count > decimals + 1);
+    let kept = choose(has_point, last_bytes(decimals), u64::MAX);
+    let (closed, figures) = (low & kept | (low << 8 | high >> 56) & !kept, count.wrapping_sub(u64::from(has_point)));
+    let (whole, are_digits) = digits(choose(has_point, high << 8, high), closed, figures);
+    let is_padded = (first_byte(high, low, count) == u64::from(b'0')) & (figures > decimals + 1);
+    let power = |bit: u64, power: f64| f64::from_bits(choose(decimals & bit != 0, power.to_bits(), 1f64.to_bits()));
+    let value = (whole as i64 as f64 / (power(1, 1e1) * power(2, 1e2) * power(4, 1e4))).to_bits()
+        | u64::from(is_negative) << 63;
+    choose(are_digits & !is_padded & (is_pointed | !has_point) & (figures < 16) & (len <= 16), value, REFUSED)
+}
+
+/// Replaces each window's `low` with its number.
+#[multiversion::multiversion(targets("x86_64+avx512f+avx512cd+avx512dq+avx512bw+avx512vl", "x86_64+avx2+lzcnt"))]
+pub fn read_numbers(windows: &mut Windows, are_whole: bool) {
+    let Windows { highs, lows, lens } = windows;
+    if are_whole {
+        for lane in 0..LANES {
+            lows[lane] = int(highs[lane], lows[lane], lens[lane]);
+        }
+    } else {
+        for lane in 0..LANES {
+            lows[lane] = decimal(highs[lane], lows[lane], lens[lane]);
+        }
+    }
+}
+
+/// Any other double that has no padding or leading zero, and is too short to lose digits.
+#[inline]
 pub fn quick_float(field: &[u8]) -> Option<u64> {
     match field.strip_prefix(b"-").unwrap_or(field) {
-        [b'1'..=b'9', ..] | [b'0', b'.', ..] if field.len() < 16 || field.contains(&b'.') => {
+        [b'1'..=b'9', ..] | [b'0'] | [b'0', b'.', ..] if field.len() < 16 || field.contains(&b'.') => {
             fast_float2::parse(field).ok().filter(|number: &f64| number.is_finite()).map(f64::to_bits)
         }
         _ => None,

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use wide::u8x16;
+
+use super::bits::{append, append_positions, positions, take_lowest};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Dialect {
@@ -30,38 +31,12 @@ pub struct Index {
     pub is_open: bool,
 }
 
-#[inline(always)]
-fn positions(chunk: &[u8; 64], byte: u8) -> u64 {
-    let lanes = chunk.as_chunks::<16>().0.iter().enumerate();
-    lanes.fold(0, |all, (at, lane)| {
-        all | u64::from(u8x16::from_array(*lane).simd_eq(u8x16::splat(byte)).to_bitmask()) << (16 * at)
-    })
-}
-
-#[inline(always)]
-fn take_lowest(bits: &mut u64) -> u32 {
-    let lowest = bits.trailing_zeros();
-    *bits &= bits.wrapping_sub(1);
-    lowest
-}
-
-/// Appends `value` of each set bit. It works in fours, since a loop of varying length would be mispredicted.
-#[inline(always)]
-fn append(out: &mut Vec<u32>, mut bits: u64, value: impl Fn(u32) -> u32) {
-    let len = out.len() + bits.count_ones() as usize;
-    out.reserve(64);
-    for four in out.spare_capacity_mut()[..64].as_chunks_mut::<4>().0 {
-        *four = std::array::from_fn(|_| std::mem::MaybeUninit::new(value(take_lowest(&mut bits))));
-        if bits == 0 {
-            break;
-        }
-    }
-    // SAFETY: an entry was written for each bit.
-    unsafe { out.set_len(len) };
-}
-
-#[multiversion::multiversion(targets("x86_64+avx2+bmi1+bmi2+popcnt"))]
+#[multiversion::multiversion(targets(
+    "x86_64+avx512f+avx512bw+avx512vbmi2+bmi1+bmi2+popcnt",
+    "x86_64+avx2+bmi1+bmi2+popcnt"
+))]
 fn scan(index: &mut Index, dialect: &Dialect, text: &[u8]) {
+    const WIDE: bool = multiversion::target::target_cfg_f!(target_feature = "avx512vbmi2");
     let (field, line) = (dialect.field.as_bytes(), dialect.line.as_bytes());
     let (chunks, rest) = text.as_chunks::<64>();
     let mut padded = [0xFF; 64];
@@ -70,14 +45,15 @@ fn scan(index: &mut Index, dialect: &Dialect, text: &[u8]) {
     let (mut is_open, mut closed_at, mut free_from) = (false, usize::MAX, 0);
     for (number, chunk) in chunks.iter().chain([&padded]).enumerate() {
         let base = 64 * number;
-        let (mut quoted, mut quotes) = (if is_open { u64::MAX } else { 0 }, positions(chunk, dialect.quote));
-        let (all_lines, all_fields) = (positions(chunk, line[0]), positions(chunk, field[0]));
+        let (mut quoted, mut quotes) = (if is_open { u64::MAX } else { 0 }, positions::<WIDE>(chunk, dialect.quote));
+        let (all_lines, all_fields) = (positions::<WIDE>(chunk, line[0]), positions::<WIDE>(chunk, field[0]));
         let may_open =
             |at: usize, closed_at| at.wrapping_sub(1) == closed_at && at > 0 || dialect.starts_field(text, at);
         if quotes != 0 && is_plain {
             // Unless a quote stands astray, each one opens or closes, and they need not be taken one by one.
             let toggled = quoted ^ [1, 2, 4, 8, 16, 32].iter().fold(quotes, |bits, shift| bits ^ bits << shift);
-            let allowed = (all_lines | all_fields | quotes) << 1 | u64::from(may_open(base, closed_at));
+            let allowed =
+                (all_lines | all_fields | quotes) << 1 | u64::from(quotes & 1 == 1 && may_open(base, closed_at));
             if quotes & toggled & !allowed == 0 {
                 (quoted, is_open, closed_at, quotes) = (toggled, toggled >> 63 == 1, base + quotes.ilog2() as usize, 0);
             }
@@ -109,7 +85,7 @@ fn scan(index: &mut Index, dialect: &Dialect, text: &[u8]) {
         append(&mut index.last_fields, lines, |bit| {
             first + (ends & 1u64.wrapping_shl(bit).wrapping_sub(1)).count_ones()
         });
-        append(&mut index.ends, ends, |bit| base as u32 + bit);
+        append_positions::<WIDE>(&mut index.ends, ends, base as u32);
     }
     index.is_open = is_open;
 }

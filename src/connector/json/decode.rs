@@ -6,9 +6,9 @@ use super::values::{Refusal, Taker};
 use crate::connector::blocks::{Found, Placed};
 use crate::connector::{MAX_EXACT_INT, block_rows};
 use crate::error::{Cause, Error, Result, excerpt};
-use crate::value::json::{MAX_NESTING, nested_too_deep, to_value};
+use crate::value::json::{self, MAX_NESTING, nested_too_deep, to_value};
 use crate::value::list::List;
-use crate::value::{Arena, Rows, Type, Value, words};
+use crate::value::{Arena, Rows, Type, Value, plain_json, words};
 
 /// A type, prepared for decoding.
 struct Slot {
@@ -21,6 +21,8 @@ struct Slot {
     parts: Vec<(usize, Slot)>,
     /// For a row: whether it is only read in part, so that a field which it does not know cannot matter.
     is_projected: bool,
+    /// For a row: each field's name as it is usually written, with its quotes and colon.
+    keys: Vec<String>,
 }
 
 impl Slot {
@@ -34,7 +36,9 @@ impl Slot {
                 .collect(),
             _ => ty.offsets().map(|(at, member)| (at, Slot::new(member, path.clone(), depth))).collect(),
         };
+        let names = if let Type::Row(names, _) = ty { &names[..] } else { &[] };
         Slot {
+            keys: names.iter().map(|name| format!("{}:", serde_json::Value::from(name.as_str()))).collect(),
             ty: ty.clone(),
             width: ty.width(),
             path,
@@ -162,15 +166,74 @@ impl Slot {
             key = json.next_key()?;
         }
         let mut missing = skipped.into_iter().chain(next..names.len()).map(|position| &self.parts[position]);
-        missing.try_for_each(|(at, field)| match &field.ty {
+        missing.try_for_each(|(at, field)| field.absent(&mut out[*at..], arena))
+    }
+
+    fn absent(&self, out: &mut [u64], arena: &Arena) -> Result<(), Refusal> {
+        match &self.ty {
             Type::Unread(_) | Type::Null => Ok(()),
-            Type::Union(members) if members.last() == Some(&Type::Null) => {
-                out[*at] = members.len() as u64 - 1;
-                Ok(())
+            Type::Union(members) if members.last() == Some(&Type::Null) => Ok(out[0] = members.len() as u64 - 1),
+            Type::Any => self.store(&Value::Null, out, arena),
+            _ => Err(self.misfit("is missing")),
+        }
+    }
+
+    /// As [`Self::decode`], for [plain JSON](plain_json) whose fields are in order. Gives where the value ends.
+    #[inline(always)]
+    fn decode_plain(&self, text: &[u8], at: usize, out: &mut [u64], arena: &Arena) -> Option<usize> {
+        match (&self.ty, *text.get(at)?) {
+            (Type::Unread(_), _) if let Some(end) = plain_json::skip(text, at, 0) => Some(end),
+            (Type::Str, b'"') if let Some(end) = plain_json::special(text, at + 1).filter(|end| text[*end] == b'"') => {
+                out[..2].copy_from_slice(&words::of_bytes(&text[at + 1..end]));
+                Some(end + 1)
             }
-            Type::Any => field.store(&Value::Null, &mut out[*at..], arena),
-            _ => Err(field.misfit("is missing")),
-        })
+            (Type::Int, _) if let Some((number, end)) = plain_json::integer(text, at) => {
+                out[0] = number as u64;
+                Some(end)
+            }
+            _ => self.decode_plain_other(text, at, out, arena),
+        }
+    }
+
+    fn decode_plain_other(&self, text: &[u8], at: usize, out: &mut [u64], arena: &Arena) -> Option<usize> {
+        match (&self.ty, text[at]) {
+            (Type::Row(..), b'{') => {
+                let mut fields = self.parts.iter().zip(&self.keys);
+                let end = plain_json::items(text, at, b'}', |at| {
+                    loop {
+                        let ((offset, field), key) = fields.next()?;
+                        if text.get(at..at + key.len()).is_some_and(|found| words::are_equal(found, key.as_bytes())) {
+                            return field.decode_plain(
+                                text,
+                                plain_json::spaces(text, at + key.len()),
+                                &mut out[*offset..],
+                                arena,
+                            );
+                        }
+                        field.absent(&mut out[*offset..], arena).ok()?;
+                    }
+                })?;
+                fields.try_for_each(|((offset, field), _)| field.absent(&mut out[*offset..], arena).ok()).map(|()| end)
+            }
+            (Type::List(_), b'[') => {
+                let (element, mut items, mut len) = (&self.parts[0].1, arena.vector(), 0);
+                let end = plain_json::items(text, at, b']', |at| {
+                    (0..element.width).for_each(|_| items.push(0));
+                    len += 1;
+                    element.decode_plain(text, at, &mut items[(len - 1) * element.width..], arena)
+                })?;
+                out[..3].copy_from_slice(&List::fixed(items.into_bump_slice(), len).to_words());
+                Some(end)
+            }
+            (Type::Union(members), first) if first != b'n' && members[1..] == [Type::Null] => {
+                self.parts[0].1.decode_plain(text, at, &mut out[1..], arena)
+            }
+            _ => {
+                let mut json = json::reader(&text[at..]);
+                let peek = json.peek().ok()?;
+                self.decode(&mut json, peek, out, arena).ok().map(|()| at + json.current_index())
+            }
+        }
     }
 
     fn collection(&self, json: &mut Jiter, out: &mut [u64], arena: &Arena) -> Result<(), Refusal> {
@@ -233,19 +296,33 @@ impl Decoder {
             arena: Arena::default(),
         }
     }
+
+    /// Gives where the next record's words start, which are zeroed.
+    #[inline]
+    fn begin(&mut self, found: Found) -> Result<usize, Placed> {
+        if self.offsets.len() == block_rows(self.record.width) {
+            self.flush(found)?;
+        }
+        let start = self.offsets.len() * self.record.width;
+        self.words.truncate(start);
+        self.words.resize(start + self.record.width, 0);
+        Ok(start)
+    }
 }
 
 impl Taker for Decoder {
     fn take(&mut self, json: &mut Jiter, offset: usize, found: Found) -> Result<(), Refusal> {
-        if self.offsets.len() == block_rows(self.record.width) {
-            self.flush(found).map_err(Refusal::Downstream)?;
-        }
-        let (start, peek) = (self.offsets.len() * self.record.width, json.peek()?);
-        self.words.truncate(start);
-        self.words.resize(start + self.record.width, 0);
+        let (start, peek) = (self.begin(found).map_err(Refusal::Downstream)?, json.peek()?);
         self.record.decode(json, peek, &mut self.words[start..], &self.arena)?;
         self.offsets.push(offset);
         Ok(())
+    }
+
+    fn take_plain(&mut self, line: &[u8], offset: usize, found: Found) -> Result<bool, Placed> {
+        let start = self.begin(found)?;
+        let is_taken = self.record.decode_plain(line, 0, &mut self.words[start..], &self.arena) == Some(line.len());
+        self.offsets.extend(is_taken.then_some(offset));
+        Ok(is_taken)
     }
 
     fn take_back(&mut self) {

@@ -64,6 +64,11 @@ impl From<Error> for Refusal {
 pub trait Taker {
     /// Takes the record that starts at `offset`.
     fn take(&mut self, value: &mut Jiter, offset: usize, found: Found) -> Result<(), Refusal>;
+    /// Takes a whole line, if that is quickly done.
+    fn take_plain(&mut self, _line: &[u8], _offset: usize, _: Found) -> Result<bool, Placed> {
+        Ok(false)
+    }
+
     /// Forgets the record that was just taken.
     fn take_back(&mut self) {}
     fn flush(&mut self, found: Found) -> Result<(), Placed>;
@@ -123,7 +128,10 @@ impl<T: Taker> Values<T> {
         let mut next = 0;
         for end in memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]) {
             let start = std::mem::replace(&mut next, end + 1);
-            if text[start..end].trim_ascii().is_empty() {
+            let line = &text.as_bytes()[start..end];
+            if line.trim_ascii().is_empty()
+                || self.taker.take_plain(line.strip_suffix(b"\r").unwrap_or(line), start, found)?
+            {
                 continue;
             }
             let mut value = reader(&text[start..end]);

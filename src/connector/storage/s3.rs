@@ -1,22 +1,22 @@
 //! S3, through object_store, which pages listings and retries requests. A folder is only a prefix of names.
 
-use std::io::{ErrorKind, Write, self};
-use std::ops::{Range};
+use std::io::{self, ErrorKind, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration};
+use std::time::Duration;
 
-use bytes::{Bytes};
+use bytes::Bytes;
+use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt};
-use futures::future::{BoxFuture};
+use object_store::aws::AmazonS3Builder;
+use object_store::buffered::BufWriter;
+use object_store::path::Path as Key;
 use object_store::{BackoffConfig, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
-use object_store::aws::{AmazonS3Builder};
-use object_store::buffered::{BufWriter};
-use object_store::path::{Path as Key};
-use tokio::io::{AsyncWriteExt};
+use tokio::io::AsyncWriteExt;
 
+use super::ranged::Ranged;
 use super::{Entry, Input, Output, Settings, Store, parse_url, runtime, unless_missing};
-use super::ranged::{Ranged};
 
 /// An upload has at most 10,000 parts.
 const PART_BYTES: usize = 16 << 20;

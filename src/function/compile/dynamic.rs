@@ -54,6 +54,15 @@ impl Emitter<'_, '_> {
             let is_null = self.is_null_any(value);
             return if symbol == "==" { Ok(is_null) } else { self.operator("!", &[is_null]) };
         }
+        if let ([value, Val { ty: Type::Str, .. }], "==" | "!=") = (operands, symbol) {
+            let (is_equal, words) = (symbol == "==", [self.reveal(value).words, operands[1].words.clone()].concat());
+            return Ok(self.host(&words, &Type::Bool, move |_, io| {
+                let by_value = || Comparison::Equal.apply(&words::read(&Type::Any, io), &words::text(&io[2..]).into());
+                let equals = json::plain_text(words::bytes(io))
+                    .map_or_else(by_value, |text| Ok(text == words::bytes(&io[2..])))?;
+                Ok(io[0] = u64::from(equals == is_equal))
+            }));
+        }
         if let Some((_, comparison)) = Comparison::ALL.into_iter().find(|(known, _)| *known == symbol) {
             return self.boxed(operands, &Type::Bool, move |_, values| {
                 comparison.apply(&values[0], &values[1]).map(Value::Bool)
@@ -109,9 +118,12 @@ impl Emitter<'_, '_> {
         }
         let Val { ty: types, words, .. } = self.reveal_all(&Val::record(None, arguments));
         self.unify([&types])?;
-        let width = result.width();
+        let (width, places): (_, Vec<_>) = (result.width(), types.offsets().map(|(at, ty)| (at, ty.clone())).collect());
         Ok(self.host(&words, &result, move |cx, io| {
-            let result = (generic.run)(cx, &types.offsets().map(|(at, ty)| (ty, &io[at..])).collect::<Vec<_>>())?;
+            let arguments: [_; 3] = std::array::from_fn(|index| {
+                places.get(index).map_or((&Type::Null, &io[..0]), |(at, ty)| (ty, &io[*at..]))
+            });
+            let result = (generic.run)(cx, &arguments[..places.len()])?;
             io[..width].copy_from_slice(&result[..width]);
             Ok(())
         }))

@@ -3,6 +3,7 @@
 mod generic;
 mod maths;
 mod pattern;
+mod runs;
 mod text;
 mod time;
 mod word;
@@ -16,7 +17,7 @@ use rhai::{Array, Dynamic, ImmutableString, Module};
 
 pub use generic::{GENERICS, Generic};
 pub use pattern::Patterns;
-pub use time::time_zone;
+pub use time::{LastTime, time_zone};
 
 use super::Context;
 use super::dialect::{self, raise, register_raw, update};

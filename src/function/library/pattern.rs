@@ -2,11 +2,11 @@
 
 use std::cell::RefCell;
 
-use hashbrown::HashMap;
 use regex::{CaptureLocations, Regex};
-use regex_syntax::hir::{Class, HirKind, Repetition};
+use regex_syntax::hir::{HirKind, Repetition};
 
 use super::declare_natives;
+use super::runs::{self, Members, Runs};
 use super::word::ListOf;
 use crate::error::{Error, Result};
 use crate::function::Context;
@@ -25,7 +25,10 @@ declare_natives! {
     }
     /// The first match and then its groups, or null without a match. A group that took no part is empty.
     fn captures(cx, text: &'a str, pattern: &'a str) -> Option<ListOf<&'a str>> {
-        cx.patterns.with(pattern, |Pattern { regex, groups, .. }| {
+        cx.patterns.with(pattern, |Pattern { regex, groups, runs, .. }| {
+            if let Some(runs) = runs && let Some(is_match) = runs.find(text.as_bytes(), 0) {
+                return is_match.then(|| ListOf::new(cx, runs.marks.chunks_exact(2).map(|group| &text[group[0]..group[1]])));
+            }
             regex.captures_read(groups, text)?;
             let texts = (0..groups.len()).map(|group| groups.get(group).map_or("", |(start, end)| &text[start..end]));
             Some(ListOf::new(cx, texts))
@@ -33,31 +36,32 @@ declare_natives! {
     }
     /// The text with every match of `pattern` replaced. `$1` and `${name}` stand for groups.
     fn replace_regex(cx, text: &'a str, pattern: &'a str, replacement: &'a str) -> &'a str {
-        cx.patterns.with(pattern, |pattern| &*cx.arena.text(&pattern.regex.replace_all(text, replacement)))?
+        cx.patterns.with(pattern, |pattern| pattern.replace(cx, text, replacement))?
     }
 }
 
 #[derive(Default)]
-pub struct Patterns(RefCell<HashMap<String, Pattern>>);
+pub struct Patterns(RefCell<Vec<Pattern>>);
 
 struct Pattern {
     regex: Regex,
     groups: CaptureLocations,
     /// Where the pattern is one class of characters, repeated, as in `\W+`: which ASCII characters are in it.
-    separators: Option<Box<[bool; 256]>>,
+    separators: Option<Members>,
+    runs: Option<Runs>,
 }
 
 impl Patterns {
     #[inline]
     fn with<T>(&self, source: &str, action: impl FnOnce(&mut Pattern) -> T) -> Result<T> {
         let mut patterns = self.0.borrow_mut();
-        if let Some(pattern) = patterns.get_mut(source) {
+        if let Some(pattern) = patterns.iter_mut().find(|pattern| pattern.regex.as_str() == source) {
             return Ok(action(pattern));
         }
         if patterns.len() >= MAX_PATTERNS {
             patterns.clear();
         }
-        Ok(action(patterns.entry(source.into()).or_insert(Pattern::new(source)?)))
+        Ok(action(patterns.push_mut(Pattern::new(source)?)))
     }
 }
 
@@ -68,7 +72,26 @@ impl Pattern {
             let cause = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
             Error::new(format!("`{source}` is not a valid regular expression: {cause}"))
         })?;
-        Ok(Pattern { groups: regex.capture_locations(), regex, separators: separators(source) })
+        let parsed = regex_syntax::parse(source).map_err(|error| error.to_string())?;
+        let separators = match parsed.kind() {
+            HirKind::Repetition(Repetition { min: 1, max: None, greedy: true, sub }) => runs::members(sub),
+            _ => None,
+        };
+        Ok(Pattern {
+            groups: regex.capture_locations(),
+            runs: Runs::new(&parsed, regex.captures_len()),
+            regex,
+            separators,
+        })
+    }
+
+    fn replace<'a>(&self, cx: &'a Context, text: &'a str, replacement: &str) -> &'a str {
+        match &self.separators {
+            Some(separators) if text.is_ascii() && !replacement.contains('$') => {
+                cx.join(Pieces::new(text, separators), replacement)
+            }
+            _ => cx.arena.text(&self.regex.replace_all(text, replacement)),
+        }
     }
 
     #[inline]
@@ -88,14 +111,6 @@ impl Pattern {
     }
 }
 
-fn separators(source: &str) -> Option<Box<[bool; 256]>> {
-    let parsed = regex_syntax::parse(source).ok()?;
-    let HirKind::Repetition(Repetition { min: 1, max: None, greedy: true, sub }) = parsed.kind() else { return None };
-    let HirKind::Class(Class::Unicode(class)) = sub.kind() else { return None };
-    let is_member = |letter| class.ranges().iter().any(|range| (range.start()..=range.end()).contains(&letter));
-    Some(Box::new(std::array::from_fn(|byte| byte < 128 && is_member(char::from(byte as u8)))))
-}
-
 /// The pieces of ASCII text between runs of separators, found 64 bytes at a time, without a branch per byte.
 struct Pieces<'a, 's> {
     text: &'a str,
@@ -113,7 +128,7 @@ impl<'a, 's> Pieces<'a, 's> {
         Pieces { text, separators, scanned: 0, edges: 0, start: Some(0) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn next_edge(&mut self) -> Option<usize> {
         let bytes = self.text.as_bytes();
         let flag = |byte: &u8| u64::from(self.separators[usize::from(*byte)]);
@@ -134,11 +149,12 @@ impl<'a, 's> Pieces<'a, 's> {
 impl<'a> Iterator for Pieces<'a, '_> {
     type Item = &'a str;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<&'a str> {
         let start = self.start?;
         let end = self.next_edge().unwrap_or(self.text.len());
-        self.start = self.next_edge();
+        // Separators at the very end are followed by an empty piece.
+        self.start = self.next_edge().or((end < self.text.len()).then_some(self.text.len()));
         // SAFETY: edges ascend within the text, which is ASCII.
         Some(unsafe { self.text.get_unchecked(start..end) })
     }

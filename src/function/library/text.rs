@@ -1,14 +1,19 @@
 //! Strings. Positions count characters, and negative ones count from the end.
 
+use std::fmt::Write;
+
+use wide::u8x16;
+
 use super::declare_natives;
 use super::word::ListOf;
 use crate::error::{Error, excerpt};
 use crate::fail;
 use crate::function::{Context, failure};
+use crate::value::words;
 
 declare_natives! {
     /// The number of characters.
-    fn len(_cx, text: &'a str) -> i64 { text.chars().count() as i64 }
+    fn len(_cx, text: &'a str) -> i64 { (if text.is_ascii() { text.len() } else { text.chars().count() }) as i64 }
     /// The text in lower case.
     fn to_lower(cx, text: &'a str) -> &'a str { with_case(cx, text, str::make_ascii_lowercase, str::to_lowercase) }
     /// The text in upper case.
@@ -34,18 +39,18 @@ declare_natives! {
     }
     /// The text with every `from` replaced by `to`.
     fn replace(cx, text: &'a str, from: &'a str, to: &'a str) -> &'a str {
-        if text.contains(from) && !text.is_empty() { cx.arena.text(&text.replace(from, to)) } else { text }
+        match from.as_bytes() {
+            _ if text.is_empty() => text,
+            [byte] => cx.join(pieces(text, *byte), to),
+            _ => cx.join(text.split(from), to),
+        }
     }
     /// The words between white space.
     fn split(cx, text: &'a str) -> ListOf<&'a str> { ListOf::new(cx, text.split_whitespace()) }
     /// The pieces between each `separator`, empty ones included.
     fn split(cx, text: &'a str, separator: &'a str) -> ListOf<&'a str> {
         match separator.as_bytes() {
-            [byte] => {
-                let mut start = 0;
-                let ends = memchr::memchr_iter(*byte, text.as_bytes()).chain([text.len()]);
-                ListOf::new(cx, ends.map(|end| &text[std::mem::replace(&mut start, end + 1)..end]))
-            }
+            [byte] => ListOf::new(cx, pieces(text, *byte)),
             _ => ListOf::new(cx, text.split(separator)),
         }
     }
@@ -70,7 +75,7 @@ declare_natives! {
     /// The number with `decimals` digits after the point.
     fn format_number(cx, number: f64, decimals: i64) -> &'a str {
         let Ok(decimals @ 0..=100) = usize::try_from(decimals) else { fail!("decimals must be from 0 to 100") };
-        cx.arena.text(&format!("{number:.decimals$}"))
+        cx.spell(|text| write!(text, "{number:.decimals$}")).0
     }
 
     // What the compiler makes of operators and interpolation.
@@ -99,9 +104,28 @@ fn with_case<'a>(cx: &'a Context, text: &str, ascii: fn(&mut str), unicode: fn(&
     copy
 }
 
+/// As `str::split` at an ASCII character. It looks at sixteen bytes at a time, without a call, since most texts are short.
+#[inline(always)]
+fn pieces(text: &str, separator: u8) -> impl Iterator<Item = &str> {
+    let (mut start, mut scanned, mut found) = (0, 0, 0u32);
+    std::iter::from_fn(move || {
+        while found == 0 && scanned < text.len() {
+            let rest = &text.as_bytes()[scanned..];
+            found =
+                words::lanes(rest).simd_eq(u8x16::splat(separator)).to_bitmask() & !(u32::MAX << rest.len().min(16));
+            scanned += 16;
+        }
+        let end = if found == 0 { text.len() } else { scanned - 16 + found.trailing_zeros() as usize };
+        found &= found.wrapping_sub(1);
+        text.get(std::mem::replace(&mut start, end + 1)..end)
+    })
+}
+
 /// The byte offset of a position, held within the text.
+#[inline]
 fn offset(text: &str, position: i64) -> usize {
     match usize::try_from(position) {
+        Ok(position) if text.as_bytes().get(..position).is_some_and(<[u8]>::is_ascii) => position,
         Ok(position) => text.char_indices().nth(position).map_or(text.len(), |(at, _)| at),
         Err(_) => text.char_indices().nth_back(!position as usize).map_or(0, |(at, _)| at),
     }

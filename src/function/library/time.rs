@@ -8,6 +8,7 @@ use jiff::{RoundMode, Timestamp, ToSpan, Unit, ZonedDateTime, ZonedDateTimeRound
 use super::declare_natives;
 use crate::error::{Error, Result, excerpt};
 use crate::fail;
+use crate::function::Context;
 use crate::value::time::{Duration, MICROS_PER_MILLI, Time};
 
 const SECOND: i64 = 1000 * MICROS_PER_MILLI;
@@ -21,7 +22,7 @@ declare_natives! {
     /// The time itself, for a column that was found to hold times.
     fn parse_time(_cx, time: Time) -> Time { time }
     /// The time that the text spells in a strftime `format`.
-    fn parse_time(_cx, text: &'a str, format: &'a str) -> Time { parse(text, Some(format), TimeZone::UTC).ok_or_else(|| not_a_time(text))? }
+    fn parse_time(cx, text: &'a str, format: &'a str) -> Time { cx.last_time.borrow_mut().parse(text, format).ok_or_else(|| not_a_time(text))? }
     /// The same, in `zone` unless the text has an offset.
     fn parse_time(_cx, text: &'a str, format: &'a str, zone: &'a str) -> Time {
         parse(text, Some(format), time_zone(zone)?).ok_or_else(|| not_a_time(text))?
@@ -29,16 +30,16 @@ declare_natives! {
     /// As `parse_time`, or null.
     fn try_time(_cx, text: &'a str) -> Option<Time> { parse(text, None, TimeZone::UTC) }
     /// As `parse_time`, or null.
-    fn try_time(_cx, text: &'a str, format: &'a str) -> Option<Time> { parse(text, Some(format), TimeZone::UTC) }
+    fn try_time(cx, text: &'a str, format: &'a str) -> Option<Time> { cx.last_time.borrow_mut().parse(text, format) }
     /// As `parse_time`, or null.
     fn try_time(_cx, text: &'a str, format: &'a str, zone: &'a str) -> Option<Time> { parse(text, Some(format), time_zone(zone)?) }
     /// The time in a strftime `format`.
-    fn format_time(cx, time: Time, format: &'a str) -> &'a str { cx.arena.text(&spell(&utc(time), format)?) }
+    fn format_time(cx, time: Time, format: &'a str) -> &'a str { spell(cx, &utc(time), format)? }
     /// The same, in `zone`.
-    fn format_time(cx, time: Time, format: &'a str, zone: &'a str) -> &'a str { cx.arena.text(&spell(&zoned(time, zone)?, format)?) }
+    fn format_time(cx, time: Time, format: &'a str, zone: &'a str) -> &'a str { spell(cx, &zoned(time, zone)?, format)? }
     /// The same, for an integer timestamp.
     fn format_time(cx, millis: i64, format: &'a str) -> &'a str {
-        cx.arena.text(&spell(&utc(Time::new(millis.checked_mul(MICROS_PER_MILLI))?), format)?)
+        spell(cx, &utc(Time::new(millis.checked_mul(MICROS_PER_MILLI))?), format)?
     }
     /// The start of its second, minute, hour, day, week, month or year. Weeks start on Monday.
     fn truncate(_cx, time: Time, unit: &'a str) -> Time {
@@ -111,6 +112,23 @@ declare_natives! {
     fn to_string(cx, duration: Duration) -> &'a str { cx.arena.text(&duration.to_string()) }
 }
 
+/// The time that was parsed last. In a log, the next line mostly has the same.
+#[derive(Default)]
+pub struct LastTime(Option<(String, String, Option<Time>)>);
+
+impl LastTime {
+    fn parse(&mut self, text: &str, format: &str) -> Option<Time> {
+        let is_same = self.0.as_ref().is_some_and(|last| last.0 == text && last.1 == format);
+        let (last_text, last_format, time) = self.0.get_or_insert_default();
+        if !is_same {
+            text.clone_into(last_text);
+            format.clone_into(last_format);
+            *time = parse(text, Some(format), TimeZone::UTC);
+        }
+        *time
+    }
+}
+
 pub fn time_zone(name: &str) -> Result<TimeZone> {
     TimeZone::get(name).map_err(|_| {
         Error::new(format!("there is no time zone {:?}", excerpt(name))).note("zones are named like \"Europe/Berlin\"")
@@ -146,8 +164,9 @@ fn not_a_time(text: &str) -> Error {
     Error::new(format!("{:?} is not a time in that format", excerpt(text))).note("`try_time` gives null instead")
 }
 
-fn spell(time: &ZonedDateTime, format: &str) -> Result<String> {
-    strtime::format(format, time).map_err(|error| format!("cannot format a time as {format:?}: {error}").into())
+fn spell<'a>(cx: &'a Context, time: &ZonedDateTime, format: &str) -> Result<&'a str> {
+    let (text, outcome) = cx.spell(|text| strtime::BrokenDownTime::from(time).format(format, text));
+    outcome.map(|()| text).map_err(|error| format!("cannot format a time as {format:?}: {error}").into())
 }
 
 fn start_of(time: &ZonedDateTime, unit: &str) -> Result<Time> {

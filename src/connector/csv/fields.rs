@@ -1,0 +1,209 @@
+//! From one column's fields to its words in the rows.
+
+use std::borrow::Cow;
+
+use super::column::{Column, is_gap};
+use super::quick::{LANES, REFUSED, Windows, quick_float, read_numbers};
+use super::reading::Reading;
+use super::scan::Dialect;
+use crate::error::{Cause, Error, excerpt};
+use crate::value::time::Time;
+use crate::value::{Arena, words};
+
+/// Enough for ten years of dates.
+const RECENT_BITS: u32 = 13;
+
+/// A column that is read, and its place in the row.
+pub struct Wanted {
+    pub index: usize,
+    pub column: Column,
+    pub is_nullable: bool,
+    pub is_used: bool,
+    pub offset: usize,
+    /// Short texts that were slow to read, each as its two words and its value.
+    pub recent: Vec<[u64; 3]>,
+}
+
+pub struct Fields<'a> {
+    pub text: &'a str,
+    pub dialect: &'a Dialect,
+    /// Each record's position in `ends`, which there holds the end of its field, after that of the field before.
+    pub firsts: &'a [u32],
+    pub ends: &'a [u32],
+    /// The length of the delimiter before the field.
+    pub gap: u32,
+    pub is_last: bool,
+}
+
+type Rows<'a> = (&'a mut [u64], usize);
+
+impl Fields<'_> {
+    #[inline(always)]
+    fn bounds(&self, first: u32) -> (usize, usize) {
+        let Some(&[before, end]) = self.ends.get(first as usize - 1..).and_then(<[u32]>::first_chunk) else {
+            return (0, 0);
+        };
+        let (start, end) = (before.wrapping_add(self.gap) as usize, end as usize);
+        (start, end - usize::from(self.is_last && end > start && self.text.as_bytes()[end - 1] == b'\r'))
+    }
+
+    /// Stores what `quick` makes of each field, and lists the rows for which it makes nothing.
+    #[inline(never)]
+    fn store<const WORDS: usize>(
+        &self,
+        (words, width): Rows,
+        others: &mut Vec<usize>,
+        mut quick: impl FnMut(usize, usize) -> Option<[u64; WORDS]>,
+    ) {
+        assert!(self.firsts.is_empty() || (self.firsts.len() - 1) * width + WORDS <= words.len());
+        let fields = Fields { ..*self };
+        for (index, first) in self.firsts.iter().enumerate() {
+            let (start, end) = fields.bounds(*first);
+            match quick(start, end) {
+                // SAFETY: there is room for the last row, as was just checked.
+                Some(value) => unsafe { words.as_mut_ptr().add(index * width).cast::<[u64; WORDS]>().write(value) },
+                None => others.push(index),
+            }
+        }
+    }
+
+    /// As [`Self::store`]. Quotes are looked for only if the first field has them.
+    fn store_numbers(&self, rows: Rows, others: &mut Vec<usize>, are_whole: bool) {
+        let first = self.firsts.first().map(|first| self.bounds(*first));
+        let is_unusual = first.is_some_and(|(start, end)| {
+            self.within_quotes(start, end).0 > start || self.text.as_bytes().get(end) == Some(&b'\r')
+        });
+        if is_unusual {
+            self.store_windows(rows, others, are_whole, |first| {
+                let (start, end) = self.bounds(first);
+                self.within_quotes(start, end)
+            })
+        } else {
+            let plain = Fields { is_last: false, ..*self };
+            self.store_windows(rows, others, are_whole, |first| plain.bounds(first))
+        }
+    }
+
+    #[inline(always)]
+    fn store_windows(
+        &self,
+        (words, width): Rows,
+        others: &mut Vec<usize>,
+        are_whole: bool,
+        bounds: impl Fn(u32) -> (usize, usize),
+    ) {
+        let (bytes, mut windows) = (self.text.as_bytes(), Windows::default());
+        for (group, (firsts, words)) in self.firsts.chunks(LANES).zip(words.chunks_mut(LANES * width)).enumerate() {
+            for (lane, first) in (0..LANES).zip(firsts) {
+                let (start, end) = bounds(*first);
+                let window = bytes
+                    .get(end.wrapping_sub(16)..end)
+                    .and_then(<[u8]>::first_chunk)
+                    .map_or(0, |window| u128::from_le_bytes(*window));
+                (windows.highs[lane], windows.lows[lane], windows.lens[lane]) =
+                    (window as u64, (window >> 64) as u64, end.wrapping_sub(start) as u64);
+            }
+            read_numbers(&mut windows, are_whole);
+            let numbers = &windows.lows[..firsts.len()];
+            numbers.iter().enumerate().for_each(|(lane, number)| words[lane * width] = *number);
+            if numbers.contains(&REFUSED) {
+                for lane in (0..firsts.len()).filter(|lane| numbers[*lane] == REFUSED) {
+                    let (start, end) = bounds(firsts[lane]);
+                    match quick_float(&bytes[start..end]).filter(|_| !are_whole) {
+                        Some(number) => words[lane * width] = number,
+                        None => others.push(group * LANES + lane),
+                    }
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn within_quotes(&self, start: usize, end: usize) -> (usize, usize) {
+        match &self.text.as_bytes()[start..end] {
+            [first, .., last] if *first == self.dialect.quote && *last == self.dialect.quote => (start + 1, end - 1),
+            _ => (start, end),
+        }
+    }
+}
+
+#[inline]
+fn text_words(text: Cow<str>, arena: &Arena) -> [u64; 2] {
+    match text {
+        Cow::Borrowed(text) => words::of_bytes(text.as_bytes()),
+        Cow::Owned(text) => words::of_bytes(arena.copy(text.as_bytes())),
+    }
+}
+
+impl Wanted {
+    /// Stores the fields that are plain, and lists the rows whose fields are not.
+    pub fn fill(&mut self, fields: &Fields, (words, width): Rows, others: &mut Vec<usize>, arena: &Arena) {
+        if self.is_nullable {
+            words.chunks_exact_mut(width).take(fields.firsts.len()).for_each(|row| row[self.offset] = 0);
+        }
+        let (rows, bytes) =
+            ((&mut words[self.offset + usize::from(self.is_nullable)..], width), fields.text.as_bytes());
+        match self.column.reading() {
+            Some(reading @ (Reading::Int | Reading::Float)) => {
+                fields.store_numbers(rows, others, *reading == Reading::Int)
+            }
+            Some(reading) => {
+                let is_iso = *reading == Reading::IsoTime;
+                fields.store(rows, others, |start, end| {
+                    let (start, end) = fields.within_quotes(start, end);
+                    let plain = is_iso.then(|| Time::plain(&bytes[start..end])).flatten();
+                    plain
+                        .map(|time| time.0 as u64)
+                        .or_else(|| self.remembered(&fields.text[start..end]))
+                        .map(|word| [word])
+                })
+            }
+            None if self.column.is_surely_text() => {
+                let quote = fields.dialect.quote;
+                fields.store(rows, others, |start, end| match bytes.get(start..end)? {
+                    [first, ..] if *first == quote => {
+                        Some(text_words(fields.dialect.unquote(&fields.text[start..end])?, arena))
+                    }
+                    [] => None,
+                    plain => Some(words::of_bytes(plain)),
+                })
+            }
+            None => others.extend(0..fields.firsts.len()),
+        }
+    }
+
+    fn remembered(&mut self, text: &str) -> Option<u64> {
+        let [low, high] = words::short_text(text.as_bytes()).filter(|_| !text.is_empty())?;
+        self.recent.resize(1 << RECENT_BITS, [0; 3]);
+        let slot = &mut self.recent[words::spread([low, high], RECENT_BITS)];
+        if slot[..2] != [low, high] {
+            *slot = [low, high, self.column.word(text).filter(|_| !is_gap(text))?];
+        }
+        Some(slot[2])
+    }
+
+    /// The words of any field, or `None` if it does not fit.
+    pub fn convert(&self, text: Option<Cow<str>>, arena: &Arena) -> Option<[u64; 3]> {
+        let value = match (text, self.column.reading()) {
+            (None, None) if self.column.keeps_empty_text => words::of_bytes(b""),
+            (Some(text), None) if !self.column.holds_text(&text) => return None,
+            (Some(text), None) => text_words(text, arena),
+            (Some(text), Some(_)) if !is_gap(&text) => [self.column.word(&text)?, 0],
+            _ => return self.is_nullable.then_some([1, 0, 0]),
+        };
+        Some(if self.is_nullable { [0, value[0], value[1]] } else { [value[0], value[1], 0] })
+    }
+
+    pub fn misfit(&self, text: Option<Cow<str>>) -> Error {
+        let (name, ty) = (&self.column.name, self.column.value_type());
+        let is_null = text.as_deref().is_none_or(is_gap);
+        let text = text.map_or("an empty field".into(), |text| format!("{:?}", excerpt(&text)));
+        if self.column.is_declared {
+            let error = Error::new(format!("column `{name}` is of type {ty}, but holds {text}"));
+            let cause = if is_null && !self.column.is_required { Cause::Misfit } else { Cause::Other };
+            return error.because(cause).note("`ignore_invalid_lines()` skips such lines");
+        }
+        let error = Error::new(format!("column `{name}` was taken to be of type {ty}, but holds {text}"));
+        error.because(Cause::Misfit).note(format!("say its type, as in `column_types(#{{ {name:?}: \"string\" }})`"))
+    }
+}

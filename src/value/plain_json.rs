@@ -1,0 +1,106 @@
+//! JSON as programs mostly write it, quickly. Whatever these refuse, the full parser decides.
+//!
+//! Plain JSON has no white space but spaces, no `\u`, no exponent, no number above eighteen digits, and little nesting.
+//! Each function takes where something starts in a text, and gives where it ends.
+
+use wide::u8x16;
+
+use super::words;
+
+const MAX_DEPTH: usize = 16;
+const MAX_DIGITS: usize = 18;
+
+#[inline(always)]
+pub fn spaces(text: &[u8], mut at: usize) -> usize {
+    while text.get(at) == Some(&b' ') {
+        at += 1;
+    }
+    at
+}
+
+/// The first quote, backslash or control character.
+#[inline(always)]
+pub fn special(text: &[u8], mut at: usize) -> Option<usize> {
+    loop {
+        let lanes = words::lanes(text.get(at..).filter(|rest| !rest.is_empty())?);
+        let is = |byte| lanes.simd_eq(u8x16::splat(byte));
+        match (is(b'"') | is(b'\\') | lanes.simd_eq(lanes.min(u8x16::splat(0x1F)))).to_bitmask() {
+            0 => at += 16,
+            found => return Some(at + found.trailing_zeros() as usize).filter(|at| *at < text.len()),
+        }
+    }
+}
+
+/// From after the opening quote to after the closing one.
+#[inline(always)]
+fn string(text: &[u8], mut at: usize) -> Option<usize> {
+    loop {
+        at = special(text, at)?;
+        match text[at..] {
+            [b'"', ..] => return Some(at + 1),
+            [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => at += 2,
+            _ => return None,
+        }
+    }
+}
+
+/// It also gives the value. The caller checks what follows.
+#[inline(always)]
+pub fn integer(text: &[u8], at: usize) -> Option<(i64, usize)> {
+    let start = at + usize::from(text.get(at) == Some(&b'-'));
+    let (mut value, mut end) = (0i64, start);
+    while let Some(digit @ b'0'..=b'9') = text.get(end) {
+        (value, end) = (value.wrapping_mul(10).wrapping_add(i64::from(digit & 15)), end + 1);
+    }
+    let is_plain = end == start + 1 || (2..=MAX_DIGITS).contains(&(end - start)) && text[start] != b'0';
+    is_plain.then(|| (if start > at { -value } else { value }, end))
+}
+
+/// Any value.
+#[inline(always)]
+pub fn skip(text: &[u8], at: usize, depth: usize) -> Option<usize> {
+    let word = |word: &[u8]| text[at..].starts_with(word).then_some(at + word.len());
+    match text.get(at)? {
+        b'"' => string(text, at + 1),
+        b'{' | b'[' => skip_items(text, at, depth),
+        b't' => word(b"true"),
+        b'f' => word(b"false"),
+        b'n' => word(b"null"),
+        _ => match integer(text, at)?.1 {
+            end if text.get(end) != Some(&b'.') => Some(end),
+            point => Some(point + 1 + text[point + 1..].iter().take_while(|byte| byte.is_ascii_digit()).count())
+                .filter(|end| *end > point + 1),
+        },
+    }
+}
+
+fn skip_items(text: &[u8], at: usize, depth: usize) -> Option<usize> {
+    match text[at] {
+        _ if depth >= MAX_DEPTH => None,
+        b'[' => items(text, at, b']', |at| skip(text, at, depth + 1)),
+        _ => items(text, at, b'}', |at| skip(text, key(text, at)?.1, depth + 1)),
+    }
+}
+
+/// An object's key as it is written, and where its value starts.
+#[inline(always)]
+pub fn key(text: &[u8], at: usize) -> Option<(&[u8], usize)> {
+    let end = string(text, (text.get(at) == Some(&b'"')).then_some(at + 1)?)?;
+    (text.get(end) == Some(&b':')).then(|| (&text[at + 1..end - 1], spaces(text, end + 1)))
+}
+
+/// An array or object, each of whose items `item` goes through.
+#[inline(always)]
+pub fn items(text: &[u8], at: usize, close: u8, mut item: impl FnMut(usize) -> Option<usize>) -> Option<usize> {
+    let mut at = spaces(text, at + 1);
+    if *text.get(at)? == close {
+        return Some(at + 1);
+    }
+    loop {
+        at = spaces(text, item(at)?);
+        match *text.get(at)? {
+            b',' => at = spaces(text, at + 1),
+            other => return (other == close).then_some(at + 1),
+        }
+    }
+}
