@@ -16,7 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,7 +41,9 @@ def set_up(cache: Path, scale: float, seed: int) -> Path:
     python, data = cache / "venv/bin/python", cache / f"data-{scale:g}-{seed}"
     if not (cache / "classes/FlinkNexmark.class").exists():
         subprocess.run([sys.executable, "-m", "venv", cache / "venv"], check=True)
-        subprocess.run([python, "-m", "pip", "-q", "install", "duckdb", "polars", "numpy", "tpchgen-cli", FLINK], check=True)
+        subprocess.run(
+            [python, "-m", "pip", "-q", "install", "duckdb", "polars", "numpy", "tpchgen-cli", FLINK], check=True
+        )
         javac: list[str | Path] = ["javac", "-nowarn", "-cp", flink_jar(cache), "-d", cache / "classes"]
         subprocess.run([*javac, HERE / "peers/FlinkJobs.java", HERE / "peers/FlinkNexmark.java"], check=True)
     if not (data / "edges.csv").exists():
@@ -82,6 +84,11 @@ def take_written_file(path: Path) -> str:
     return digest
 
 
+def digest_of(lines: Iterable[str]) -> str:
+    """In any order. It holds none of them, since a child's peak memory starts at this process's."""
+    return str(sum(int.from_bytes(hashlib.md5(re.sub(r"^\d+> ", "", line).encode()).digest()) for line in lines))
+
+
 def measure(command: Sequence[str | Path], job: str, data: Path, stdin: str | Path = os.devnull) -> Run | None:
     """Run one command. Returns None where the engine cannot say the job."""
     with open(stdin) as source, tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
@@ -92,16 +99,14 @@ def measure(command: Sequence[str | Path], job: str, data: Path, stdin: str | Pa
         out.seek(0)
         err.seek(0)
         errors = err.read()
-        # Line by line, since a child's peak memory starts at this process's.
-        lines = (re.sub(r"^\d+> ", "", line).encode() for line in out)
-        printed = sum(int.from_bytes(hashlib.md5(line).digest()) for line in lines)
+        printed = digest_of(out)
     if code == 3 and stdin == os.devnull:
         return None
     if code != 0:
         sys.exit(f"{job}: {command[0]} failed: {errors.strip()[-600:]}")
     if "seconds=" in errors and job != "hello":
         seconds = float(re.findall(r"seconds=([\d.]+)", errors)[0])
-    digest = take_sorted_output(data) if job == "sort" else str(printed)
+    digest = take_sorted_output(data) if job == "sort" else printed
     if job == "describe":
         digest = "its figures are approximate"
     if job.startswith("write_"):

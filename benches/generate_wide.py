@@ -49,7 +49,7 @@ def nexmark(rng: Generator, out: Path, n: int) -> None:
 
     def recent(newest: np.ndarray, hot_share: float, active: int) -> np.ndarray:
         cold = np.maximum(newest - rng.integers(0, active, len(newest)), 0)
-        return np.where(rng.random(len(newest)) < hot_share, newest // 100 * 100, cold)
+        return np.asarray(np.where(rng.random(len(newest)) < hot_share, newest // 100 * 100, cold))
 
     out.mkdir(exist_ok=True)
     words, start = vocabulary(rng, 5_000).str.to_titlecase(), 1_772_496_000_000

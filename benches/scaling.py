@@ -2,11 +2,8 @@
 """Time the shell alone: operators at two sizes, jobs beyond their memory budget, and live streams."""
 
 import argparse
-import http.client
-import json
 import multiprocessing
 import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -15,7 +12,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 SHELL = os.environ.get("MILLRACE", Path(__file__).resolve().parent.parent / "bin/start-shell")
 DATA = Path.home() / ".cache/millrace-bench/data-1-1"
@@ -182,32 +178,6 @@ def memory() -> None:
         print(f"{job:10} {once[0]:.2f}s {once[1]}MB, ten times the rows {tenfold[0]:.2f}s {tenfold[1]}MB", flush=True)
 
 
-def remote() -> None:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = str(free.getsockname()[1])
-    subprocess.run([SHELL, "start-cluster", "--port", port, "--taskmanagers", "2", "--slots", "1"], check=True)
-    token = Path(os.environ.get("XDG_STATE_HOME", Path.home() / ".local/state"), "millrace/token").read_text().strip()
-
-    def get(path: str) -> Any:
-        connection = http.client.HTTPConnection("127.0.0.1", int(port))
-        connection.request("GET", path, headers={"Authorization": f"Bearer {token}"})
-        return json.load(connection.getresponse())
-
-    try:
-        for job in sorted(Path(__file__).parent.glob("jobs/*.rhai")):
-            modes = (["local"], ["remote", "127.0.0.1", port])
-            near, far = (min(run(job.read_text(), folder=DATA, mode=mode)[0] for _ in range(5)) for mode in modes)
-            vertices = get(f"/jobs/{get('/jobs')['jobs'][-1]['id']}")["vertices"]
-            megabytes = sum(vertex["metrics"]["write-bytes"] for vertex in vertices) / 2**20
-            print(
-                f"{job.stem:10} local {near:.3f}s  remote {far:.3f}s  x{far / near:.2f}  {megabytes:.0f} MB between chains",
-                flush=True,
-            )
-            shutil.rmtree(DATA / "sorted", ignore_errors=True)
-    finally:
-        subprocess.run([SHELL, "stop-cluster", "--port", port], check=True)
-
-
 def prompt() -> None:
     """Milliseconds at a terminal, as the median of nine: to the first prompt, and from a key to its answer."""
     steps = {
@@ -249,16 +219,18 @@ def corpus() -> None:
     for body in ["r.id", *bodies]:
         job = f"all.map(|r| {body})"
         script += f"{{ let start = now(); {job}.cache().count(); print((now() - start).millis()); }}\n"
-    printed = subprocess.run([SHELL, "local", "-p", "1"], input=script, capture_output=True, text=True, check=True).stdout
+    printed = subprocess.run(
+        [SHELL, "local", "-p", "1"], input=script, capture_output=True, text=True, check=True
+    ).stdout
     base, *times = map(int, printed.split()[-1 - len(bodies) :])
     for millis, body in sorted(zip(times, bodies, strict=True), reverse=True):
         print(f"{max(millis - base, 0) * 1e6 / count:6.0f}  {body}")
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (operators, spilling, memory, streams, latency, endurance, remote, prompt, corpus)}
+    parts = {part.__name__: part for part in (operators, spilling, memory, streams, latency, endurance, prompt, corpus)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=parts, help="`memory`, `remote` and `prompt` need the data that compare.py makes")
+    parser.add_argument("part", choices=parts, help="`memory` and `prompt` need the data that compare.py makes")
     parts[parser.parse_args().part]()
 
 

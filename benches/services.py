@@ -12,6 +12,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 
 from compare import HERE, OPENS, flink_jar
@@ -29,8 +30,10 @@ def cost() -> None:
     """The window and state jobs, on ten times their events so that they take several checkpoints."""
     with tempfile.TemporaryDirectory() as folder:
         events = Path(folder, "events.csv")
-        later = f'benv.read("{DATA}/events.csv").map(|e| #{{ ts: e.ts + copy * 2500000, user: e.user, cents: e.cents }})'
-        run(f'for copy in 0..10 {{ {later}.write_as_csv(`{folder}/${{copy}}.csv`); }} benv.execute();')
+        later = (
+            f'benv.read("{DATA}/events.csv").map(|e| #{{ ts: e.ts + copy * 2500000, user: e.user, cents: e.cents }})'
+        )
+        run(f"for copy in 0..10 {{ {later}.write_as_csv(`{folder}/${{copy}}.csv`); }} benv.execute();")
         with events.open("wb") as whole:
             for copy in range(10):
                 whole.write(Path(folder, f"{copy}.csv").read_bytes().split(b"\n", min(copy, 1))[-1])
@@ -57,7 +60,7 @@ def pause() -> None:
             if is_restore:
                 print(f"from the command to the first result after a restore: {times[0] - start:.2f}s")
             else:
-                gap = max(later - earlier for earlier, later in zip(times, times[1:], strict=False))
+                gap = max(later - earlier for earlier, later in pairwise(times))
                 taken = max(int(path.name[4:]) for path in Path(folder).glob("state/chk-*"))
                 print(f"longest gap over {taken} checkpoints: {gap * 1000:.0f} ms")
 
@@ -68,10 +71,16 @@ def kafka() -> None:
     artifacts = ["org.apache.flink:flink-connector-kafka:3.4.0-1.20", "org.apache.flink:flink-connector-base:1.20.5"]
     jars = subprocess.check_output([HERE.parent / "scripts/servers/jars", *artifacts], text=True).strip()
     classes = f"{flink_jar(cache)}:{jars}/*:{cache / 'classes'}"
-    subprocess.run(["javac", "-nowarn", "-cp", classes, "-d", cache / "classes", HERE / "peers/FlinkKafka.java"], check=True)
+    subprocess.run(
+        ["javac", "-nowarn", "-cp", classes, "-d", cache / "classes", HERE / "peers/FlinkKafka.java"], check=True
+    )
     flink = ["java", "-Xmx6g", *OPENS, "-cp", classes, "FlinkKafka", brokers]
     subprocess.run([*flink, "create"], check=True, capture_output=True)
-    run(f'senv.read("{DATA}/events.csv").map(|e| `${{e.ts}},${{e.user}}`).to_kafka("{brokers}", "events"); senv.execute();', "-p", "1")
+    run(
+        f'senv.read("{DATA}/events.csv").map(|e| `${{e.ts}},${{e.user}}`).to_kafka("{brokers}", "events"); senv.execute();',
+        "-p",
+        "1",
+    )
     script = f"""senv.from_kafka("{brokers}", "events", #{{ bounded: true }})
         .map(|m| {{ let fields = m.value.split(","); [parse_int(fields[1]), 1, parse_int(fields[0])] }})
         .assign_timestamps(2, millis(500)).map(|e| [e[0], e[1]])
@@ -85,7 +94,11 @@ def kafka() -> None:
 
 def medals_from(root: str) -> None:
     script, path = (HERE / "jobs/medals.rhai").read_text(), f"{root}/medals.csv"
-    run(f'benv.read_text_file("{DATA}/medals.csv").write_as_text("{path}").set_parallelism(1); benv.execute();', "-p", "1")
+    run(
+        f'benv.read_text_file("{DATA}/medals.csv").write_as_text("{path}").set_parallelism(1); benv.execute();',
+        "-p",
+        "1",
+    )
     scripts = (script, script.replace('"medals.csv"', json.dumps(path)))
     near, far = (min(run(each, folder=DATA)[0] for _ in range(5)) for each in scripts)
     print(f"medals: local {near:.3f}s, from {root} {far:.3f}s: x{far / near:.2f}")

@@ -135,7 +135,9 @@ def polars_job(job: str) -> Callable[[], Rows] | None:
     jobs = [wordcount, medals, weblog, join, spread, sort, pagerank, window]
     file_jobs: dict[str, Callable[[], Rows]] = {
         "agg": lambda: agg(csv("medals.csv")),
-        "quoted": lambda: rows(csv("quoted.csv").group_by("year").agg(c("note").str.len_chars().sum(), c("gold").sum())),
+        "quoted": lambda: rows(
+            csv("quoted.csv").group_by("year").agg(c("note").str.len_chars().sum(), c("gold").sum())
+        ),
         "wide": lambda: rows(csv("wide.csv").group_by(c("c3") % 10).agg(c("c100").sum(), c("c199").sum())),
         "nested": lambda: rows(
             pl.scan_ndjson("nested.jsonl")
@@ -168,7 +170,8 @@ def main() -> None:
         result = run()
         times.append(time.perf_counter() - start)
     if job == "printed":
-        sys.stdout.writelines(Path(job).open())
+        with open(job) as printed:
+            sys.stdout.writelines(printed)
         Path(job).unlink()
     for row in result:
         print(f"({','.join(map(str, row))})")

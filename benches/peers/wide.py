@@ -106,7 +106,9 @@ def polars_queries() -> dict[str, Callable[[], "pl.LazyFrame"]]:
     def lists() -> pl.LazyFrame:
         item = pl.element().struct
         dear = pl.scan_ndjson("clicks.jsonl").select(c("items").list.filter(item["price"] > 500))
-        costs = dear.select(n=c("items").list.len(), cost=c("items").list.eval(item["price"] * item["count"]).list.sum())
+        costs = dear.select(
+            n=c("items").list.len(), cost=c("items").list.eval(item["price"] * item["count"]).list.sum()
+        )
         return costs.group_by("n").agg(c("cost").sum())
 
     def distinct() -> pl.LazyFrame:
@@ -162,7 +164,9 @@ def polars_queries() -> dict[str, Callable[[], "pl.LazyFrame"]]:
 
     def tpch_6() -> pl.LazyFrame:
         in_year = c("l_shipdate").is_between(date(1994, 1, 1), date(1995, 1, 1), closed="left")
-        chosen = tpch("lineitem", "l_shipdate").filter(in_year, c("l_discount").is_between(0.05, 0.07), c("l_quantity") < 24)
+        chosen = tpch("lineitem", "l_shipdate").filter(
+            in_year, c("l_discount").is_between(0.05, 0.07), c("l_quantity") < 24
+        )
         return chosen.select((c("l_extendedprice") * c("l_discount")).sum().cast(int))
 
     def tpch_18() -> pl.LazyFrame:

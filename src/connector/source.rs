@@ -105,7 +105,7 @@ impl Source {
             let mut prepare = || -> std::io::Result<()> {
                 match origin {
                     Origin::Socket { .. } => {}
-                    Origin::Follow(path) => *path = storage::absolute(&path)?,
+                    Origin::Follow(path) => *path = storage::absolute(path)?,
                     Origin::Path(_) if !file.is_pipe() => file.path = storage::absolute(&file.path)?,
                     Origin::Path(_) => {
                         let ((head, rest), mut content) = (sampled.take(file)?, Vec::new());

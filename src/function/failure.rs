@@ -12,7 +12,9 @@ pub fn no_function(name: &str, kinds: &[&str]) -> Error {
 
 pub fn no_field(name: &str, names: &[String]) -> Error {
     let error = Error::new(format!("the row has no field `{}`", excerpt(name)));
+    let is_path = name.split_once('.').is_some_and(|(first, _)| names.iter().any(|known| known == first));
     match nearest(name, names.iter().map(String::as_str)) {
+        _ if is_path => error.note(format!("a closure reaches a nested field: `|r| r.{}`", excerpt(name))),
         Some(nearest) => error.note(format!("did you mean `{nearest}`?")),
         None => error.note(format!("its fields are {}", excerpt(&names.join(", ")))),
     }

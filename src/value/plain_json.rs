@@ -56,6 +56,16 @@ pub fn integer(text: &[u8], at: usize) -> Option<(i64, usize)> {
     is_plain.then(|| (if start > at { -value } else { value }, end))
 }
 
+#[inline(always)]
+fn number(text: &[u8], at: usize) -> Option<usize> {
+    let mut end = integer(text, at)?.1;
+    if let [b'.', fraction @ ..] = &text[end..] {
+        end +=
+            1 + Some(fraction.iter().take_while(|byte| byte.is_ascii_digit()).count()).filter(|digits| *digits > 0)?;
+    }
+    (!matches!(text.get(end), Some(b'e' | b'E'))).then_some(end)
+}
+
 /// Any value.
 #[inline(always)]
 pub fn skip(text: &[u8], at: usize, depth: usize) -> Option<usize> {
@@ -66,11 +76,7 @@ pub fn skip(text: &[u8], at: usize, depth: usize) -> Option<usize> {
         b't' => word(b"true"),
         b'f' => word(b"false"),
         b'n' => word(b"null"),
-        _ => match integer(text, at)?.1 {
-            end if text.get(end) != Some(&b'.') => Some(end),
-            point => Some(point + 1 + text[point + 1..].iter().take_while(|byte| byte.is_ascii_digit()).count())
-                .filter(|end| *end > point + 1),
-        },
+        _ => number(text, at),
     }
 }
 

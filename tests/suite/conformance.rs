@@ -36,6 +36,12 @@ fn compiled_without_fallback() {
 }
 
 #[test]
+fn a_record_may_have_a_field_named_state() {
+    let script = r#"senv.from_elements(#{ state: "OR" }).key_by("state").process(|r, ctx| { let same = r; ctx.state.last = same; [same.state] }).print(); senv.execute();"#;
+    assert_eq!(feed(local(&["-p", "1", "-D", "execution.fallback=false"]).spawn().unwrap(), script).stdout, "OR\n");
+}
+
+#[test]
 fn interpreted() {
     check(&|| local(&["-D", "execution.compile=false"]));
 }

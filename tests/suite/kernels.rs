@@ -14,14 +14,21 @@ fn spelt(rng: &mut fastrand::Rng, pieces: &[&str], most: usize) -> String {
 fn closures_such_as_users_type_are_compiled_and_equal_the_interpreter() {
     for_seeds(1, |_| {
         let read = |name| std::fs::read_to_string(project(name)).unwrap();
-        let [mut compiled, mut interpreted] = ["execution.fallback", "execution.compile"].map(|key| Embedded::new(&[(key, "false")]));
-        [&mut compiled, &mut interpreted].into_iter().for_each(|shell| _ = shell.eval(&read("tests/corpus/records.rhai")).unwrap());
+        let [mut compiled, mut interpreted] =
+            ["execution.fallback", "execution.compile"].map(|key| Embedded::new(&[(key, "false")]));
+        [&mut compiled, &mut interpreted]
+            .into_iter()
+            .for_each(|shell| _ = shell.eval(&read("tests/corpus/records.rhai")).unwrap());
         let (corpus, mut refused) = (read("tests/corpus/closures.txt"), Vec::new());
         for body in corpus.lines() {
             let job = format!("records.call(40).map(|r| {body}).collect()");
             match compiled.eval(&job) {
                 Err(error) if error.message.contains("cannot be compiled") => refused.push(body),
-                outcome => assert_eq!(outcome.expect(body).to_string(), interpreted.eval(&job).expect(body).to_string(), "{body}"),
+                outcome => assert_eq!(
+                    outcome.expect(body).to_string(),
+                    interpreted.eval(&job).expect(body).to_string(),
+                    "{body}"
+                ),
             }
         }
         assert!(corpus.lines().count() >= 200 && 20 * refused.len() <= corpus.lines().count(), "{refused:#?}");
@@ -50,10 +57,20 @@ fn numbers_in_csv_are_read_as_by_the_standard_library() {
         let floats: Vec<_> = (0..5000).map(|_| number()).collect();
         let ints: Vec<_> = (0..5000).map(|_| rng.i64(..) >> rng.u32(..64)).collect();
         let (quote, end) = (pick(rng, &["", "\""]), pick(rng, &["\n", "\r\n"]));
-        let lines: String = ints.iter().zip(&floats).map(|(int, float)| format!("{quote}{int}{quote},{quote}{float}{quote}{end}")).collect();
+        let lines: String = ints
+            .iter()
+            .zip(&floats)
+            .map(|(int, float)| format!("{quote}{int}{quote},{quote}{float}{quote}{end}"))
+            .collect();
         std::fs::write(folder.path().join("n.csv"), lines).unwrap();
-        let read = Embedded::new(&[]).records(&format!("benv.read_csv_file({:?}).types(\"long\", \"double\").collect()", folder.path().join("n.csv")));
-        let expected = ints.iter().zip(&floats).map(|(int, float)| Value::Array(vec![Value::Int(*int), Value::Float(float.parse().unwrap())]));
+        let read = Embedded::new(&[]).records(&format!(
+            "benv.read_csv_file({:?}).types(\"long\", \"double\").collect()",
+            folder.path().join("n.csv")
+        ));
+        let expected = ints
+            .iter()
+            .zip(&floats)
+            .map(|(int, float)| Value::Array(vec![Value::Int(*int), Value::Float(float.parse().unwrap())]));
         assert_eq!(read.len(), ints.len());
         read.iter().zip(expected).for_each(|(read, expected)| assert_eq!(read.to_string(), expected.to_string()));
     });
@@ -83,16 +100,50 @@ fn plain_times_are_those_that_jiff_reads() {
 
 #[test]
 fn plain_json_is_json_and_has_the_same_fields() {
-    let values = ["1", "-0", "01", "1.5", "1.", "1e3", "-", "null", "nul", "true", r#""b""#, r#""a\"b""#, r#""\u00e9""#, r#""\x""#, "[]", "[1, {}]", "[1,]", r#"{"b":2}"#, "9223372036854775808", "\"a long text, of more than sixteen bytes: é\"", "\"\t\""];
+    let values = [
+        "1",
+        "-0",
+        "01",
+        "1.5",
+        "1.",
+        "1e3",
+        "-",
+        "null",
+        "nul",
+        "true",
+        r#""b""#,
+        r#""a\"b""#,
+        r#""\u00e9""#,
+        r#""\x""#,
+        "[]",
+        "[1, {}]",
+        "[1,]",
+        r#"{"b":2}"#,
+        "9223372036854775808",
+        "\"a long text, of more than sixteen bytes: é\"",
+        "\"\t\"",
+    ];
     let (mut rng, mut plain) = (fastrand::Rng::with_seed(0), 0);
     for _ in 0..100_000 {
-        let entry = |_| format!("\"{}\"{}{}", pick(&mut rng, &["a", "b", "ab", r"\u0062", r"b\n"]), pick(&mut rng, &[":", ":", ": ", " :"]), pick(&mut rng, &values));
+        let entry = |_| {
+            format!(
+                "\"{}\"{}{}",
+                pick(&mut rng, &["a", "b", "ab", r"\u0062", r"b\n"]),
+                pick(&mut rng, &[":", ":", ": ", " :"]),
+                pick(&mut rng, &values)
+            )
+        };
         let text = format!("{{{}}}", (0..3).map(entry).collect::<Vec<_>>().join(", "));
-        let (parsed, is_plain) = (json::parse(text.as_bytes()), plain_json::skip(text.as_bytes(), 0, 0) == Some(text.len()));
+        let (parsed, is_plain) =
+            (json::parse(text.as_bytes()), plain_json::skip(text.as_bytes(), 0, 0) == Some(text.len()));
         assert!(parsed.is_ok() || !is_plain, "{text}");
         plain += usize::from(is_plain);
         if let Ok(Value::Map(fields)) = parsed {
-            assert_eq!(json::field(text.as_bytes(), "b").map(|field| json::parse(field).unwrap()).as_ref(), fields.get("b"), "{text}");
+            assert_eq!(
+                json::field(text.as_bytes(), "b").map(|field| json::parse(field).unwrap()).as_ref(),
+                fields.get("b"),
+                "{text}"
+            );
         }
     }
     assert!(plain > 1000);
@@ -100,16 +151,58 @@ fn plain_json_is_json_and_has_the_same_fields() {
 
 #[test]
 fn patterns_and_separators_match_as_in_the_libraries() {
-    let atoms = ["a", "b", " ", "ab", "é", r"\w+", r"\S+", r"(\d+)", "([^ ]*)", "a*", "(a?)", "[ab]{2}", ".+", r"(\w{1,2})", "^", "$", r"\s+", "(?i:b)", "a+?", "(a|b )"];
+    let atoms = [
+        "a",
+        "b",
+        " ",
+        "ab",
+        "é",
+        r"\w+",
+        r"\S+",
+        r"(\d+)",
+        "([^ ]*)",
+        "a*",
+        "(a?)",
+        "[ab]{2}",
+        ".+",
+        r"(\w{1,2})",
+        "^",
+        "$",
+        r"\s+",
+        "(?i:b)",
+        "a+?",
+        "(a|b )",
+    ];
     for_seeds(150, |rng| {
         let (source, separator) = (spelt(rng, &atoms, 4), pick(rng, &[" ", "a", "ab"]));
-        let texts: Vec<_> = (0..40).map(|_| spelt(rng, &["a", "b", "B", " ", " ", "1", "aaaaaaaa", "é"][..7 + usize::from(source.len() % 2 == 0)], 14)).collect();
-        let all = format!("[t.captures(`{source}`), t.replace_regex(`{source}`, \"_\"), t.split({separator:?}), t.sub_string(0).replace({separator:?}, \"--\")]");
-        let (regex, list) = (regex::Regex::new(&source).unwrap(), |texts: Vec<&str>| Value::Array(texts.into_iter().map(Value::from).collect()));
-        for (text, actual) in texts.iter().zip(Embedded::new(&[]).records(&format!("benv.from_collection({texts:?}).map(|t| {all}).collect()"))) {
-            let groups = regex.captures(text).map_or(Value::Null, |found| list(found.iter().map(|group| group.map_or("", |group| group.as_str())).collect()));
+        let texts: Vec<_> = (0..40)
+            .map(|_| {
+                spelt(
+                    rng,
+                    &["a", "b", "B", " ", " ", "1", "aaaaaaaa", "é"][..7 + usize::from(source.len() % 2 == 0)],
+                    14,
+                )
+            })
+            .collect();
+        let all = format!(
+            "[t.captures(`{source}`), t.replace_regex(`{source}`, \"_\"), t.split({separator:?}), t.sub_string(0).replace({separator:?}, \"--\")]"
+        );
+        let (regex, list) = (regex::Regex::new(&source).unwrap(), |texts: Vec<&str>| {
+            Value::Array(texts.into_iter().map(Value::from).collect())
+        });
+        for (text, actual) in texts
+            .iter()
+            .zip(Embedded::new(&[]).records(&format!("benv.from_collection({texts:?}).map(|t| {all}).collect()")))
+        {
+            let groups = regex.captures(text).map_or(Value::Null, |found| {
+                list(found.iter().map(|group| group.map_or("", |group| group.as_str())).collect())
+            });
             let (replaced, pieces) = (regex.replace_all(text, "_"), list(text.split(separator).collect()));
-            assert_eq!(actual, Value::Array(vec![groups, (&*replaced).into(), pieces, text.replace(separator, "--").as_str().into()]), "{source:?} on {text:?}");
+            assert_eq!(
+                actual,
+                Value::Array(vec![groups, (&*replaced).into(), pieces, text.replace(separator, "--").as_str().into()]),
+                "{source:?} on {text:?}"
+            );
         }
     });
 }

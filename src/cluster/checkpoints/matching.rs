@@ -10,6 +10,9 @@ use crate::plan::{JobGraph, Operator, Saved};
 /// What each source's positions refer to, by its node.
 pub type Inputs = BTreeMap<usize, Vec<(String, String)>>;
 
+/// By node, for each subtask.
+pub type States = BTreeMap<usize, Vec<Saved>>;
+
 pub fn inputs(plan: &JobGraph) -> Result<Inputs> {
     let sources = plan.graph.nodes.iter().enumerate().filter_map(|(id, node)| match &node.operator {
         Operator::Source(source) if node.state_id.is_some() => Some(source.inputs().map(|inputs| (id, inputs))),
@@ -30,13 +33,8 @@ fn difference(before: &[(String, String)], now: &[(String, String)]) -> Option<S
     })
 }
 
-/// Returns the state by node, and notes for the user.
-pub fn assign(
-    manifest: &Manifest,
-    path: &Path,
-    plan: &JobGraph,
-    inputs: &Inputs,
-) -> Result<(BTreeMap<usize, Vec<Saved>>, Vec<String>)> {
+/// Also returns notes for the user.
+pub fn assign(manifest: &Manifest, path: &Path, plan: &JobGraph, inputs: &Inputs) -> Result<(States, Vec<String>)> {
     let misfit = |what: String| {
         let error = Error::new(format!("the job does not fit the checkpoint {}: {what}", path.display()));
         error.because(Cause::Mismatch).note("to start over, use a new folder for the checkpoints")

@@ -170,7 +170,8 @@ impl Master<'_> {
         let (shape, Register { host, port }) = (&self.brief.shape, &self.address);
         self.asked = None;
         if self.running.len() == shape.task_managers {
-            return Ok(self.surplus.push(container.id.clone()));
+            self.surplus.push(container.id.clone());
+            return Ok(());
         }
         let arguments = format!("taskmanager {host} {port} --slots {}", shape.slots);
         let start = Start {

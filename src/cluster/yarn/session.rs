@@ -221,7 +221,8 @@ impl Yarn {
                 self.kill(id)?;
             }
         }
-        Ok(container::remove_staged(&self.staging.join(id.to_string())))
+        container::remove_staged(&self.staging.join(id.to_string()));
+        Ok(())
     }
 
     /// What is left where both a shell and its master were killed.

@@ -172,7 +172,10 @@ impl Slot {
     fn absent(&self, out: &mut [u64], arena: &Arena) -> Result<(), Refusal> {
         match &self.ty {
             Type::Unread(_) | Type::Null => Ok(()),
-            Type::Union(members) if members.last() == Some(&Type::Null) => Ok(out[0] = members.len() as u64 - 1),
+            Type::Union(members) if members.last() == Some(&Type::Null) => {
+                out[0] = members.len() as u64 - 1;
+                Ok(())
+            }
             Type::Any => self.store(&Value::Null, out, arena),
             _ => Err(self.misfit("is missing")),
         }

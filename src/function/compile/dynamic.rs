@@ -60,7 +60,8 @@ impl Emitter<'_, '_> {
                 let by_value = || Comparison::Equal.apply(&words::read(&Type::Any, io), &words::text(&io[2..]).into());
                 let equals = json::plain_text(words::bytes(io))
                     .map_or_else(by_value, |text| Ok(text == words::bytes(&io[2..])))?;
-                Ok(io[0] = u64::from(equals == is_equal))
+                io[0] = u64::from(equals == is_equal);
+                Ok(())
             }));
         }
         if let Some((_, comparison)) = Comparison::ALL.into_iter().find(|(known, _)| *known == symbol) {

@@ -74,6 +74,16 @@ impl Emitter<'_, '_> {
             let rest = Val::record(Some(&Type::Row(names.into(), Default::default())), &fields);
             return Ok((removed.into_iter().next().map_or_else(Val::null, |(_, field)| field), Some(rest)));
         }
+        if let ("extract" | "sub_string", [receiver, range]) = (name, arguments)
+            && let Some(Handle::Range { start, end, inclusive, .. }) = self.handle_of(range)
+        {
+            let (zero, greatest) = (self.word(0), self.word(i64::MAX - 1));
+            let (start, end) = (self.ins().smax(start, zero), self.ins().smin(end, greatest));
+            let end = self.ins().iadd_imm_s(end, i64::from(inclusive));
+            let end = self.ins().smax(end, start);
+            let len = self.ins().isub(end, start);
+            return self.on_plain_types(name, &[receiver.clone(), Val::int(start), Val::int(len)]);
+        }
         if let Some(result) = self.intrinsic(name, arguments)? {
             return Ok((result, None));
         }
@@ -87,6 +97,7 @@ impl Emitter<'_, '_> {
                 self.boxed(std::slice::from_ref(&list), &self.reads.read_all(&list.ty), move |_, mut values| {
                     match (values.remove(0), name.as_str()) {
                         (Value::Array(items), "sort") => dialect::sort_values(items, false).map(Value::Array),
+                        (Value::Array(items), "dedup") => dialect::dedup(items).map(Value::Array),
                         (array, name) => dialect::call_standard(name, &[array]).map(|(result, _)| result),
                     }
                 })?;

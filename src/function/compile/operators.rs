@@ -263,8 +263,9 @@ impl Emitter<'_, '_> {
             Type::Null => Ok(self.literal("")),
             Type::Bool | Type::Int | Type::Float | Type::Char => Ok(self.helper("text$", &[value])),
             Type::Time | Type::Duration => Ok(self.helper("to_string", &[value])),
-            _ => self.boxed(std::slice::from_ref(value), &Type::Str, |_, values| {
-                dialect::call_standard("to_string", &values).map(|(text, _)| text)
+            _ => self.boxed(std::slice::from_ref(value), &Type::Str, |_, values| match &values[0] {
+                Value::Str(_) | Value::Int(_) => Ok(Value::Str(values[0].to_string())),
+                _ => dialect::call_standard("to_string", &values).map(|(text, _)| text),
             }),
         }
     }

@@ -20,6 +20,35 @@ fn array_pad(len, item) { while this.len() < len { this.push(item); } }
 fn array_extract(start) { this.extract(start, this.len()) }
 fn array_sort_by(f) { this.sort(f) }
 
+fn array_zip(other, f) {
+    let out = [];
+    for i in 0..min(this.len(), other.len()) { out.push(visit(f, this[i], other[i], i)); }
+    out
+}
+
+fn array_retain(f) {
+    let kept = [];
+    let dropped = [];
+    for (x, i) in this { if holds(visit(f, x, i)) { kept.push(x); } else { dropped.push(x); } }
+    this = kept;
+    dropped
+}
+
+fn array_insert(at, item) {
+    let rest = this.extract(at);
+    this.shorten(this.len() - rest.len());
+    this.push(item);
+    this.append(rest);
+}
+
+fn array_remove(at) {
+    if at >= this.len() || at < -this.len() { return; }
+    let rest = this.extract(at);
+    this.shorten(this.len() - rest.len());
+    this.append(rest.extract(1));
+    rest[0]
+}
+
 fn array_index_of(wanted) {
     for (x, i) in this {
         if type_of(wanted) == "Fn" { if holds(visit(wanted, x, i)) { return i; } } else if x == wanted { return i; }
@@ -82,6 +111,10 @@ fn map_clear() { this = #{}; }
 fn map_values() { let out = []; for key in this.keys() { out.push(present(this[key], this)); } out }
 
 fn row_is_empty() { this.len() == 0 }
+fn string_make_upper() { this = this.to_upper(); }
+fn string_make_lower() { this = this.to_lower(); }
+fn string_truncate(len) { this = this.sub_string(0, len); }
+fn string_pad(len, padding) { while this.len() < len && `${padding}` != "" { this += `${padding}`.sub_string(0, len - this.len()); } }
 fn string_is_empty() { this.bytes() == 0 }
 fn string_chars() { this.to_chars() }
 fn long_is_even() { this % 2 == 0 }

@@ -128,7 +128,7 @@ pub fn sort_values(mut items: Vec<Value>, descending: bool) -> Result<Vec<Value>
     Ok(items)
 }
 
-fn dedup(mut items: Vec<Value>) -> Result<Vec<Value>> {
+pub fn dedup(mut items: Vec<Value>) -> Result<Vec<Value>> {
     items.dedup_by(|a, b| Comparison::Equal.apply(a, b).unwrap_or(false));
     Ok(items)
 }

@@ -15,7 +15,7 @@ use rhai::{
     Token,
 };
 
-pub use collections::{field_position, sort_values};
+pub use collections::{dedup, field_position, sort_values};
 pub use convert::{kind, raise, span, to_dynamic, to_error, to_value};
 pub use row::Row;
 pub(super) use row::{ROW_LITERAL, note_literal_keys, row_names};

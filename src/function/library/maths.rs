@@ -9,6 +9,10 @@ declare_natives! {
     fn abs(_cx, x: i64) -> i64 { if x < 0 { Arithmetic::Subtract.on_ints(0, x)? } else { x } }
     /// The number without its sign.
     fn abs(_cx, x: f64) -> f64 { x.abs() }
+    /// The number without its fraction.
+    fn int(_cx, x: f64) -> f64 { x.trunc() }
+    /// The number without its whole part.
+    fn fraction(_cx, x: f64) -> f64 { x.fract() }
     /// -1, 0 or 1.
     fn sign(_cx, x: f64) -> i64 { x.partial_cmp(&0.0).ok_or("NaN has no sign")? as i64 }
     /// The smaller number.

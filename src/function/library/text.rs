@@ -20,6 +20,10 @@ declare_natives! {
     fn to_upper(cx, text: &'a str) -> &'a str { with_case(cx, text, str::make_ascii_uppercase, str::to_uppercase) }
     /// The text without white space at either end.
     fn trim(_cx, text: &'a str) -> &'a str { text.trim() }
+    /// The character in lower case, if that is one character.
+    fn to_lower(_cx, letter: char) -> char { only(letter.to_lowercase()).unwrap_or(letter) }
+    /// The character in upper case, if that is one character.
+    fn to_upper(_cx, letter: char) -> char { only(letter.to_uppercase()).unwrap_or(letter) }
     /// Whether `part` occurs in the text.
     fn contains(_cx, text: &'a str, part: &'a str) -> bool { text.contains(part) }
     /// Whether the text starts with `part`.
@@ -29,6 +33,11 @@ declare_natives! {
     /// The position of the first `part`, or -1.
     fn index_of(_cx, text: &'a str, part: &'a str) -> i64 {
         text.find(part).filter(|_| !text.is_empty()).map_or(-1, |at| text[..at].chars().count() as i64)
+    }
+    /// The position of the first `part` from `start` on, or -1.
+    fn index_of(_cx, text: &'a str, part: &'a str, start: i64) -> i64 {
+        let from = offset(text, start);
+        text[from..].find(part).filter(|_| from < text.len()).map_or(-1, |at| text[..from + at].chars().count() as i64)
     }
     /// The text from `start` on.
     fn sub_string(_cx, text: &'a str, start: i64) -> &'a str { &text[offset(text, start)..] }
@@ -58,6 +67,10 @@ declare_natives! {
     fn split(cx, text: &'a str, separator: &'a str, count: i64) -> ListOf<&'a str> {
         ListOf::new(cx, text.splitn(count.max(1) as usize, separator))
     }
+    /// The pieces between each `separator`, the last first.
+    fn split_rev(cx, text: &'a str, separator: &'a str) -> ListOf<&'a str> { ListOf::new(cx, text.rsplit(separator)) }
+    /// The number in hexadecimal.
+    fn to_hex(cx, number: i64) -> &'a str { cx.spell(|text| write!(text, "{number:x}")).0 }
     /// The characters, as an array.
     fn to_chars(cx, text: &'a str) -> ListOf<char> { ListOf::new(cx, text.chars()) }
     /// The integer that the text spells. Anything else is an error.
@@ -119,6 +132,10 @@ fn pieces(text: &str, separator: u8) -> impl Iterator<Item = &str> {
         found &= found.wrapping_sub(1);
         text.get(std::mem::replace(&mut start, end + 1)..end)
     })
+}
+
+fn only(mut letters: impl ExactSizeIterator<Item = char>) -> Option<char> {
+    (letters.len() == 1).then(|| letters.next())?
 }
 
 /// The byte offset of a position, held within the text.

@@ -84,7 +84,7 @@ impl<T: Default> Keyed<T> {
         from: &Restoring,
         table: &SavedTable,
         payload: Type,
-        take: &mut dyn FnMut(&mut T, usize, &[u64]) -> Result<()>,
+        take: &mut impl FnMut(&mut T, usize, &[u64]) -> Result<()>,
     ) -> Result<()> {
         let (width, ty) = (payload.width(), self.row_type(payload));
         from.own_rows(table, &ty, &mut |rows| {
