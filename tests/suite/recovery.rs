@@ -149,7 +149,7 @@ fn a_savepoint_of_the_first_format_is_restored() {
     assert_same(&actual, &expected, "");
 }
 
-const SUMS: &str = r#"senv.follow_text_file("in.txt").map(|line| ["sum", line.parse_int()]).key_by(0).sum(1).uid("sums").write_as_text("out");"#;
+const SUMS: &str = r#"senv.follow_text_file("in.txt").map(|line| ["sum", line.parse_int()]).set_parallelism(1).key_by(0).sum(1).uid("sums").write_as_text("out");"#;
 
 fn append(folder: &Path, text: &str) {
     fs::File::options()
