@@ -65,6 +65,7 @@ pub struct Csv {
     layouts: Arc<Vec<FileLayout>>,
     /// Whether every record has been seen.
     is_settled: bool,
+    can_be_cut: bool,
     /// Where records have been found to start, by file. A search for another need go back no further.
     #[serde(skip)]
     known_starts: Arc<Mutex<BTreeSet<(usize, u64)>>>,
@@ -106,10 +107,7 @@ impl Csv {
     }
 
     pub(super) fn can_be_cut(&self) -> bool {
-        let is_plain = |dialect: &Dialect| {
-            dialect.field.len() == 1 && dialect.line == "\n" && dialect.comment.is_none() && !dialect.is_padded
-        };
-        self.layouts.iter().all(|layout| is_plain(&layout.dialect))
+        self.can_be_cut
     }
 
     pub(super) fn settle(&mut self, source: &FileSource, is_cancelled: &(dyn Fn() -> bool + Sync)) -> Result<bool> {

@@ -147,6 +147,11 @@ impl Index {
 }
 
 impl Dialect {
+    /// Whether the start of a record can be found from anywhere in the text.
+    pub fn can_be_cut(&self) -> bool {
+        self.field.len() == 1 && self.line == "\n" && self.comment.is_none() && !self.is_padded
+    }
+
     fn is_comment(&self, line: &[u8]) -> bool {
         self.comment.as_ref().is_some_and(|prefix| line.starts_with(prefix.as_bytes()))
     }

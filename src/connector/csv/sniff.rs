@@ -53,6 +53,7 @@ impl Csv {
             layouts.push(layout);
         }
         layouts.iter_mut().for_each(|layout| layout.positions.resize(self.columns.len(), None));
+        self.can_be_cut = layouts.iter().all(|layout| layout.dialect.can_be_cut());
         (self.layouts, self.known_starts) = (Arc::new(layouts), Arc::default());
         let mut columns = self.columns.clone();
         for (file, (text, is_whole)) in samples.iter().enumerate() {

@@ -25,6 +25,7 @@ pub struct Json {
     pub ignore_invalid_lines: bool,
     shape: Shape,
     layouts: Arc<Vec<Layout>>,
+    can_be_cut: bool,
     /// Whether every record has been seen.
     is_settled: bool,
 }
@@ -60,6 +61,7 @@ impl Json {
             self.is_settled &= is_whole;
         }
         self.layouts = layouts.into();
+        self.can_be_cut = self.layouts.iter().all(|layout| *layout == Layout::Lines);
         Ok(())
     }
 
@@ -72,7 +74,7 @@ impl Json {
     }
 
     pub(super) fn can_be_cut(&self) -> bool {
-        self.layouts.iter().all(|layout| *layout == Layout::Lines)
+        self.can_be_cut
     }
 
     pub(super) fn settle(&mut self, source: &FileSource, is_cancelled: &(dyn Fn() -> bool + Sync)) -> Result<bool> {

@@ -145,7 +145,7 @@ pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
 
 impl dyn Store {
     pub fn read(&self, path: &Path, range: Range<u64>) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::new();
+        let mut bytes = Vec::with_capacity(range.end.saturating_sub(range.start).min(64 << 10) as usize);
         self.open(path)?.stream(range).read_to_end(&mut bytes).map(|_| bytes)
     }
 
