@@ -10,18 +10,14 @@ use rdkafka::config::FromClientConfig;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use tempfile::TempDir;
 
 use crate::cluster::Cluster;
 use crate::recovery::{await_checkpoint, committed, fails, kill, succeeds};
-use crate::support::{Ran, eventually, finish, pipe, signal, spawn};
+use crate::support::{Ran, eventually, finish, pipe, restart_server, setting, signal, spawn};
 
 const PATIENCE: Duration = Duration::from_secs(30);
-
-fn setting(name: &str) -> String {
-    std::env::var(name).expect("run scripts/test-kafka")
-}
 
 /// A new topic, and a folder for the scripts that use it.
 struct Topic {
@@ -93,11 +89,6 @@ impl Topic {
     fn await_lines(&self, lines: &[&str]) {
         eventually(&format!("the output is {lines:?}"), || committed(&self.folder.path().join("out")) == lines);
     }
-}
-
-fn restart_broker() {
-    let id = std::fs::read_to_string(setting("KAFKA_PID_FILE")).unwrap().trim().parse().unwrap();
-    kill_process(Pid::from_raw(id).unwrap(), Signal::KILL).unwrap();
 }
 
 const SUMS: &str = "senv.from_kafka(brokers, topic, #{ group: topic }).map(|m| [m.key, m.value.parse_int()]).key_by(0).sum(1).map(|e| e[1])";
@@ -212,7 +203,7 @@ fn a_job_outlasts_a_restart_of_the_broker() {
     topic.send(0, [10, 20]);
     let job = topic.start("2", &format!("let sums = {SUMS}; sums.to_kafka(brokers, {:?}); sums", copy.name));
     topic.await_lines(&["10", "30"]);
-    restart_broker();
+    restart_server("KAFKA_PID_FILE");
     topic.await_partition(0);
     topic.send(0, [30]);
     topic.await_lines(&["10", "30", "60"]);

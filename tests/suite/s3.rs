@@ -4,15 +4,9 @@
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
-use rustix::process::{Pid, Signal, kill_process};
-
 use crate::recovery::{fails, succeeds};
 use crate::storage;
-use crate::support::{feed, finish, local, spawn};
-
-fn setting(name: &str) -> String {
-    std::env::var(name).expect("run scripts/test-s3")
-}
+use crate::support::{feed, finish, local, restart_server, setting, spawn};
 
 fn root() -> String {
     assert!(setting("AWS_ENDPOINT_URL").starts_with("http://127.0.0.1:") && !setting("AWS_ACCESS_KEY_ID").is_empty());
@@ -82,8 +76,7 @@ fn the_server_may_restart_in_the_middle_of_a_read() {
     let mut job = spawn(Path::new("/"), &["-p", "1", "-c", &script]);
     let mut lines = BufReader::new(job.stdout.take().unwrap()).lines().map(Result::unwrap);
     assert_eq!(lines.next().unwrap(), "1");
-    let server = std::fs::read_to_string(setting("S3_PID_FILE")).unwrap().trim().parse().unwrap();
-    kill_process(Pid::from_raw(server).unwrap(), Signal::KILL).unwrap();
+    restart_server("S3_PID_FILE");
     let rest: Vec<_> = lines.collect();
     succeeds(finish(job));
     assert_eq!(rest, ["72000006000000"]);

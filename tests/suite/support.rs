@@ -70,6 +70,17 @@ pub fn signal(child: &Child, signal: rustix::process::Signal) {
     rustix::process::kill_process(rustix::process::Pid::from_child(child), signal).unwrap();
 }
 
+/// What a script in `scripts/servers` tells the tests of its server.
+pub fn setting(name: &str) -> String {
+    std::env::var(name).expect("run scripts/test-kafka, test-s3 or test-yarn")
+}
+
+/// Kills the server whose id is in the file of this setting. Its script starts it again.
+pub fn restart_server(pid_file: &str) {
+    let id = std::fs::read_to_string(setting(pid_file)).unwrap().trim().parse().unwrap();
+    rustix::process::kill_process(rustix::process::Pid::from_raw(id).unwrap(), rustix::process::Signal::KILL).unwrap();
+}
+
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
     while !holds() {

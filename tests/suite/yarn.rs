@@ -11,12 +11,8 @@ use tempfile::TempDir;
 
 use crate::cluster::millrace;
 use crate::recovery::{fails, kill, succeeds};
-use crate::support::{Ran, eventually, feed, finish, project, signal};
+use crate::support::{Ran, eventually, feed, finish, project, setting, signal};
 use crate::{conformance, storage};
-
-fn setting(name: &str) -> String {
-    std::env::var(name).expect("run scripts/test-yarn")
-}
 
 /// What Hadoop itself says.
 fn ask(command: &str) -> String {

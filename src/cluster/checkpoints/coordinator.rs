@@ -58,6 +58,11 @@ fn positions(subtasks: &[Saved]) -> impl Iterator<Item = &Position> {
     subtasks.iter().filter_map(|saved| saved.position.as_ref())
 }
 
+fn uncommitted(subtasks: &[Saved]) -> impl Iterator<Item = &crate::connector::parts::Pending> {
+    positions(subtasks)
+        .filter_map(|position| if let Position::Parts(pending) = position { Some(pending) } else { None })
+}
+
 impl Coordinator {
     /// Finds what the job starts from, puts that into its plan, and makes its output match.
     pub fn start(plan: &mut JobGraph) -> Result<Coordinator> {
@@ -102,12 +107,7 @@ impl Coordinator {
             match &node.operator {
                 Operator::Sink(Sink::Parts { target, .. }) => {
                     let saved = restored.operators.get(&id);
-                    let pending = saved.into_iter().flat_map(|saved| positions(saved));
-                    let pending: Vec<_> = pending
-                        .filter_map(
-                            |position| if let Position::Parts(pending) = position { Some(pending) } else { None },
-                        )
-                        .collect();
+                    let pending: Vec<_> = saved.into_iter().flat_map(|saved| uncommitted(saved)).collect();
                     target
                         .recover(number.filter(|_| saved.is_some()), &pending)
                         .map_err(|error| error.because(Cause::Mismatch).at(node.span))?;
@@ -233,9 +233,7 @@ impl Coordinator {
         self.own.iter().try_for_each(|(own, _)| own.publish(&trigger.folder, &manifest))?;
         for (node, subtasks) in &states {
             if let Operator::Sink(Sink::Parts { target, .. }) = &self.plan.graph.nodes[*node].operator {
-                positions(subtasks).try_for_each(|position| {
-                    if let Position::Parts(pending) = position { target.commit(pending) } else { Ok(()) }
-                })?;
+                uncommitted(subtasks).try_for_each(|pending| target.commit(pending))?;
             }
         }
         let kept = match save.as_ref().and_then(|(savepoint, _)| savepoint.as_ref()) {

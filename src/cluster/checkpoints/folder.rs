@@ -147,7 +147,7 @@ impl Folder {
             self.store
                 .remove(&path)
                 .and_then(|()| self.store.make_folder(&path))
-                .and_then(|()| self.store.create(&path.join(UNFINISHED))?.finish())
+                .and_then(|()| storage::write(&path.join(UNFINISHED), &[]))
         };
         begin().map_err(|error| self.failed(error))?;
         Ok(path)
@@ -186,7 +186,7 @@ impl Folder {
             for path in
                 finished.iter().rev().skip(KEPT).chain(&unfinished).map(|(_, path, _)| path).filter(is_checkpoint)
             {
-                self.store.create(&path.join(UNFINISHED))?.finish()?;
+                storage::write(&path.join(UNFINISHED), &[])?;
                 let mut files = self.store.list(path)?;
                 files.sort_by_key(|file| {
                     [MANIFEST, "", UNFINISHED].iter().position(|name| *name == file.name()).unwrap_or(1)
