@@ -1,4 +1,5 @@
 import java.io.BufferedReader;
+import java.io.File;
 import java.io.FileOutputStream;
 import java.io.InputStreamReader;
 import java.io.PrintStream;
@@ -12,12 +13,14 @@ import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.ha.HAServiceProtocol.RequestSource;
 import org.apache.hadoop.ha.HAServiceProtocol.StateChangeRequestInfo;
 import org.apache.hadoop.hdfs.MiniDFSCluster;
+import org.apache.hadoop.minikdc.MiniKdc;
+import org.apache.hadoop.security.UserGroupInformation;
 import org.apache.hadoop.yarn.conf.YarnConfiguration;
 import org.apache.hadoop.yarn.server.MiniYARNCluster;
 
 /**
- * `FOLDER PORT`: runs HDFS, two ResourceManagers and two NodeManagers on loopback, and writes their configuration
- * to FOLDER/conf. On PORT it answers one line: `applications`, `staged` or `failover`.
+ * `FOLDER PORT AUTHENTICATION`: runs HDFS, two ResourceManagers and two NodeManagers on loopback, and writes their
+ * configuration to FOLDER/conf. On PORT it answers one line: `applications`, `staged` or `failover`.
  */
 public class MiniHadoop {
     static final InetAddress LOOPBACK = InetAddress.getLoopbackAddress();
@@ -28,6 +31,31 @@ public class MiniHadoop {
         }
     }
 
+    /** Starts a KDC with the principals `hadoop` and `reader`, and adds what makes the daemons and their clients use it. */
+    static void secure(String folder, Configuration shared) throws Exception {
+        MiniKdc kdc = new MiniKdc(MiniKdc.createConf(), new File(folder));
+        kdc.start();
+        kdc.createPrincipal(new File(folder, "hadoop.keytab"), "hadoop/localhost");
+        kdc.createPrincipal(new File(folder, "reader.keytab"), "reader");
+        Files.copy(kdc.getKrb5conf().toPath(), Paths.get(folder, "conf", "krb5.conf"));
+        String principal = "hadoop/localhost@" + kdc.getRealm(), keytab = folder + "/hadoop.keytab";
+        for (String daemon : new String[] {"dfs.namenode", "dfs.datanode"}) {
+            shared.set(daemon + ".kerberos.principal", principal);
+            shared.set(daemon + ".keytab.file", keytab);
+        }
+        shared.set("yarn.resourcemanager.principal", "hadoop/_HOST@" + kdc.getRealm());
+        shared.set("hadoop.security.authentication", "kerberos");
+        shared.set("hadoop.rpc.protection", "privacy");
+        shared.set("dfs.block.access.token.enable", "true");
+        shared.set("dfs.data.transfer.protection", "privacy");
+        shared.set("dfs.encrypt.data.transfer.cipher.suites", "AES/CTR/NoPadding");
+        shared.set("ignore.secure.ports.for.testing", "true");
+        // A NodeManager fetches a container's files with the configuration on the class path.
+        shared.writeXml(new FileOutputStream(folder + "/core-site.xml"));
+        UserGroupInformation.setConfiguration(shared);
+        UserGroupInformation.loginUserFromKeytab(principal, keytab);
+    }
+
     public static void main(String[] args) throws Exception {
         Thread.currentThread().setUncaughtExceptionHandler((thread, error) -> {
             error.printStackTrace();
@@ -35,12 +63,22 @@ public class MiniHadoop {
         });
         String folder = args[0];
         System.setProperty("test.build.data", folder);
+        Files.createDirectories(Paths.get(folder, "conf"));
+        Configuration shared = new Configuration(false);
+        boolean isSecured = args[2].equals("kerberos");
+        if (isSecured) {
+            secure(folder, shared);
+        }
         Configuration dfsSettings = new Configuration();
+        shared.forEach(entry -> dfsSettings.set(entry.getKey(), entry.getValue()));
         dfsSettings.set("dfs.blocksize", "16m");
         dfsSettings.set("dfs.ls.limit", "100");
         MiniDFSCluster dfs = new MiniDFSCluster.Builder(dfsSettings).build();
+        for (String path : isSecured ? new String[] {"/user/reader", "/tests"} : new String[0]) {
+            dfs.getFileSystem().mkdirs(new Path(path));
+            dfs.getFileSystem().setOwner(new Path(path), "reader", null);
+        }
 
-        Configuration shared = new Configuration(false);
         shared.set("fs.defaultFS", dfs.getURI().toString());
         shared.set("dfs.replication", "1");
         shared.set("yarn.resourcemanager.ha.enabled", "true");
@@ -70,7 +108,6 @@ public class MiniHadoop {
         yarn.init(settings);
         yarn.start();
         yarn.waitForNodeManagersToConnect(60000);
-        Files.createDirectories(Paths.get(folder, "conf"));
         shared.writeXml(new FileOutputStream(folder + "/conf/core-site.xml"));
 
         ServerSocket control = new ServerSocket(Integer.parseInt(args[1]), 9, LOOPBACK);

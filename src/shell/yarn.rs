@@ -128,7 +128,8 @@ impl Flags {
         eprintln!("The session {id} runs at {}.", remote.address);
         if !self.detached {
             let status = shell(config, remote);
-            return yarn.stop(&id).and(status);
+            let early_end = yarn.reason_for_end(&id);
+            return yarn.stop(&id).and(early_end.map_or(status, Err));
         }
         let (path, properties) =
             (record()?, format!("applicationID={id}\njobManager={}\ntoken={}", remote.address, yarn.token(&id)));

@@ -209,10 +209,6 @@ fn a_session_that_cannot_start_gives_yarns_reason() {
         feed(user.configured("yarn -n 1", &unreachable).spawn().unwrap(), ""),
         &format!("cannot reach the ResourceManager at {closed}"),
     );
-    fails(
-        feed(user.configured("yarn -n 1", &[("hadoop.security.authentication", "kerberos")]).spawn().unwrap(), ""),
-        "Kerberos",
-    );
 
     // The master starts, and fails, since it cannot register.
     let broken = [
@@ -224,6 +220,41 @@ fn a_session_that_cannot_start_gives_yarns_reason() {
         fails(feed(user.configured("yarn -n 1", &broken).spawn().unwrap(), ""), "exitCode: 1"),
         "cannot reach the ResourceManager",
     );
+}
+
+#[test]
+#[ignore = "needs Hadoop"]
+fn task_managers_that_cannot_be_launched_end_the_session_with_yarns_reason() {
+    let user = User::new();
+    // Each node has room for one, so each has its own copy of the binary.
+    let shell = user.open("yarn -n 2 -tm 5g", "");
+    for (pid, _) in processes("taskmanager") {
+        let binary = std::fs::read_link(format!("/proc/{}/exe", pid.as_raw_nonzero())).unwrap();
+        std::fs::set_permissions(binary, std::fs::Permissions::from_mode(0o400)).unwrap();
+        kill_process(pid, Signal::KILL).unwrap();
+    }
+    eventually("the session has ended", || ask("applications").is_empty());
+    let ran = fails(feed(shell, "benv.from_elements(1).print()"), "containers of TaskManagers have failed");
+    fails(fails(ran, "Permission denied"), "yarn logs -applicationId application_");
+}
+
+#[test]
+#[ignore = "needs Hadoop with Kerberos"]
+fn with_kerberos_containers_use_hdfs_without_the_users_ticket() {
+    words_are_counted_from_hdfs_to_hdfs_within_small_containers();
+    a_job_outlasts_a_failover_and_a_killed_container();
+
+    let user = User::new();
+    let shell = user.open("yarn -n 1", "");
+    assert!(processes("").iter().all(|(_, shown)| !shown.contains("KRB5")));
+    succeeds(finish(shell));
+    for (arguments, script) in [("yarn -n 1", ""), ("local", "benv.read(\"hdfs:///tests/a.csv\").count()")] {
+        let mut without_ticket = user.command(arguments);
+        without_ticket
+            .env("KRB5CCNAME", user.0.path().join("none"))
+            .env("KRB5_CLIENT_KTNAME", user.0.path().join("none"));
+        fails(feed(without_ticket.spawn().unwrap(), script), "kinit");
+    }
 }
 
 #[test]

@@ -34,6 +34,8 @@ pub struct Brief {
     pub(super) token: String,
     pub(super) user: String,
     pub(super) storage: Settings,
+    /// What stands in for the user's Kerberos ticket.
+    pub(super) credentials: Vec<u8>,
     /// The staged binary, with its size and the time that YARN checks.
     pub(super) binary: (PathBuf, u64, i64),
 }
@@ -64,7 +66,7 @@ impl Brief {
 
     /// `threads` is how many with a large stack the container may have.
     pub(super) fn launch(&self, arguments: &str, memory: usize, threads: usize) -> Launch {
-        let mut credentials = Credentials::new();
+        let mut credentials = Credentials::from_bytes(&self.credentials).expect("the shell wrote them");
         credentials.add_secret_key(NAME, postcard::to_stdvec(self).expect("it is plain data"));
         let (path, size, modified) = &self.binary;
         let local = path.to_string_lossy();

@@ -40,12 +40,17 @@ struct Master<'a> {
 }
 
 pub fn run_master(brief: &Brief, config: Config) -> Result<()> {
-    let outcome = serve(brief, config);
+    let served = serve(brief, config);
+    // Once the master has finished, YARN may kill it at any moment.
     brief.remove_staged();
-    outcome
+    match served? {
+        Some((mut master, outcome)) => master.finish(&outcome).and(outcome),
+        None => Ok(()),
+    }
 }
 
-fn serve(brief: &Brief, config: Config) -> Result<()> {
+/// Gives how the session has ended, unless YARN has ended it.
+fn serve(brief: &Brief, config: Config) -> Result<Option<(Master<'_>, Result<()>)>> {
     let is_killed = Arc::<AtomicBool>::default();
     signal_hook::flag::register(signal_hook::consts::SIGTERM, is_killed.clone()).map_err(|error| error.to_string())?;
     let host = std::env::var("NM_HOST").map_err(|_| "NM_HOST is not set")?;
@@ -90,13 +95,12 @@ fn serve(brief: &Brief, config: Config) -> Result<()> {
             std::thread::sleep(Duration::from_millis(10));
         }
         if is_killed.load(Ordering::Relaxed) {
-            return Ok(());
+            return Ok(None);
         } else if !server.stopped.is_empty() {
             break Ok(());
         }
     };
-    brief.remove_staged();
-    master.finish(&outcome).and(outcome)
+    Ok(Some((master, outcome)))
 }
 
 impl Master<'_> {

@@ -2,6 +2,7 @@
 //! for the TaskManagers' containers.
 
 mod container;
+mod kerberos;
 mod master;
 mod protocol;
 mod rpc;

@@ -5,9 +5,11 @@ use std::time::{Duration, Instant};
 use hadoop_native::HadoopError;
 use hadoop_native::config::Configuration;
 use hadoop_native::rpc::{RpcConnection, RpcConnectionSettings};
+use hadoop_native::security::KerberosServerPrincipal;
 use hadoop_native::security::user::Token;
 use prost::Message;
 
+use super::kerberos::RESOURCE_MANAGER_PRINCIPAL;
 use super::protocol;
 use crate::connector::storage::{Settings, runtime};
 use crate::error::{Error, Result};
@@ -109,6 +111,7 @@ impl Service {
         let connection = match &mut self.connection {
             Some(connection) => connection,
             none => {
+                let shared = Settings::get()?;
                 let settings = RpcConnectionSettings {
                     protocol: &format!("org.apache.hadoop.yarn.api.{}", self.protocol),
                     token_kind: "",
@@ -117,9 +120,11 @@ impl Service {
                     auth: None,
                     token_service_aliases: &[],
                     token: self.token.clone(),
-                    server_principal: None,
+                    server_principal: shared
+                        .hadoop(RESOURCE_MANAGER_PRINCIPAL)
+                        .map(|name| KerberosServerPrincipal::Configured(name.into())),
                 };
-                let config = Configuration::new(None, Some(Settings::get()?.hadoop.clone().into_iter().collect()))?;
+                let config = Configuration::new(None, Some(shared.hadoop.clone().into_iter().collect()))?;
                 none.insert(
                     RpcConnection::connect(&self.addresses[0], settings, None, &config, runtime().handle()).await?,
                 )

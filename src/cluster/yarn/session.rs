@@ -4,9 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hadoop_native::security::user::User;
-
 use super::container::{self, Brief, NAME, Shape};
+use super::kerberos;
 use super::protocol::{self, Application, ApplicationId, Done, Report, Reported, Submission, Submit};
 use super::rpc::{Service, without_stack};
 use crate::cluster::net::{Connection, Request};
@@ -58,14 +57,7 @@ fn ended(id: &ApplicationId, report: &Report) -> Error {
 impl Yarn {
     pub fn connect(config: &Config) -> Result<Yarn> {
         let settings = Settings::get().map_err(|error| error.to_string())?;
-        if let Some(method) =
-            settings.hadoop("hadoop.security.authentication").filter(|method| !method.eq_ignore_ascii_case("simple"))
-        {
-            fail!(
-                "Millrace cannot use a cluster that is secured with Kerberos, and `hadoop.security.authentication` is `{method}`"
-            );
-        }
-        let user = User::get_user_info(None, false).effective_user.unwrap_or_default();
+        let user = kerberos::user(settings)?;
         let home = match settings.hadoop("fs.defaultFS").filter(|root| !root.starts_with("file:")) {
             Some(root) => Some(format!("{}/user/{user}", root.trim_end_matches('/')).into()),
             None => std::env::home_dir(),
@@ -98,6 +90,11 @@ impl Yarn {
             Err(error) if error.message.starts_with("ApplicationNotFoundException") => Ok(false),
             report => Ok(report?.state <= protocol::RUNNING),
         }
+    }
+
+    /// YARN's reason, if the session has ended.
+    pub fn reason_for_end(&mut self, id: &ApplicationId) -> Option<Error> {
+        self.report(id).ok().filter(|report| report.state > protocol::RUNNING).map(|report| ended(id, &report))
     }
 
     fn remote(&self, id: &ApplicationId, report: &Report) -> Result<Remote> {
@@ -136,7 +133,16 @@ impl Yarn {
                 stage(&folder).map_err(|error| Error::io("stage Millrace in", &folder, error))?;
             let (token, user, storage) =
                 (self.token(&id), self.user.clone(), Settings::get().expect("read before").clone());
-            let brief = Brief { shape: shape.clone(), is_owned, token, user, storage, binary: (path, size, modified) };
+            let credentials = kerberos::container_credentials(&storage, &folder)?;
+            let brief = Brief {
+                shape: shape.clone(),
+                is_owned,
+                token,
+                user,
+                storage,
+                credentials,
+                binary: (path, size, modified),
+            };
             // Each TaskManager and each job has a thread there.
             let master = brief.launch("yarn-master", shape.job_manager_memory, shape.task_managers + 32);
             let resource = container::resource(shape.job_manager_memory, 1);

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::TryStreamExt;
 use futures::future::BoxFuture;
+use hadoop_native::security::user::Token;
 use hdfs_native::client::FileStatus;
 use hdfs_native::file::{FileReader, FileWriter};
 use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
@@ -24,6 +25,7 @@ fn inside(path: &Path) -> String {
 fn plainly(error: HdfsError) -> io::Error {
     match error {
         HdfsError::FileNotFound(_) => io::Error::new(ErrorKind::NotFound, "there is no such file"),
+        HdfsError::NoSASLMechanism => io::Error::other("HDFS is secured with Kerberos; get a ticket with `kinit`"),
         // The rest is Java's stack.
         other => io::Error::other(other.to_string().lines().next().unwrap_or_default()),
     }
@@ -100,6 +102,10 @@ impl Store for Hdfs {
 
     fn remove(&self, path: &Path) -> io::Result<()> {
         wait(self.0.delete(&inside(path), true)).map(drop)
+    }
+
+    fn delegation_tokens(&self, renewer: &str) -> io::Result<Vec<Token>> {
+        wait(self.0.get_delegation_tokens(renewer))
     }
 
     fn copy_permissions(&self, old: &Path, new: &Path) -> io::Result<()> {

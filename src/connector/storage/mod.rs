@@ -18,6 +18,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use hadoop_native::security::user::Token;
+
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub path: PathBuf,
@@ -77,6 +79,11 @@ pub trait Store: Send + Sync {
     /// Gives `new` the permissions of `old`, which it is to replace.
     fn copy_permissions(&self, _old: &Path, _new: &Path) -> io::Result<()> {
         Ok(())
+    }
+
+    /// What lets YARN's containers use it as this user. `renewer` may prolong them.
+    fn delegation_tokens(&self, _renewer: &str) -> io::Result<Vec<Token>> {
+        Ok(Vec::new())
     }
 
     /// Makes one file of several, beside them, and gives its path.

@@ -56,6 +56,10 @@ impl Settings {
         _ = SETTINGS.set(self);
     }
 
+    pub fn uses_kerberos(&self) -> bool {
+        self.hadoop("hadoop.security.authentication").is_some_and(|method| method.eq_ignore_ascii_case("kerberos"))
+    }
+
     pub fn hadoop(&self, key: &str) -> Option<&str> {
         self.hadoop.get(key).map(|value| value.trim())
     }
