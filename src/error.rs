@@ -91,6 +91,18 @@ impl Error {
         }
     }
 
+    /// For rows that were taken out of others. `position` says where each came from.
+    pub fn moved(mut self, position: impl FnOnce(usize) -> usize) -> Error {
+        self.row = self.row.map(position);
+        self
+    }
+
+    /// For rows that cannot be traced back to those of the source.
+    pub fn without_row(mut self) -> Error {
+        self.row = None;
+        self
+    }
+
     pub fn because(mut self, cause: Cause) -> Error {
         self.cause = cause;
         self

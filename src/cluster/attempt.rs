@@ -174,14 +174,10 @@ impl Running<'_> {
 
 /// Refuses two sinks with one target, and a stream that would replace what it reads.
 fn check_targets(plan: &JobGraph) -> Result<()> {
-    let inputs = plan
-        .graph
-        .nodes
-        .iter()
-        .filter_map(|node| if let Operator::Source(source) = &node.operator { Some(source.paths()) } else { None });
+    let inputs = plan.graph.sources().flat_map(|source| source.paths());
     let resolved = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or(path.into());
     let (inputs, mut paths): (Vec<_>, _) =
-        (inputs.flatten().filter(|_| plan.graph.is_stream).map(resolved).collect(), Vec::new());
+        (inputs.filter(|_| plan.graph.is_stream).map(resolved).collect(), Vec::new());
     for node in &plan.graph.nodes {
         let Operator::Sink(Sink::File { target, .. } | Sink::Parts { target, .. }) = &node.operator else { continue };
         let path = resolved(&target.path);

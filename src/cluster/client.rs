@@ -1,21 +1,15 @@
 //! Plans a graph, submits it, and gathers what comes back. A job whose guessed types were wrong, or that has lost a
 //! TaskManager, starts over if it has shown nothing.
 
-use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use super::job_manager::JobManager;
-use super::net::{Connection, Request};
 use super::output::HeldOutput;
-use super::{Config, Overview, Remote, Ticket};
-use crate::connector::summary::Summary;
+use super::{Cluster, Config, Console, JobManager, Outcome, Progress, Ticket};
 use crate::connector::{Sink, Source};
 use crate::error::{Cause, Error, Result, Span};
 use crate::plan::{Graph, JobGraph, MAX_PARALLELISM, Node, Operator, Recovery, Settings};
-use crate::runtime::{Event, Measures};
-use crate::value::{Batch, Type, Value};
+use crate::runtime::Event;
 
 /// However small the budget, `collect` may take this much.
 const MIN_COLLECTED_BYTES: usize = 64 << 20;
@@ -24,134 +18,13 @@ const MAX_LOSSES: usize = 3;
 /// About what a field takes as a script's value.
 const BYTES_PER_FIELD: usize = 48;
 
-/// Where a job's text goes.
-pub trait Console: Send + Sync {
-    /// `text` is whole lines.
-    fn write(&self, text: &[u8], to_stderr: bool) -> Result<()>;
-
-    fn write_line(&self, line: &str, to_stderr: bool) -> Result<()> {
-        self.write(format!("{line}\n").as_bytes(), to_stderr)
-    }
-
-    /// The columns and lines of the terminal that stdout or stderr is.
-    fn size(&self, _of_stderr: bool) -> Option<(usize, usize)> {
-        None
-    }
-
-    /// Shows text on stderr's terminal in place of the last such text, until something else is written.
-    fn show_passing(&self, _text: &str) {}
-}
-
-/// What can be seen of a job while it runs.
-#[derive(Clone, Default)]
-pub struct Progress {
-    /// Whether the cluster runs it, or has it waiting.
-    pub is_accepted: bool,
-    pub counters: BTreeMap<String, i64>,
-    /// What was skipped, replaced or dropped, and how often.
-    pub warnings: BTreeMap<String, u64>,
-    /// For each vertex.
-    pub measures: Vec<Measures>,
-    /// The plan that is running.
-    pub plan: Option<Arc<JobGraph>>,
-    /// A live table's records, and whether it leaves some out.
-    pub shown: Option<(Batch, bool)>,
-    /// The interpreter's time, by the place of the closure.
-    pub interpreted: HashMap<Span, Duration>,
-}
-
-#[derive(Default)]
-pub struct Outcome {
-    pub count: u64,
-    pub runtime: Duration,
-    /// By subtask.
-    collected: BTreeMap<usize, Vec<Batch>>,
-    /// What the sink that reports to the shell takes.
-    pub record: Option<Type>,
-    pub summary: Option<Summary>,
-}
-
-impl Outcome {
-    /// The records that were collected, each as `convert` makes it.
-    pub fn records<T>(&mut self, convert: impl Fn(&Value) -> T) -> Vec<T> {
-        let (ty, batches) =
-            (self.record.as_ref().unwrap_or(&Type::Never), std::mem::take(&mut self.collected).into_values().flatten());
-        batches.flat_map(|batch| batch.values(ty)).map(|value| convert(&value)).collect()
-    }
-}
-
 pub struct Client {
     pub config: Config,
     pub console: Arc<dyn Console>,
     pub cluster: Cluster,
 }
 
-#[derive(Clone)]
-pub enum Cluster {
-    Local(Arc<JobManager>),
-    Remote(Remote),
-}
-
-pub enum Lease {
-    Local(Arc<JobManager>, u64),
-    Remote(Arc<Connection>),
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        match self {
-            Lease::Local(job_manager, id) => job_manager.forget(*id),
-            Lease::Remote(connection) => connection.close(),
-        }
-    }
-}
-
-impl Cluster {
-    pub fn overview(&self) -> Result<Overview> {
-        match self {
-            Cluster::Local(job_manager) => Ok(job_manager.overview()),
-            Cluster::Remote(remote) => remote.overview(),
-        }
-    }
-
-    /// See [`JobManager::save`].
-    pub fn save(&self, id: &str, folder: Option<PathBuf>, stops: bool) -> Result<PathBuf> {
-        match self {
-            Cluster::Local(job_manager) => job_manager.save(id, folder, stops),
-            Cluster::Remote(remote) => remote.save(id, folder, stops),
-        }
-    }
-
-    /// Keeps the cache of this id until the result is dropped.
-    pub fn keep(&self, id: u64) -> Result<Lease> {
-        Ok(match self {
-            Cluster::Local(job_manager) => Lease::Local(job_manager.clone(), id),
-            Cluster::Remote(remote) => Lease::Remote(remote.open(Request::Keep(id))?),
-        })
-    }
-
-    pub fn cancel(&self, id: &str) -> Result<()> {
-        match self {
-            Cluster::Local(job_manager) => Ok(_ = job_manager.cancel(id)),
-            Cluster::Remote(remote) => remote.cancel(id),
-        }
-    }
-
-    fn run(
-        &self,
-        ticket: Ticket,
-        plan: JobGraph,
-        is_cancelled: &dyn Fn() -> bool,
-        report: &mut dyn FnMut(Event) -> Result<()>,
-    ) -> Result<()> {
-        match self {
-            Cluster::Local(job_manager) => job_manager.run(ticket, plan, is_cancelled, report),
-            Cluster::Remote(remote) => remote.run(ticket, plan, is_cancelled, report),
-        }
-    }
-}
-
-fn sources(graph: &mut Graph) -> impl Iterator<Item = (&mut Source, crate::error::Span)> {
+fn sources(graph: &mut Graph) -> impl Iterator<Item = (&mut Source, Span)> {
     graph.nodes.iter_mut().filter_map(|node| {
         if let Operator::Source(source) = &mut node.operator { Some((source, node.span)) } else { None }
     })

@@ -128,8 +128,7 @@ impl Blocks {
             Format::Csv(csv) if start == 0 => csv.header_bytes(split.file),
             _ => 0,
         };
-        let buffer =
-            vec![0; (split.range.end - split.range.start).saturating_add(1).clamp(4096, BLOCK_BYTES as u64) as usize];
+        let buffer_bytes = (split.range.end - split.range.start).saturating_add(1).clamp(4096, BLOCK_BYTES as u64);
         let (earlier_lines, lines, decoded, filled, replaced) = Default::default();
         Ok(Blocks {
             rest: Split { skip: 0, ..split.clone() },
@@ -145,7 +144,7 @@ impl Blocks {
             earlier_lines,
             lines,
             is_at_start: start == 0,
-            buffer,
+            buffer: vec![0; buffer_bytes as usize],
             decoded,
             filled,
             replaced,

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Clock, Operator};
+use crate::connector::Source;
 use crate::error::{Error, Result, Span};
 use crate::function::Function;
 use crate::value::Type;
@@ -130,6 +131,17 @@ impl Node {
 }
 
 impl Graph {
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+        self.nodes
+            .iter()
+            .filter_map(|node| if let Operator::Source(source) = &node.operator { Some(source) } else { None })
+    }
+
+    /// A pipe can be read only once.
+    pub fn reads_pipe(&self) -> bool {
+        self.sources().any(Source::is_pipe)
+    }
+
     /// Each input that reads `node`, with the node that it belongs to.
     pub fn consumers(&self, node: usize) -> impl Iterator<Item = (usize, &Input)> {
         let inputs =

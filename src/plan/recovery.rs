@@ -96,10 +96,7 @@ impl Node {
 
 /// A stream's files are parts where checkpoints commit them, and where an endless job could never finish a file.
 pub fn write_in_parts(graph: &mut Graph, recovery: &Recovery) {
-    let is_endless = graph
-        .nodes
-        .iter()
-        .any(|node| matches!(&node.operator, Operator::Source(source) if !source.is_repeatable() && !source.is_pipe()));
+    let is_endless = graph.sources().any(|source| !source.is_repeatable() && !source.is_pipe());
     for node in graph.nodes.iter_mut().filter(|node| node.is_stream) {
         if let Operator::Sink(Sink::File { target, encoding }) = &node.operator
             && (recovery.checkpoints.is_some()

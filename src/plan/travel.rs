@@ -14,10 +14,7 @@ impl JobGraph {
     /// goes, for the cluster to look for.
     pub fn prepare_to_travel(&mut self) -> Result<Vec<NamedTempFile>> {
         let mut marks = Vec::new();
-        // A pipe can be read only once.
-        self.unplanned.take_if(|graph| {
-            graph.nodes.iter().any(|node| matches!(&node.operator, Operator::Source(source) if source.is_pipe()))
-        });
+        self.unplanned.take_if(|graph| graph.reads_pipe());
         let Recovery { checkpoints, savepoint, .. } = &mut self.settings.recovery;
         for path in checkpoints.iter_mut().map(|(_, folder)| folder).chain(savepoint) {
             marks.extend(mark(path)?);

@@ -104,8 +104,8 @@ fn bounded(ty: Type) -> Type {
 
 /// For each node, whether the job could start over at any of its records without the user seeing it twice.
 fn can_rerun(graph: &Graph) -> Vec<bool> {
-    let is_repeatable = |node: &Node| !matches!(&node.operator, Operator::Source(source) if !source.is_repeatable());
-    let mut can_rerun = vec![!graph.is_stream && graph.nodes.iter().all(is_repeatable); graph.nodes.len()];
+    let mut can_rerun =
+        vec![!graph.is_stream && graph.sources().all(|source| source.is_repeatable()); graph.nodes.len()];
     for (id, node) in graph.nodes.iter().enumerate().rev() {
         let waits_for_all = matches!(
             node.operator,

@@ -60,16 +60,8 @@ pub fn vertex(id: usize, edges: &[Edge], creditors: &[Creditor], site: &Site) ->
         let ((node, input), receiver) = (edge.ends(plan), &plan.vertices[edge.receiver]);
         let leaves_loop = plan.graph.loop_of(input) != plan.graph.nodes[input.from].in_loop;
         let slots = receiver.first_slot..receiver.first_slot + receiver.subtasks;
-        (
-            input,
-            Rc::new(RefCell::new(Outbox::new(
-                &input.exchange,
-                (&node.takes[input.port], plan.graph.is_timed(input)),
-                slots,
-                leaves_loop,
-                site,
-            ))),
-        )
+        let takes = (&node.takes[input.port], plan.graph.is_timed(input));
+        (input, Rc::new(RefCell::new(Outbox::new(&input.exchange, takes, slots, leaves_loop, site))))
     });
     let mut builder =
         Builder { plan, site, stages: Vec::new(), stage_of: HashMap::new(), outboxes: outboxes.collect() };

@@ -3,15 +3,15 @@
 //! Keys are first reduced to a fixed number of words, a block at a time, so that the table's memory can be fetched
 //! ahead. Small integers, as most ids are, skip the hashing and index an array.
 
+use super::hash_index::HashIndex;
 use super::long_texts::LongTexts;
 use crate::function::compile::NEW_GROUP;
-use crate::value::{KeyCodec, KeyPart, Rows, prefetch, reserve_generously, words};
+use crate::value::{KeyCodec, KeyPart, Rows, positions_where, prefetch, reserve_generously, words};
 
 pub const MISSING: u64 = u64::MAX;
 const MAX_DIRECT_KEYS: usize = 1 << 23;
-/// A larger table is fetched ahead. Smaller ones are kept emptier, since a collision there costs more than the room.
-const CACHED_SLOT_BITS: u32 = 15;
-const NUMBER: u64 = u32::MAX as u64;
+/// A larger array for small integers is fetched ahead.
+const CACHED_DIRECT_KEYS: usize = 1 << 17;
 
 pub struct KeyTable {
     pub codec: KeyCodec,
@@ -19,15 +19,13 @@ pub struct KeyTable {
     /// The number, plus one, of each integer below `direct_limit`.
     direct: Vec<u32>,
     direct_limit: u64,
-    /// Each slot is the upper half of a key's hash, and its number plus one.
-    slots: Vec<u64>,
+    index: HashIndex,
     /// Each hashed key's `width` words, by its number.
     held: Vec<u64>,
     hashes: Vec<u64>,
-    slot_bits: u32,
-    hashed: usize,
+    guesses: Vec<u32>,
     width: usize,
-    seed: u64,
+    seeds: [u64; 2],
     /// Texts that do not fit two words are numbered here first.
     long_texts: LongTexts,
     keys: Vec<u64>,
@@ -44,13 +42,12 @@ impl KeyTable {
             len: 0,
             direct: Vec::new(),
             direct_limit: (memory / 64).next_power_of_two().min(MAX_DIRECT_KEYS) as u64,
-            slots: vec![0; 16],
+            index: HashIndex::default(),
             held: Vec::new(),
             hashes: Vec::new(),
-            slot_bits: 4,
-            hashed: 0,
+            guesses: Vec::new(),
             width,
-            seed: fastrand::u64(..),
+            seeds: [fastrand::u64(..), fastrand::u64(..)],
             long_texts: LongTexts::default(),
             keys: Vec::new(),
             spare: Vec::new(),
@@ -82,7 +79,7 @@ impl KeyTable {
     }
 
     pub fn bytes(&self) -> usize {
-        4 * self.direct.len() + 8 * (self.slots.len() + self.held.len()) + self.long_texts.bytes()
+        4 * self.direct.len() + self.index.bytes() + 8 * self.held.len() + self.long_texts.bytes()
     }
 
     /// Gives each row's number. That of a key's first row is marked with [`NEW_GROUP`].
@@ -115,18 +112,6 @@ impl KeyTable {
             numbers.resize(rows.len, MISSING);
         }
         self.encode::<ADDS>(rows);
-        let eighths = |bits| {
-            if bits <= CACHED_SLOT_BITS {
-                2
-            } else if bits < 20 {
-                3
-            } else {
-                5
-            }
-        };
-        while ADDS && 8 * (self.hashed + rows.len) > eighths(self.slot_bits) << self.slot_bits {
-            self.grow();
-        }
         match self.width {
             1 => self.probe::<ADDS>(1, numbers),
             2 => self.probe::<ADDS>(2, numbers),
@@ -141,6 +126,9 @@ impl KeyTable {
     fn look_up_all_direct<const ADDS: bool>(&mut self, numbers: &mut [u64]) {
         const UNKNOWN: u64 = 1 << 62;
         let (direct, mut all_bits) = (&self.direct[..], 0);
+        if direct.len() > CACHED_DIRECT_KEYS {
+            numbers.iter().for_each(|key| prefetch(direct.as_ptr().wrapping_add(*key as usize)));
+        }
         for key in numbers.iter_mut() {
             let entry = direct.get(*key as usize).copied().unwrap_or(0);
             *key =
@@ -148,16 +136,12 @@ impl KeyTable {
             all_bits |= *key;
         }
         if ADDS && all_bits & UNKNOWN != 0 {
-            let mut unknown = std::mem::take(&mut self.keys);
-            unknown.resize(numbers.len(), 0);
-            let count = numbers.iter().enumerate().fold(0, |count, (row, key)| {
-                unknown[count] = row as u64;
-                count + usize::from(key & UNKNOWN != 0)
-            });
-            unknown[..count]
+            let mut unknown = std::mem::take(&mut self.guesses);
+            positions_where(numbers.iter().map(|key| key & UNKNOWN != 0), &mut unknown);
+            unknown
                 .iter()
                 .for_each(|row| numbers[*row as usize] = self.look_up_direct::<true>(numbers[*row as usize] ^ UNKNOWN));
-            self.keys = unknown;
+            self.guesses = unknown;
         }
     }
 
@@ -222,76 +206,71 @@ impl KeyTable {
     /// `numbers` come holding the rows' integers, where those are their keys.
     #[inline(always)]
     fn probe<const ADDS: bool>(&mut self, width: usize, numbers: &mut [u64]) {
-        const ODD: u64 = 0xD6E8_FEB8_6659_FD93;
-        let (keys, mut hashes) = (std::mem::take(&mut self.keys), std::mem::take(&mut self.hashes));
-        let (shift, mask, seed) = (64 - self.slot_bits, self.slots.len() - 1, self.seed);
-        let key = |row: usize| &keys[row * width..][..width];
-        let mix = |hash: u64, word: &u64| {
-            let product = u128::from(hash ^ word) * u128::from(ODD);
-            (product >> 64) as u64 ^ product as u64
-        };
-        hashes.clear();
-        hashes.extend((0..numbers.len()).map(|row| key(row).iter().fold(seed, mix).wrapping_mul(ODD) & !NUMBER));
-        if self.slot_bits > CACHED_SLOT_BITS {
-            // These loads do not wait for each other, so the processor makes many at once.
-            for hash in &hashes {
-                let first = self.slots[(hash >> shift) as usize];
-                let number = std::hint::select_unpredictable(first & !NUMBER == *hash, first & NUMBER, 1);
-                prefetch(self.held.as_ptr().wrapping_add((number as usize).wrapping_sub(1).wrapping_mul(width)));
+        let KeyTable { keys, hashes, guesses, index, held, seeds, .. } = self;
+        if ADDS {
+            index.reserve(numbers.len(), self.len + numbers.len(), |number| {
+                hash(&held[number * width..][..width], *seeds)
+            });
+            reserve_generously(held, keys.len());
+        }
+        hashes.resize(numbers.len(), 0);
+        guesses.resize(if index.is_large() { numbers.len() } else { 0 }, 0);
+        // In each pass, no row waits for the one before, so the processor fetches for many at once.
+        for (row, row_hash) in hashes.iter_mut().enumerate() {
+            *row_hash = hash(&keys[row * width..][..width], *seeds);
+            if index.is_large() {
+                index.prefetch(*row_hash);
             }
         }
-        reserve_generously(&mut self.held, usize::from(ADDS) * keys.len());
+        for (guess, hash) in guesses.iter_mut().zip(&*hashes) {
+            *guess = index.guess(*hash);
+            prefetch(held.as_ptr().wrapping_add(guess.cast_signed().max(0) as usize * width));
+        }
+        let (keys, hashes, guesses) = (std::mem::take(keys), std::mem::take(hashes), std::mem::take(guesses));
         for (row, (number, hash)) in numbers.iter_mut().zip(&hashes).enumerate() {
             if *number < self.direct_limit {
                 *number = self.look_up_direct::<ADDS>(*number);
                 continue;
             }
-            let mut slot = (hash >> shift) as usize;
-            *number = loop {
-                // It is this small only if the slot is in use, and has this hash.
-                let known = (self.slots[slot] ^ hash).wrapping_sub(1);
-                let differs = |held: &[u64]| held.iter().zip(key(row)).fold(0, |differs, (a, b)| differs | (a ^ b));
-                if known < NUMBER - 1 && differs(&self.held[known as usize * width..][..width]) == 0 {
-                    break known;
-                } else if self.slots[slot] != 0 {
-                    slot = (slot + 1) & mask;
-                } else if ADDS {
-                    let new = self.hold(key(row));
-                    self.slots[slot] = hash | (new + 1);
-                    break new | NEW_GROUP;
-                } else {
-                    break MISSING;
+            let key = &keys[row * width..][..width];
+            let is_key = |known: usize| {
+                self.held[known * width..][..width].iter().zip(key).fold(0, |differs, (a, b)| differs | (a ^ b)) == 0
+            };
+            let guess = guesses.get(row).filter(|guess| **guess != u32::MAX && is_key(**guess as usize));
+            *number = match guess.map_or_else(|| self.index.find(*hash, is_key), |guess| Ok(*guess as usize)) {
+                Ok(known) => known as u64,
+                Err(_) if !ADDS => MISSING,
+                Err(vacancy) => {
+                    let new = self.hold(key);
+                    self.index.fill(vacancy, new);
+                    new as u64 | NEW_GROUP
                 }
             };
         }
-        (self.keys, self.hashes) = (keys, hashes);
+        (self.keys, self.hashes, self.guesses) = (keys, hashes, guesses);
     }
 
     /// Gives a new key its number.
     #[inline(always)]
-    fn hold(&mut self, key: &[u64]) -> u64 {
+    fn hold(&mut self, key: &[u64]) -> usize {
         let number = self.spare.pop().map_or(self.len, |spare| spare as usize);
-        (self.len, self.hashed) = (self.len.max(number + 1), self.hashed + 1);
+        self.len = self.len.max(number + 1);
         if self.held.len() == number * key.len() {
             self.held.extend_from_slice(key);
         } else {
             self.held.resize(self.held.len().max((number + 1) * key.len()), 0);
             self.held[number * key.len()..][..key.len()].copy_from_slice(key);
         }
-        number as u64
+        number
     }
+}
 
-    fn grow(&mut self) {
-        // Small tables skip sizes, since most are on their way to being larger.
-        self.slot_bits += if self.slot_bits < CACHED_SLOT_BITS - 1 { 2 } else { 1 };
-        let mut slots = vec![0; 1 << self.slot_bits];
-        for entry in self.slots.iter().filter(|entry| **entry != 0) {
-            let mut slot = (entry >> (64 - self.slot_bits)) as usize;
-            while slots[slot] != 0 {
-                slot = (slot + 1) & (slots.len() - 1);
-            }
-            slots[slot] = *entry;
-        }
-        self.slots = slots;
-    }
+#[inline(always)]
+fn hash(key: &[u64], [first, second]: [u64; 2]) -> u64 {
+    const ODD: u64 = 0xD6E8_FEB8_6659_FD93;
+    let mix = |hash: u64, pair: &[u64]| {
+        let product = u128::from(hash ^ pair[0]) * u128::from(pair.get(1).map_or(ODD, |word| word ^ second));
+        (product >> 64) as u64 ^ product as u64
+    };
+    key.chunks(2).fold(first, mix).wrapping_mul(ODD)
 }

@@ -2,65 +2,58 @@
 
 use std::hash::BuildHasher;
 
-use foldhash::fast::RandomState;
+use foldhash::quality::RandomState;
 
-use crate::value::{prefetch, reserve_generously};
+use super::hash_index::HashIndex;
+use crate::value::reserve_generously;
 
 #[derive(Default)]
 pub struct LongTexts {
-    /// Each text's hash and number, which is zero in a free slot.
-    slots: Vec<(u64, usize)>,
-    len: usize,
-    /// Each text after its length. Its number is where it starts.
-    texts: Vec<u8>,
+    index: HashIndex,
+    texts: Texts,
     hasher: RandomState,
+}
+
+#[derive(Default)]
+struct Texts {
+    bytes: Vec<u8>,
+    ends: Vec<usize>,
+}
+
+impl Texts {
+    fn get(&self, number: usize) -> &[u8] {
+        &self.bytes[number.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[number]]
+    }
 }
 
 impl LongTexts {
     pub fn bytes(&self) -> usize {
-        size_of_val(&self.slots[..]) + self.texts.len()
+        self.index.bytes() + self.texts.bytes.len() + size_of_val(&self.texts.ends[..])
     }
 
-    /// Hashes a text, and fetches the slot that [`Self::number`] will need.
+    /// Hashes a text, and fetches what [`Self::number`] will need.
     pub fn prepare(&self, text: &[u8]) -> u64 {
         let hash = self.hasher.hash_one(text);
-        prefetch(self.slots.as_ptr().wrapping_add(hash as usize & self.slots.len().wrapping_sub(1)));
+        self.index.prefetch(hash);
         hash
     }
 
-    /// Zero for a text that is neither known nor to be added.
+    /// `u64::MAX` for a text that is neither known nor to be added.
     pub fn number(&mut self, text: &[u8], hash: u64, adds: bool) -> u64 {
-        if 2 * self.len >= self.slots.len() {
-            self.grow();
+        let LongTexts { index, texts, hasher } = self;
+        let new = texts.ends.len();
+        index.reserve(1, new + 1, |number| hasher.hash_one(texts.get(number)));
+        match index.find(hash, |number| texts.get(number) == text) {
+            Ok(number) => number as u64,
+            Err(_) if !adds => u64::MAX,
+            Err(vacancy) => {
+                index.fill(vacancy, new);
+                reserve_generously(&mut texts.bytes, text.len());
+                reserve_generously(&mut texts.ends, 1);
+                texts.bytes.extend_from_slice(text);
+                texts.ends.push(texts.bytes.len());
+                new as u64
+            }
         }
-        let holds = |number: usize| {
-            self.texts[number - 8..number] == text.len().to_le_bytes() && self.texts[number..].starts_with(text)
-        };
-        let slot = find(&self.slots, hash, |(known, number)| known == hash && holds(number));
-        if adds && self.slots[slot].1 == 0 {
-            reserve_generously(&mut self.texts, text.len() + 8);
-            self.texts.extend(text.len().to_le_bytes());
-            (self.slots[slot], self.len) = ((hash, self.texts.len()), self.len + 1);
-            self.texts.extend(text);
-        }
-        self.slots[slot].1 as u64
     }
-
-    fn grow(&mut self) {
-        let mut slots = vec![(0, 0); (2 * self.slots.len()).max(64)];
-        for entry in self.slots.iter().filter(|(_, number)| *number != 0) {
-            let slot = find(&slots, entry.0, |_| false);
-            slots[slot] = *entry;
-        }
-        self.slots = slots;
-    }
-}
-
-/// The slot that matches, or else the free one where it would be.
-fn find(slots: &[(u64, usize)], hash: u64, matches: impl Fn((u64, usize)) -> bool) -> usize {
-    let mut slot = hash as usize & (slots.len() - 1);
-    while slots[slot].1 != 0 && !matches(slots[slot]) {
-        slot = (slot + 1) & (slots.len() - 1);
-    }
-    slot
 }

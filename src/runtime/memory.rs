@@ -13,6 +13,8 @@ use crate::value::{Arena, Batch, BatchBuilder, Layout, Rows, Type};
 
 /// However small the budget, one group may take this much.
 const MIN_GROUP_BYTES: usize = 64 << 20;
+/// Once more batches than this wait, their room counts for more than the time that it takes to compact them.
+const ROOMY_BATCHES: usize = 96;
 
 pub struct Memory {
     pub budget: usize,
@@ -46,6 +48,8 @@ impl Memory {
 
     /// Keeps a batch in memory while there is room.
     pub fn keep(self: &Rc<Self>, batch: Batch) -> Result<Kept> {
+        let is_piling_up = self.in_batches.get() > ROOMY_BATCHES * self.batch_bytes;
+        let batch = if is_piling_up { batch.compact() } else { batch };
         let bytes = batch.bytes();
         if batch.len > 0 && self.in_batches.get() + bytes > self.budget / 4 {
             return self.spill(&batch);

@@ -9,13 +9,14 @@ use super::chain::{Operator, Output};
 use super::context::Site;
 use super::memory::{Kept, Memory};
 use super::packet::{Credit, Header, Mark, Packet};
+use super::parcels::Parcels;
 use super::snapshot::Saving;
 use super::streams;
 use crate::connector::Progress;
 use crate::error::Result;
 use crate::fail;
 use crate::plan::Exchange;
-use crate::value::{BatchBuilder, KeyCodec, Layout, Rows, Type};
+use crate::value::{KeyCodec, Layout, Rows, Type};
 
 /// A sender may have this many batches' worth of bytes unread, over all of its lanes.
 const WINDOW_BATCHES: usize = 32;
@@ -34,7 +35,6 @@ pub fn receivers(exchange: &Exchange, sender: usize, senders: usize, receivers: 
 
 struct Lane {
     slot: usize,
-    builder: BatchBuilder,
     queue: VecDeque<(Header, Kept)>,
     unread_bytes: usize,
     sent_watermark: i64,
@@ -67,7 +67,7 @@ pub struct Outbox {
     memory: Rc<Memory>,
     batch_bytes: usize,
     choices: Vec<u64>,
-    chosen: Vec<Vec<u32>>,
+    parcels: Parcels,
 }
 
 impl Outbox {
@@ -83,7 +83,6 @@ impl Outbox {
         let receivers = receivers(exchange, subtask.index, subtask.count, slots.len());
         let lanes = receivers.clone().map(|receiver| Lane {
             slot: slots.start + receiver,
-            builder: BatchBuilder::new(&layout),
             queue: VecDeque::new(),
             unread_bytes: 0,
             sent_watermark: i64::MIN,
@@ -112,7 +111,7 @@ impl Outbox {
             memory: site.memory.clone(),
             batch_bytes: site.memory.batch_bytes / receivers.len().div_ceil(16),
             choices: Vec::new(),
-            chosen: vec![Vec::new(); receivers.len()],
+            parcels: Parcels::new(&layout, receivers.len()),
         }
     }
 
@@ -122,26 +121,24 @@ impl Outbox {
         let (count, choices) = (self.lanes.len(), &mut self.choices);
         choices.clear();
         match &mut self.route {
-            Route::First => self.lanes[0].builder.extend(rows.iter()),
-            Route::All => self.lanes.iter_mut().for_each(|lane| lane.builder.extend(rows.iter())),
+            Route::First => self.parcels.add(0, rows),
+            Route::All => (0..count).for_each(|lane| self.parcels.add(lane, rows)),
             Route::InTurn(next) => {
                 choices.extend((0..count as u64).cycle().skip(*next % count).take(rows.len));
                 *next += rows.len;
             }
             Route::AtRandom => choices.extend(rows.iter().map(|_| fastrand::u64(..count as u64))),
             Route::ByKey(codec) => codec.partition(rows, 0, count, choices),
-            Route::AsTold(at) => choices.extend(whole.iter().map(|row| row[*at])),
+            Route::AsTold(at) => {
+                choices.extend(whole.iter().map(|row| row[*at]));
+                if let Some(wrong) = choices.iter().find(|choice| **choice >= count as u64) {
+                    fail!("the partitioner chose subtask {}, but they go from 0 to {}", *wrong as i64, count - 1);
+                }
+            }
         }
-        for (row, choice) in choices.iter().enumerate() {
-            let Some(chosen) = self.chosen.get_mut(*choice as usize) else {
-                fail!("the partitioner chose subtask {}, but they go from 0 to {}", *choice as i64, count - 1);
-            };
-            chosen.push(row as u32);
-        }
+        self.parcels.deal(rows, choices);
         for lane in 0..count {
-            self.lanes[lane].builder.extend(self.chosen[lane].iter().map(move |row| rows.get(*row as usize)));
-            self.chosen[lane].clear();
-            if self.lanes[lane].builder.bytes() >= self.batch_bytes {
+            if self.parcels.bytes(lane) >= self.batch_bytes {
                 self.seal(lane, Mark::More)?;
             }
         }
@@ -149,8 +146,7 @@ impl Outbox {
     }
 
     fn seal(&mut self, lane: usize, mark: Mark) -> Result<()> {
-        let lane = &mut self.lanes[lane];
-        let kept = self.memory.keep(lane.builder.finish())?;
+        let (kept, lane) = (self.memory.keep(self.parcels.take(lane))?, &mut self.lanes[lane]);
         let header = Header { sender: self.sender, slot: lane.slot, cost: kept.bytes, watermark: self.watermark, mark };
         lane.sent_watermark = self.watermark;
         lane.queue.extend((!lane.is_closed).then_some((header, kept)));
@@ -235,7 +231,7 @@ impl Operator for Rc<RefCell<Outbox>> {
     fn flush(&mut self) -> Result<()> {
         let mut outbox = self.borrow_mut();
         for lane in 0..outbox.lanes.len() {
-            if !outbox.lanes[lane].builder.is_empty() || outbox.lanes[lane].sent_watermark < outbox.watermark {
+            if outbox.parcels.bytes(lane) > 0 || outbox.lanes[lane].sent_watermark < outbox.watermark {
                 outbox.seal(lane, Mark::More)?;
             }
         }

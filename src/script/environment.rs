@@ -133,9 +133,7 @@ impl Runtime {
             |sink| Step::new(crate::plan::Node { is_stream: flow.is_stream, ..node(sink) }, flow.to_port(0)),
         );
         let mut graph = flow::graph(&[end], flow.is_stream);
-        if self.is_dry
-            && graph.nodes.iter().any(|node| matches!(&node.operator, Operator::Source(source) if source.is_pipe()))
-        {
+        if self.is_dry && graph.reads_pipe() {
             fail!("a pipe cannot be looked at");
         }
         self.client.plan(&mut graph, &self.settings(flow.is_stream))

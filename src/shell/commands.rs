@@ -129,13 +129,10 @@ fn cancel(runner: &mut Runner, wanted: &str) -> Result<()> {
         fail!("no such job is running; `:jobs` lists them");
     }
     jobs.iter().try_for_each(|job| {
-        find_own(&job.ticket.id).map_or_else(
-            || cluster.cancel(&job.ticket.id),
-            |own| {
-                let _: () = own.cancel();
-                Ok(())
-            },
-        )?;
+        match find_own(&job.ticket.id) {
+            Some(own) => own.cancel(),
+            None => cluster.cancel(&job.ticket.id)?,
+        }
         runner.show(Echo::Remark(format!("{} is cancelled", job.ticket.name)))
     })
 }

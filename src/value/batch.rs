@@ -1,7 +1,7 @@
 //! Records as Arrow columns, one for each leaf of their [`Layout`]. This is what crosses threads and goes to disk.
 //!
 //! A column of zeros, such as the null flags of a field without nulls, is a `NullArray` and takes no room. One of
-//! small numbers takes half.
+//! small numbers takes half. Rows that point to nothing may instead be one column, of whole rows.
 
 use std::io::{Read, Write};
 use std::sync::Arc;
@@ -9,7 +9,8 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{UInt32Type, UInt64Type};
 use arrow_array::{
-    Array, ArrayRef, LargeBinaryArray, NullArray, RecordBatch, RecordBatchOptions, UInt32Array, UInt64Array,
+    Array, ArrayRef, FixedSizeBinaryArray, LargeBinaryArray, NullArray, RecordBatch, RecordBatchOptions, UInt32Array,
+    UInt64Array,
 };
 use arrow_buffer::OffsetBuffer;
 use arrow_ipc::reader::StreamReader;
@@ -31,6 +32,24 @@ pub struct Batch {
 impl Batch {
     pub fn bytes(&self) -> usize {
         64 + self.columns.iter().map(|column| column.get_buffer_memory_size()).sum::<usize>()
+    }
+
+    /// Rows that point to nothing, as they are. That is the quickest way to another thread, but not the smallest.
+    pub fn of_words(words: Vec<u64>, width: usize) -> Batch {
+        let len = words.len() / width;
+        Batch { len, columns: vec![Arc::new(FixedSizeBinaryArray::new(8 * width as i32, words.into(), None))] }
+    }
+
+    fn whole_rows(&self) -> Option<&[u64]> {
+        Some(self.columns.first()?.as_fixed_size_binary_opt()?.values().typed_data())
+    }
+
+    /// The same records in as little room as they can take.
+    pub fn compact(&self) -> Batch {
+        let Some(words) = self.whole_rows().filter(|_| self.len > 0) else { return self.clone() };
+        let rows = Rows::new(words, words.len() / self.len, self.len);
+        let columns = (0..rows.stride).map(|at| word_column(rows.iter().map(move |row| row[at])));
+        Batch { len: self.len, columns: columns.collect() }
     }
 
     /// Each column as a batch of its own.
@@ -59,6 +78,10 @@ impl Batch {
     pub fn to_rows<'a>(&'a self, layout: &Layout, buffer: &'a mut Vec<u64>, arena: &'a Arena) -> Rows<'a> {
         let width = layout.width;
         buffer.resize(buffer.len().max(self.len * width), 0);
+        if let Some(words) = self.whole_rows() {
+            buffer[..words.len()].copy_from_slice(words);
+            return Rows::new(buffer, width, self.len);
+        }
         for ((at, leaf), column) in layout.leaves.iter().zip(&self.columns) {
             let rows = buffer[..self.len * width].chunks_exact_mut(width).map(|row| &mut row[*at..]);
             if let Some(values) = column.as_primitive_opt::<UInt64Type>() {
@@ -81,11 +104,12 @@ impl Batch {
 
     /// Writes one Arrow IPC stream.
     pub fn write(&self, out: impl Write) -> Result<(), ArrowError> {
-        let fields = self.columns.iter().map(|column| Field::new("", column.data_type().clone(), true));
+        let Batch { len, columns } = self.compact();
+        let fields = columns.iter().map(|column| Field::new("", column.data_type().clone(), true));
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-        let options = RecordBatchOptions::new().with_row_count(Some(self.len));
+        let options = RecordBatchOptions::new().with_row_count(Some(len));
         let mut writer = StreamWriter::try_new(out, &schema)?;
-        writer.write(&RecordBatch::try_new_with_options(schema, self.columns.clone(), &options)?)?;
+        writer.write(&RecordBatch::try_new_with_options(schema, columns, &options)?)?;
         writer.finish()
     }
 
@@ -93,6 +117,14 @@ impl Batch {
         let batches = StreamReader::try_new(input, None)?.collect::<Result<Vec<_>, _>>()?;
         let batch = batches.first().ok_or_else(|| ArrowError::IpcError("no batch".into()))?;
         Ok(Batch { len: batch.num_rows(), columns: batch.columns().to_vec() })
+    }
+}
+
+fn word_column(words: impl ExactSizeIterator<Item = u64> + Clone) -> ArrayRef {
+    match words.clone().fold(0, |bits, word| bits | word) {
+        0 => Arc::new(NullArray::new(words.len())),
+        1..=0xFFFF_FFFF => Arc::new(UInt32Array::from(words.map(|word| word as u32).collect::<Vec<_>>())),
+        _ => Arc::new(UInt64Array::from(words.collect::<Vec<_>>())),
     }
 }
 
@@ -148,13 +180,7 @@ impl BatchBuilder {
         let columns = self.layout.leaves.iter().zip(&mut self.columns).map(|((_, leaf), column)| -> ArrayRef {
             // Exact copies: the builder keeps its warm buffers, and a batch that waits holds no spare room.
             let array: ArrayRef = match leaf {
-                Leaf::Word => match column.words.iter().fold(0, |bits, word| bits | word) {
-                    0 => Arc::new(NullArray::new(len)),
-                    1..=0xFFFF_FFFF => {
-                        Arc::new(UInt32Array::from(column.words.iter().map(|word| *word as u32).collect::<Vec<_>>()))
-                    }
-                    _ => Arc::new(UInt64Array::from(column.words.clone())),
-                },
+                Leaf::Word => word_column(column.words.iter().copied()),
                 _ if len == 0 => Arc::new(NullArray::new(0)),
                 _ => {
                     let ends = OffsetBuffer::new(column.words.iter().map(|end| *end as i64).collect());

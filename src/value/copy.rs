@@ -4,17 +4,31 @@
 use super::Rows;
 
 /// How many rows ahead a row that is far away is fetched.
-const LOOKAHEAD: usize = 16;
+const LOOKAHEAD: usize = 64;
+/// Rows that take more are not all in the processor's cache.
+pub const CACHED_WORDS: usize = 32 << 10;
 
 /// Asks the processor to fetch memory that will soon be read. Any address will do.
+///
+/// It goes to the second-level cache, which can wait for about twice as many lines at once as the first.
 #[inline(always)]
 pub fn prefetch<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults.
     unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
     }
     _ = address;
+}
+
+/// The items, each of which `fetch` has seen a while before.
+#[inline(always)]
+pub fn fetching_ahead<T>(items: &[T], fetch: impl Fn(&T)) -> impl Iterator<Item = &T> {
+    items.iter().take(LOOKAHEAD).for_each(&fetch);
+    items.iter().enumerate().map(move |(index, item)| {
+        items.get(index + LOOKAHEAD).into_iter().for_each(&fetch);
+        item
+    })
 }
 
 macro_rules! for_width {
@@ -41,15 +55,31 @@ impl Rows<'_> {
         });
     }
 
+    /// Appends the first `width` words of each row.
+    pub fn append_to(&self, width: usize, out: &mut Vec<u64>) {
+        if self.stride == width {
+            return out.extend_from_slice(self.words);
+        }
+        let start = out.len();
+        out.resize(start + self.len * width, 0);
+        self.copy_to(width, &mut out[start..], width);
+    }
+
     /// Copies the first `width` words of each row to its place in `out`.
     pub fn scatter(&self, places: &[u32], width: usize, out: &mut [u64]) {
+        let start = out.as_ptr();
         for_width!(width, {
-            for (index, (row, place)) in self.iter().zip(places).enumerate() {
-                if let Some(later) = places.get(index + LOOKAHEAD) {
-                    prefetch(out.as_ptr().wrapping_add(*later as usize * width));
-                }
-                out[*place as usize * width..][..width].copy_from_slice(&row[..width]);
-            }
+            let places = fetching_ahead(places, |place| prefetch(start.wrapping_add(*place as usize * width)));
+            places
+                .zip(self.iter())
+                .for_each(|(place, row)| out[*place as usize * width..][..width].copy_from_slice(&row[..width]));
+        });
+    }
+
+    /// Appends the first `width` words of each row to the list that is chosen for it.
+    pub fn deal(&self, choices: &[u64], width: usize, lists: &mut [Vec<u64>]) {
+        for_width!(width, {
+            self.iter().zip(choices).for_each(|(row, choice)| lists[*choice as usize].extend_from_slice(&row[..width]));
         });
     }
 
@@ -57,12 +87,16 @@ impl Rows<'_> {
     /// last row, and says how many words to copy.
     pub fn gather_or<P: Copy + Into<u64>>(&self, positions: &[P], missing: &[u64], out: &mut [u64], stride: usize) {
         let (width, start) = (missing.len(), |position: &P| (*position).into() as usize * self.stride);
+        let is_far = self.words.len() > CACHED_WORDS;
         for_width!(width, {
-            for (index, (to, position)) in out.chunks_mut(stride).zip(positions).enumerate() {
-                if let Some(later) = positions.get(index + LOOKAHEAD) {
-                    prefetch(self.words.as_ptr().wrapping_add(start(later)));
-                    prefetch(self.words.as_ptr().wrapping_add(start(later) + width - 1));
+            let fetch = |position: &P| {
+                if is_far {
+                    [0, width - 1]
+                        .into_iter()
+                        .for_each(|word| prefetch(self.words.as_ptr().wrapping_add(start(position) + word)))
                 }
+            };
+            for (to, position) in out.chunks_mut(stride).zip(fetching_ahead(positions, fetch)) {
                 to[..width].copy_from_slice(
                     self.words.get(start(position)..start(position) + width).unwrap_or(&missing[..width]),
                 );
@@ -78,4 +112,16 @@ impl Rows<'_> {
         }
         Rows::new(out, self.stride, positions.len())
     }
+}
+
+/// Lists the positions that are chosen, without a branch, which would often be mispredicted.
+#[inline(always)]
+pub fn positions_where(chosen: impl ExactSizeIterator<Item = bool>, positions: &mut Vec<u32>) {
+    positions.resize(chosen.len() + 1, 0);
+    let (slots, mut count) = (&mut positions[..], 0);
+    for (position, is_chosen) in chosen.enumerate() {
+        slots[count] = position as u32;
+        count += usize::from(is_chosen);
+    }
+    positions.truncate(count);
 }

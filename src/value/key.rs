@@ -139,7 +139,7 @@ impl KeyCodec {
         for (part, _) in &self.parts {
             let hashes = out.iter_mut().zip(rows.iter());
             match part {
-                KeyPart::Int(at) => hashes.for_each(|(hash, row)| *hash = mix(*hash, row[*at])),
+                KeyPart::Int(at) | KeyPart::NullFlag(at) => hashes.for_each(|(hash, row)| *hash = mix(*hash, row[*at])),
                 _ => hashes.for_each(|(hash, row)| {
                     let bytes = || FixedState::default().hash_one(part.bytes(row, &mut scratch));
                     *hash = mix(*hash, part.word(row).unwrap_or_else(bytes));

@@ -26,7 +26,7 @@ use serde::{Deserialize, Serialize};
 
 pub use arena::{Arena, Pin};
 pub use batch::{Batch, BatchBuilder};
-pub use copy::prefetch;
+pub use copy::{CACHED_WORDS, fetching_ahead, positions_where, prefetch};
 pub use key::{KeyCodec, KeyPart, canonical_bytes, from_ordered_float, ordered_float};
 pub use rows::{Layout, RowStore, Rows, STACK_VARIABLE, reserve_generously};
 pub use to_json::write_json;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::list::List;
-use super::{Arena, Type, words};
+use super::{Arena, Type, positions_where, words};
 
 /// Borrowed records. A record may be followed by words that its reader ignores, such as its key.
 #[derive(Clone, Copy)]
@@ -188,29 +188,20 @@ impl RowStore {
     pub fn extend(&mut self, rows: Rows) {
         let (first, width) = (self.len, self.layout.width);
         reserve_generously(&mut self.words, rows.len * width);
-        if rows.stride == width {
-            self.words.extend_from_slice(rows.words);
-        } else {
-            self.words.resize((first + rows.len) * width, 0);
-            rows.copy_to(width, &mut self.words[first * width..], width);
-        }
+        rows.append_to(width, &mut self.words);
         self.len += rows.len;
         self.adopt(first..self.len);
     }
 
     /// Adds the rows that are chosen.
-    pub fn extend_with(&mut self, rows: Rows, chosen: impl Iterator<Item = bool>) {
-        let (first, width, mut positions) = (self.len, self.layout.width, vec![0u32; rows.len + 1]);
-        // Without a branch, which would often be mispredicted.
-        let count = chosen.enumerate().fold(0, |count, (position, is_chosen)| {
-            positions[count] = position as u32;
-            count + usize::from(is_chosen)
-        });
-        if count > 0 {
+    pub fn extend_with(&mut self, rows: Rows, chosen: impl ExactSizeIterator<Item = bool>) {
+        let (first, width, mut positions) = (self.len, self.layout.width, Vec::new());
+        positions_where(chosen, &mut positions);
+        if let count @ 1.. = positions.len() {
             self.len += count;
             reserve_generously(&mut self.words, count * width);
             self.words.resize(self.len * width, 0);
-            rows.gather_or(&positions[..count], &rows.get(0)[..width], &mut self.words[first * width..], width);
+            rows.gather_or(&positions, &rows.get(0)[..width], &mut self.words[first * width..], width);
             self.adopt(first..self.len);
         }
     }

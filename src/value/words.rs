@@ -3,6 +3,8 @@
 //! Invariant: the words of a string or list point to memory that lives as long as the words are in use. Whoever
 //! hands out a block of rows keeps that memory alive for the call, and whoever keeps rows copies them.
 
+use wide::u8x16;
+
 use super::list::List;
 use super::{Arena, Type, Value, json};
 use crate::error::Result;
@@ -55,26 +57,50 @@ pub fn are_equal(a: &[u8], b: &[u8]) -> bool {
 
 /// A text's first sixteen bytes. Lanes past its end hold anything.
 #[inline(always)]
-pub fn lanes(text: &[u8]) -> wide::u8x16 {
-    wide::u8x16::from_array(text.first_chunk().copied().unwrap_or_else(|| sixteen_bytes(text).to_le_bytes()))
+pub fn lanes(text: &[u8]) -> u8x16 {
+    if let Some(first) = text.first_chunk() {
+        return u8x16::from_array(*first);
+    }
+    #[cfg(target_arch = "x86_64")]
+    if can_read_sixteen(text) {
+        let lanes: std::arch::x86_64::__m128i;
+        // SAFETY: see `can_read_sixteen`. Both types are any sixteen bytes.
+        return unsafe {
+            std::arch::asm!("movdqu {0}, [{1}]", out(xmm_reg) lanes, in(reg) text.as_ptr(), options(pure, readonly, nostack, preserves_flags));
+            std::mem::transmute::<std::arch::x86_64::__m128i, u8x16>(lanes)
+        };
+    }
+    u8x16::from_array(padded(text))
+}
+
+/// Whether sixteen bytes from a text's start lie in one page. Rust may not look past the end of an allocation, but
+/// the processor may.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn can_read_sixteen(text: &[u8]) -> bool {
+    !text.is_empty() && text.as_ptr() as usize % 4096 <= 4096 - 16
+}
+
+#[cfg_attr(target_arch = "x86_64", cold)]
+fn padded(text: &[u8]) -> [u8; 16] {
+    let mut bytes = [0; 16];
+    bytes[..text.len()].copy_from_slice(text);
+    bytes
 }
 
 /// A short text and whatever follows it. A copy of varying length would cost a mispredicted branch.
 #[inline(always)]
 fn sixteen_bytes(text: &[u8]) -> u128 {
     #[cfg(target_arch = "x86_64")]
-    if !text.is_empty() && text.as_ptr() as usize % 4096 <= 4096 - 16 {
+    if can_read_sixteen(text) {
         let (low, high): (u64, u64);
-        // SAFETY: the bytes lie in the page of the text's first, so they can be read. Rust may not look past the end
-        // of an allocation, but the processor may.
+        // SAFETY: see `can_read_sixteen`.
         unsafe {
             std::arch::asm!("mov {0}, [{2}]", "mov {1}, [{2} + 8]", out(reg) low, out(reg) high, in(reg) text.as_ptr(), options(pure, readonly, nostack, preserves_flags));
         }
         return u128::from(high) << 64 | u128::from(low);
     }
-    let mut bytes = [0; 16];
-    bytes[..text.len()].copy_from_slice(text);
-    u128::from_le_bytes(bytes)
+    u128::from_le_bytes(padded(text))
 }
 
 /// The member that a union holds, and its words. Any other type is returned as it is.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use indicatif::{DecimalBytes, HumanCount, HumanDuration};
 
 use super::{counted, fitted, listing};
-use crate::plan::{JobGraph, Operator};
+use crate::plan::JobGraph;
 use crate::runtime::{Amount, Measures};
 
 const BAR_WIDTH: usize = 20;
@@ -13,11 +13,7 @@ const BAR_WIDTH: usize = 20;
 /// One line. It has a bar where the job's sources end.
 pub fn bar(plan: &JobGraph, measures: &[Measures], elapsed: Duration, width: usize) -> String {
     let read = measures.iter().fold(Amount::default(), |all, chain| all.plus(chain.sourced));
-    let sources = plan
-        .graph
-        .nodes
-        .iter()
-        .filter_map(|node| if let Operator::Source(source) = &node.operator { Some(source) } else { None });
+    let sources = plan.graph.sources();
     let total: Option<f64> = sources.map(|source| source.is_repeatable().then(|| source.size())).sum();
     let amounts = format!("{}, {}", counted(read.records, "row"), DecimalBytes(read.bytes));
     let line = match total.map(|total| (read.bytes as f64 / total).min(1.0)).filter(|share| *share > 0.0) {

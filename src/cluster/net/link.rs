@@ -111,7 +111,7 @@ impl timely::communication::allocator::zero_copy::stream::Stream for Link {
     fn shutdown(&self, how: Shutdown) -> io::Result<()> {
         self.tls.iter().try_for_each(|tls| {
             self.send(tls, |session| {
-                let _: () = session.send_close_notify();
+                session.send_close_notify();
                 Ok(())
             })
         })?;

@@ -40,9 +40,9 @@ type Rows<'a> = (&'a mut [u64], usize);
 impl Fields<'_> {
     #[inline(always)]
     fn bounds(&self, first: u32) -> (usize, usize) {
-        let Some(&[before, end]) = self.ends.get(first as usize - 1..).and_then(<[u32]>::first_chunk) else {
-            return (0, 0);
-        };
+        debug_assert!((1..self.ends.len()).contains(&(first as usize)));
+        // SAFETY: each record has this field, and the first entry comes before all records.
+        let [before, end] = unsafe { self.ends.as_ptr().add(first as usize - 1).cast::<[u32; 2]>().read() };
         let (start, end) = (before.wrapping_add(self.gap) as usize, end as usize);
         (start, end - usize::from(self.is_last && end > start && self.text.as_bytes()[end - 1] == b'\r'))
     }
@@ -92,21 +92,29 @@ impl Fields<'_> {
         are_whole: bool,
         bounds: impl Fn(u32) -> (usize, usize),
     ) {
-        let (bytes, mut windows) = (self.text.as_bytes(), Windows::default());
+        let (bytes, mut windows) =
+            (self.text.as_bytes(), Windows { highs: [0; LANES], lows: [0; LANES], lens: [0; LANES] });
         for (group, (firsts, words)) in self.firsts.chunks(LANES).zip(words.chunks_mut(LANES * width)).enumerate() {
             for (lane, first) in (0..LANES).zip(firsts) {
                 let (start, end) = bounds(*first);
-                let window = bytes
-                    .get(end.wrapping_sub(16)..end)
-                    .and_then(<[u8]>::first_chunk)
-                    .map_or(0, |window| u128::from_le_bytes(*window));
+                // SAFETY: a field ends within the text.
+                let window = if end < 16 {
+                    0
+                } else {
+                    u128::from_le_bytes(unsafe { bytes.as_ptr().add(end - 16).cast::<[u8; 16]>().read() })
+                };
                 (windows.highs[lane], windows.lows[lane], windows.lens[lane]) =
                     (window as u64, (window >> 64) as u64, end.wrapping_sub(start) as u64);
             }
-            read_numbers(&mut windows, are_whole);
+            let has_refused = read_numbers(&mut windows, firsts.len(), are_whole);
             let numbers = &windows.lows[..firsts.len()];
-            numbers.iter().enumerate().for_each(|(lane, number)| words[lane * width] = *number);
-            if numbers.contains(&REFUSED) {
+            assert!((numbers.len() - 1) * width < words.len());
+            // SAFETY: there is room for the last row, as was just checked.
+            numbers
+                .iter()
+                .enumerate()
+                .for_each(|(lane, number)| unsafe { *words.get_unchecked_mut(lane * width) = *number });
+            if has_refused {
                 for lane in (0..firsts.len()).filter(|lane| numbers[*lane] == REFUSED) {
                     let (start, end) = bounds(firsts[lane]);
                     match quick_float(&bytes[start..end]).filter(|_| !are_whole) {

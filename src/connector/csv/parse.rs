@@ -27,10 +27,16 @@ impl Records {
         self.index.build(dialect, text, is_last);
         self.firsts.clear();
         let (ends, looks_closer) = (&self.index.ends, dialect.comment.is_some() || dialect.field.len() > 1);
-        for record in self.index.records() {
-            // A record with no more bytes than its delimiters and a CRLF may be blank.
-            let has_content = ends[record.end - 1].wrapping_sub(ends[record.start - 1]) as usize > width + 1;
-            if record.len() != *width || !has_content || looks_closer {
+        // A record with no more bytes than its delimiters and a CRLF may be blank.
+        let is_plain = |record: &Record| {
+            (record.len() == *width)
+                & (ends[record.end - 1].wrapping_sub(ends[record.start - 1]) as usize > width + 1)
+                & !looks_closer
+        };
+        let plain = self.index.records().take_while(is_plain).count();
+        self.firsts.extend((0..plain as u32).map(|record| 1 + record * *width as u32));
+        for record in self.index.records_from(plain) {
+            if !is_plain(&record) {
                 if self.index.is_blank(dialect, text, record.clone()) {
                     continue;
                 } else if !self.fits(text, record.clone()) && self.options.ignore_invalid_lines {

@@ -4,11 +4,10 @@
 
 /// No plain number has this word.
 pub const REFUSED: u64 = u64::MAX >> 1;
-pub const LANES: usize = 32;
+pub const LANES: usize = 256;
 const ONES: u64 = u64::MAX / 255;
 
 /// Fields, each as the sixteen bytes that end with it, and its length.
-#[derive(Default)]
 pub struct Windows {
     pub highs: [u64; LANES],
     pub lows: [u64; LANES],
@@ -76,19 +75,19 @@ fn decimal(high: u64, low: u64, len: u64) -> u64 {
     choose(are_digits & !is_padded & (is_pointed | !has_point) & (figures < 16) & (len <= 16), value, REFUSED)
 }
 
-/// Replaces each window's `low` with its number.
+/// Replaces the first windows' `low` with their number. Returns whether any was refused.
 #[multiversion::multiversion(targets("x86_64+avx512f+avx512cd+avx512dq+avx512bw+avx512vl", "x86_64+avx2+lzcnt"))]
-pub fn read_numbers(windows: &mut Windows, are_whole: bool) {
-    let Windows { highs, lows, lens } = windows;
-    if are_whole {
-        for lane in 0..LANES {
-            lows[lane] = int(highs[lane], lows[lane], lens[lane]);
-        }
-    } else {
-        for lane in 0..LANES {
-            lows[lane] = decimal(highs[lane], lows[lane], lens[lane]);
-        }
+pub fn read_numbers(windows: &mut Windows, count: usize, are_whole: bool) -> bool {
+    let (highs, lows, lens) = (&windows.highs[..count], &mut windows.lows[..count], &windows.lens[..count]);
+    // Fields of one word take half the work.
+    let are_short = lens.iter().fold(0, |bits, len| bits | len.wrapping_sub(1)) < 8;
+    match (are_whole, are_short) {
+        (true, true) => (0..count).for_each(|lane| lows[lane] = int(0, lows[lane], lens[lane].min(8))),
+        (true, false) => (0..count).for_each(|lane| lows[lane] = int(highs[lane], lows[lane], lens[lane])),
+        (false, true) => (0..count).for_each(|lane| lows[lane] = decimal(0, lows[lane], lens[lane].min(8))),
+        (false, false) => (0..count).for_each(|lane| lows[lane] = decimal(highs[lane], lows[lane], lens[lane])),
     }
+    lows.iter().fold(false, |has_refused, number| has_refused | (*number == REFUSED))
 }
 
 /// Any other double that has no padding or leading zero, and is too short to lose digits.

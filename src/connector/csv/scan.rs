@@ -110,7 +110,15 @@ impl Index {
 
     #[inline]
     pub fn records(&self) -> impl Iterator<Item = Record> {
-        self.last_fields.iter().scan(1, |first, last| Some(std::mem::replace(first, *last as usize + 1)..*first))
+        self.records_from(0)
+    }
+
+    #[inline]
+    pub fn records_from(&self, skipped: usize) -> impl Iterator<Item = Record> {
+        let first = self.last_fields[..skipped].last().map_or(1, |last| *last as usize + 1);
+        self.last_fields[skipped..]
+            .iter()
+            .scan(first, |first, last| Some(std::mem::replace(first, *last as usize + 1)..*first))
     }
 
     /// The position after the last field of the record that starts with field `first`.

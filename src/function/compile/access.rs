@@ -4,7 +4,8 @@
 
 use std::sync::Arc;
 
-use super::emitter::{Emitter, Handle, Val};
+use super::emitter::{Emitter, Handle};
+use super::val::Val;
 use super::{Emit, Stop, unsupported};
 use crate::error::{Cause, Span};
 use crate::function::ir::{Access, Expr, Kind, Link};

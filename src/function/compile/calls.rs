@@ -8,7 +8,9 @@ use cranelift_codegen::ir::{self, InstBuilder};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 
 use super::access::Outcome;
-use super::emitter::{Binding, Emitter, Frame, Handle, Val, signature};
+use super::emitter::{Binding, Emitter, Frame, Handle};
+use super::host::signature;
+use super::val::Val;
 use super::{Emit, reached, unsupported};
 use crate::error::Span;
 use crate::function::capture::{Captured, Closure};

@@ -3,7 +3,8 @@
 use cranelift_codegen::ir::InstBuilder;
 
 use super::Emit;
-use super::emitter::{Emitter, Val};
+use super::emitter::Emitter;
+use super::val::Val;
 use crate::function::failure;
 use crate::value::list::List;
 use crate::value::{Type, words};

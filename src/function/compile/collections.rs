@@ -4,7 +4,8 @@ use cranelift_codegen::ir::InstBuilder;
 use cranelift_codegen::ir::condcodes::IntCC;
 
 use super::Emit;
-use super::emitter::{Emitter, Val, Word};
+use super::emitter::Emitter;
+use super::val::{Val, Word};
 use crate::function::{Context, failure};
 use crate::value::list::List;
 use crate::value::{Layout, Type, words};

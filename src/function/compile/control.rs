@@ -4,7 +4,8 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{Block, InstBuilder};
 
-use super::emitter::{Emitter, Handle, Slot, Val, Word, word_types};
+use super::emitter::{Emitter, Handle, Slot};
+use super::val::{Val, Word, word_types};
 use super::{Emit, Stop, reached, unsupported};
 use crate::function::failure;
 use crate::function::ir::{Access, Expr, Kind};
@@ -92,14 +93,15 @@ impl<'a> Emitter<'a, '_> {
 
     /// Emits `arm` in each of `blocks`, and joins them.
     fn arms(&mut self, blocks: &[Block], arm: &mut dyn FnMut(&mut Self, usize) -> Emit) -> Emit {
-        let (before, span, mut edges) = (self.slots.clone(), self.span, Vec::new());
+        let (before, span, was_cold, mut edges) = (self.slots.clone(), self.span, self.is_cold, Vec::new());
         for (index, block) in blocks.iter().enumerate() {
             self.builder.switch_to_block(*block);
-            (self.slots, self.span) = (before.clone(), span);
+            (self.slots, self.span, self.is_cold) = (before.clone(), span, self.builder.func.layout.is_cold(*block));
             if let Some(value) = reached(arm(self, index))? {
                 edges.push(self.edge(value));
             }
         }
+        self.is_cold = was_cold;
         self.merge(edges, before.len())
     }
 
@@ -124,7 +126,10 @@ impl<'a> Emitter<'a, '_> {
     pub fn members(&mut self, value: &Val, case: &mut dyn FnMut(&mut Self, Val) -> Emit) -> Emit {
         let Type::Union(_) = value.ty else { return case(self, value.clone()) };
         let members = value.parts();
-        let blocks: Vec<_> = members.iter().map(|_| self.block()).collect();
+        let blocks: Vec<_> = members
+            .iter()
+            .map(|member| if member.ty == Type::Null { self.cold_block() } else { self.block() })
+            .collect();
         for (tag, block) in blocks[..blocks.len() - 1].iter().enumerate() {
             let matches = self.ins().icmp_imm_s(IntCC::Equal, value.words[0], tag as i64);
             self.leave_if(matches, *block, &[]);
@@ -172,7 +177,12 @@ impl<'a> Emitter<'a, '_> {
         if is_cheap && self.speculation.is_none() && is_simple([then, otherwise]) {
             return self.select(test.words[0], [then, otherwise]);
         }
-        self.choose(&test, &mut |emitter, holds| emitter.expression(if holds { then } else { otherwise }))
+        // Cranelift lays the second arm out first, and a loop's body should follow its test.
+        let (test, arms) = match otherwise.kind {
+            Kind::Break(_) => (self.operator("!", &[test])?, [then, otherwise]),
+            _ => (test, [otherwise, then]),
+        };
+        self.choose(&test, &mut |emitter, holds| emitter.expression(arms[usize::from(holds)]))
     }
 
     /// Computes both arms and picks one without a branch, which the processor could mispredict.

@@ -2,9 +2,9 @@
 
 use super::access::Outcome;
 use super::emitter::Emitter;
+use super::val::Val;
 use super::{Emit, unsupported};
 use crate::error::Result;
-use crate::function::compile::emitter::Val;
 use crate::function::library::{self, Generic};
 use crate::function::{dialect, failure};
 use crate::value::ops::{Arithmetic, Comparison};

@@ -1,4 +1,4 @@
-//! The emitter's state and its smallest steps: words, memory, failures and calls into Rust.
+//! The emitter's state and its smallest steps: words, memory, blocks and failures.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -6,78 +6,19 @@ use std::sync::atomic::AtomicUsize;
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F64, I64};
-use cranelift_codegen::ir::{
-    self, AbiParam, Block, InstBuilder, MemFlagsData, Signature, StackSlotData, StackSlotKind,
-};
-use cranelift_frontend::{FuncInstBuilder, FunctionBuilder};
+use cranelift_codegen::ir::{self, Block, InstBuilder, MemFlagsData, StackSlotData, StackSlotKind};
+use cranelift_frontend::{FuncInstBuilder, FunctionBuilder, Variable};
 
 use super::control::Edge;
+use super::host::HostFunction;
 use super::kernel::{self, ISA};
 use super::stage::Output;
-use super::{Emit, Stop, unsupported};
-use crate::error::{Error, Result, Span};
+use super::val::{Val, Word, word_types};
+use super::{Emit, Stop};
+use crate::error::{Error, Span};
 use crate::function::capture::Program;
-use crate::function::library::Native;
 use crate::function::stream::Scope;
-use crate::function::{Context, failure};
 use crate::value::{Arena, Reads, Type, Value, words};
-
-pub type Word = ir::Value;
-
-/// A value while compiling.
-#[derive(Clone)]
-pub struct Val {
-    pub ty: Type,
-    pub words: Vec<Word>,
-    /// Set where the value is a constant.
-    pub known: Option<Arc<Value>>,
-}
-
-impl Val {
-    pub fn new(ty: Type, words: impl Into<Vec<Word>>) -> Val {
-        Val { ty, words: words.into(), known: None }
-    }
-
-    pub fn null() -> Val {
-        Val::new(Type::Null, [])
-    }
-
-    pub fn int(word: Word) -> Val {
-        Val::new(Type::Int, [word])
-    }
-
-    /// A tuple, or with `like` a record of that shape.
-    pub fn record(like: Option<&Type>, fields: &[Val]) -> Val {
-        let types = fields.iter().map(|field| field.ty.clone());
-        let ty = like.unwrap_or(&Type::Never).with_fields(types);
-        Val::new(ty, fields.iter().flat_map(|field| field.words.iter().copied()).collect::<Vec<_>>())
-    }
-
-    /// The fields of a tuple or row, or the members of a union.
-    pub fn parts(&self) -> Vec<Val> {
-        let known = match (self.known.as_deref(), &self.ty) {
-            (Some(Value::Array(fields) | Value::Row(_, fields)), Type::Tuple(_) | Type::Row(..)) => &fields[..],
-            _ => &[],
-        };
-        let parts = self.ty.offsets().enumerate().map(|(index, (at, ty))| Val {
-            known: known.get(index).cloned().map(Arc::new),
-            ..Val::new(ty.clone(), &self.words[at..at + ty.width()])
-        });
-        parts.collect()
-    }
-
-    pub fn known_int(&self) -> Option<i64> {
-        if let Some(Value::Int(number)) = self.known.as_deref() { Some(*number) } else { None }
-    }
-
-    pub fn known_text(&self) -> Option<&str> {
-        if let Some(Value::Str(text)) = self.known.as_deref() { Some(text) } else { None }
-    }
-
-    pub fn is_same(&self, other: &Val) -> bool {
-        self.ty == other.ty && self.words == other.words
-    }
-}
 
 /// What a [`Type::Handle`] stands for.
 #[derive(Clone)]
@@ -114,8 +55,6 @@ pub struct Frame<'a> {
     pub is_users: bool,
     pub is_prelude: bool,
 }
-
-pub type HostFunction = Box<dyn Fn(&Context, &mut [u64]) -> Result<()> + Send + Sync>;
 
 /// A place where generated code can fail. Without an error, the context holds one.
 pub struct Site {
@@ -163,6 +102,11 @@ pub struct Emitter<'a, 'f> {
     pub invocation: Word,
     /// How many outlined calls are under way.
     pub depth: Word,
+    /// The position of the row at hand, and where its output goes.
+    pub row: Word,
+    pub cursor: Option<Variable>,
+    /// Whether the blocks that are made now seldom run, and so are to lie out of the way.
+    pub is_cold: bool,
     pub program: Option<&'a Program>,
     /// Whether the user wrote the program.
     pub is_users: bool,
@@ -192,22 +136,6 @@ pub struct Emitter<'a, 'f> {
     pub failures: Vec<(Block, Val)>,
 }
 
-pub fn signature(params: usize) -> Signature {
-    let mut signature = Signature::new(ISA.default_call_conv());
-    signature.params = vec![AbiParam::new(I64); params];
-    signature.returns.push(AbiParam::new(I64));
-    signature
-}
-
-pub fn word_types(ty: &Type) -> Vec<ir::Type> {
-    match ty {
-        Type::Float => vec![F64],
-        Type::Tuple(fields) | Type::Row(_, fields) => fields.iter().flat_map(word_types).collect(),
-        Type::Union(members) => std::iter::once(I64).chain(members.iter().flat_map(word_types)).collect(),
-        _ => vec![I64; ty.width()],
-    }
-}
-
 impl<'a, 'f> Emitter<'a, 'f> {
     /// Starts a function whose parameters are the context, the invocation, the depth and any others.
     pub fn new(mut builder: FunctionBuilder<'f>, unit: &'f mut Unit, reads: &'a Reads) -> (Self, Vec<Word>) {
@@ -215,6 +143,7 @@ impl<'a, 'f> Emitter<'a, 'f> {
         builder.append_block_params_for_function_params(entry);
         builder.switch_to_block(entry);
         let params = builder.block_params(entry).to_vec();
+        let row = builder.ins().iconst(I64, 0);
         let mut emitter = Emitter {
             builder,
             unit,
@@ -222,6 +151,9 @@ impl<'a, 'f> Emitter<'a, 'f> {
             cx: params[0],
             invocation: params[1],
             depth: params[2],
+            row,
+            cursor: None,
+            is_cold: false,
             program: None,
             is_users: false,
             broadcast_sets: &[],
@@ -261,12 +193,21 @@ impl<'a, 'f> Emitter<'a, 'f> {
             let (buffer, index) = (self.field(kernel::FAILED_RECORD), self.word(index as i64));
             self.store(&record.words, buffer, 0);
             self.set_field(kernel::FAILED_STAGE, index);
+            self.store_progress();
             let site = self.builder.block_params(*block)[0];
             self.ins().return_(&[site]);
         }
         self.builder.seal_all_blocks();
         self.builder.finalize(ISA.frontend_config());
         failures.into_iter().map(|(_, record)| record.ty).collect()
+    }
+
+    /// Tells the invocation how far the kernel has come, before that leaves its loop.
+    pub fn store_progress(&mut self) {
+        if let Some(cursor) = self.cursor.map(|cursor| self.builder.use_var(cursor)) {
+            self.set_field(kernel::CURSOR, cursor);
+            self.set_field(kernel::ROW, self.row);
+        }
     }
 
     pub fn ins(&mut self) -> FuncInstBuilder<'_, 'f> {
@@ -282,7 +223,11 @@ impl<'a, 'f> Emitter<'a, 'f> {
 
     pub fn block(&mut self) -> Block {
         self.end_speculation();
-        self.builder.create_block()
+        let block = self.builder.create_block();
+        if self.is_cold {
+            self.builder.set_cold_block(block);
+        }
+        block
     }
 
     pub fn cold_block(&mut self) -> Block {
@@ -363,9 +308,17 @@ impl<'a, 'f> Emitter<'a, 'f> {
     }
 
     pub fn load(&mut self, ty: &Type, address: Word, first: usize) -> Val {
+        self.load_with(MemFlagsData::trusted(), ty, address, first)
+    }
+
+    /// For memory that stays the same while the kernel runs. Its words are loaded where they are used, if at all.
+    pub fn load_unchanging(&mut self, ty: &Type, address: Word, first: usize) -> Val {
+        self.load_with(MemFlagsData::trusted().with_readonly().with_can_move(), ty, address, first)
+    }
+
+    fn load_with(&mut self, flags: MemFlagsData, ty: &Type, address: Word, first: usize) -> Val {
         let words = word_types(ty).into_iter().enumerate();
-        let words =
-            words.map(|(at, kind)| self.ins().load(kind, MemFlagsData::trusted(), address, 8 * (first + at) as i32));
+        let words = words.map(|(at, kind)| self.ins().load(kind, flags, address, 8 * (first + at) as i32));
         Val::new(ty.clone(), words.collect::<Vec<_>>())
     }
 
@@ -376,16 +329,16 @@ impl<'a, 'f> Emitter<'a, 'f> {
         }
     }
 
-    /// A word of the invocation.
+    /// A word of the invocation that the kernel does not change.
     pub fn field(&mut self, index: usize) -> Word {
-        self.load(&Type::Int, self.invocation, index).words[0]
+        self.load_unchanging(&Type::Int, self.invocation, index).words[0]
     }
 
     pub fn set_field(&mut self, index: usize, word: Word) {
         self.store(&[word], self.invocation, index);
     }
 
-    fn site(&mut self, error: Option<Error>) -> Word {
+    pub fn site(&mut self, error: Option<Error>) -> Word {
         self.unit.sites.push(Site { span: self.span, error });
         self.word(self.unit.sites.len() as i64)
     }
@@ -436,128 +389,11 @@ impl<'a, 'f> Emitter<'a, 'f> {
         self.ins().stack_addr(I64, slot, 0)
     }
 
-    pub fn call_address(&mut self, address: Word, arguments: &[Word]) -> Word {
-        let signature = self.builder.import_signature(signature(arguments.len()));
-        let call = self.ins().call_indirect(signature, address, arguments);
-        self.builder.inst_results(call)[0]
-    }
-
-    pub fn call_entry(&mut self, entry: usize, data: Word, arguments: &[Word], result: &Type) -> Val {
-        let io = self.stack(arguments.len().max(result.width()));
-        self.store(arguments, io, 0);
-        let address = self.word(entry as i64);
-        let status = self.call_address(address, &[self.cx, io, data]);
-        let (failed, next) = (self.cold_block(), self.block());
-        self.ins().brif(status, failed, &[], next, &[]);
-        self.builder.switch_to_block(failed);
-        let site = self.site(None);
-        self.jump(self.on_failure, &[site]);
-        self.builder.switch_to_block(next);
-        self.load(result, io, 0)
-    }
-
-    /// Calls `function` with the arguments' words, which it replaces with the result's.
-    pub fn host(
-        &mut self,
-        arguments: &[Word],
-        result: &Type,
-        function: impl Fn(&Context, &mut [u64]) -> Result<()> + Send + Sync + 'static,
-    ) -> Val {
-        unsafe extern "C" fn enter(cx: &Context, io: *mut u64, host: &(usize, HostFunction)) -> u64 {
-            // SAFETY: `call_entry` reserved this many words.
-            cx.guard(|| host.1(cx, unsafe { std::slice::from_raw_parts_mut(io, host.0) }))
-        }
-        let host = Box::new((arguments.len().max(result.width()), Box::new(function) as HostFunction));
-        let data = self.word(&raw const *host as i64);
-        self.unit.hosts.push(host);
-        self.call_entry(enter as *const () as usize, data, arguments, result)
-    }
-
-    /// Calls `function` on whole [`Value`]s: the slow way that serves for anything.
-    pub fn boxed(
-        &mut self,
-        arguments: &[Val],
-        result: &Type,
-        function: impl Fn(&Context, Vec<Value>) -> Result<Value> + Send + Sync + 'static,
-    ) -> Emit {
-        let all = self.reveal_all(&Val::record(None, arguments));
-        if all.ty.contains(&|ty| matches!(ty, Type::Handle(_))) {
-            return unsupported("a function or range as a value");
-        }
-        let (types, ty) = (all.ty, result.clone());
-        Ok(self.host(&all.words, result, move |cx, io| {
-            let value = function(cx, types.offsets().map(|(at, ty)| words::read(ty, &io[at..])).collect())?;
-            let mut words = Vec::new();
-            words::write(&value, &ty, &cx.arena, &mut words)?;
-            io[..words.len()].copy_from_slice(&words);
-            Ok(())
-        }))
-    }
-
-    /// Calls a library function, if there is one for these arguments.
-    pub fn native(&mut self, name: &str, arguments: &[Val]) -> Option<(Val, &'static Native)> {
-        let native = Native::find(name, &arguments.iter().map(|argument| &argument.ty).collect::<Vec<_>>())?;
-        let mut words = Vec::new();
-        for (argument, (_, ty)) in arguments.iter().zip(&native.params) {
-            match (&argument.ty, ty) {
-                (Type::Null, _) => return Some((Val::null(), native)),
-                (Type::Int, Type::Float) => words.push(self.float(argument)),
-                (Type::Char, Type::Str) => words.extend(self.helper("text$", &[argument]).words),
-                _ => words.extend(&argument.words),
-            }
-        }
-        let result = match self.inlined(native, &words) {
-            Some(word) => Val::new(native.result.clone(), [word]),
-            None => self.call_entry(native.entry as usize, self.cx, &words, &native.result),
-        };
-        Some((result, native))
-    }
-
-    /// The library functions that are one instruction.
-    fn inlined(&mut self, native: &Native, words: &[Word]) -> Option<Word> {
-        Some(match (native.name, &native.params.first()?.1, words) {
-            ("min", Type::Int, &[a, b]) => self.ins().smin(a, b),
-            ("max", Type::Int, &[a, b]) => self.ins().smax(a, b),
-            ("abs", Type::Float, &[x]) => self.ins().fabs(x),
-            ("sqrt", Type::Float, &[x]) => self.ins().sqrt(x),
-            ("to_float", Type::Float, &[x]) | ("to_int", Type::Int | Type::Char, &[x]) => x,
-            _ => return None,
-        })
-    }
-
-    /// A library function that the compiler knows to exist.
-    pub fn helper(&mut self, name: &str, arguments: &[&Val]) -> Val {
-        let arguments: Vec<_> = arguments.iter().copied().cloned().collect();
-        self.native(name, &arguments).expect("a declared helper").0
-    }
-
     pub fn float(&mut self, number: &Val) -> Word {
         if number.ty == Type::Int { self.ins().fcvt_from_sint(F64, number.words[0]) } else { number.words[0] }
     }
 
     pub fn is_zero(&mut self, word: Word) -> Word {
         self.ins().icmp_imm_s(IntCC::Equal, word, 0)
-    }
-
-    /// Rhai has no such function for null, and may have one for other types.
-    pub fn no_function<T>(&mut self, name: &str, arguments: &[Val]) -> Emit<T> {
-        let kind = |argument: &Val| match self.handle_of(argument) {
-            Some(Handle::Range { .. }) => "range",
-            Some(Handle::Closure { .. }) => "function",
-            _ => argument.ty.kind(),
-        };
-        let kinds: Vec<_> = arguments.iter().map(kind).collect();
-        let error = failure::no_function(name, &kinds);
-        match arguments.first() {
-            Some(Val { ty: Type::Null, .. }) if !["tag", "take", "debug", "to_debug"].contains(&name) => {
-                self.trap(error)
-            }
-            _ if kinds.contains(&"null")
-                && crate::function::library::natives().iter().any(|known| known.name == name) =>
-            {
-                self.trap(error)
-            }
-            _ => unsupported(format!("`{name}` on ({})", kinds.join(", "))),
-        }
     }
 }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::emitter::{Binding, Emitter, Frame, Handle, Slot, Val};
+use super::emitter::{Binding, Emitter, Frame, Handle, Slot};
+use super::val::Val;
 use super::{Emit, Stop, unsupported};
 use crate::error::{Error, Span, excerpt};
 use crate::function::failure;

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{self, InstBuilder};
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Configurable};
@@ -12,7 +13,9 @@ use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{Module, default_libcall_names};
 
-use super::emitter::{Emitter, Unit, Val, Word, signature};
+use super::emitter::{Emitter, Unit};
+use super::host::signature;
+use super::val::{Val, Word};
 use super::{Call, Emit, Stage, Stop, reached};
 use crate::error::{Cause, Error, Result, excerpt};
 use crate::function::Context;
@@ -50,15 +53,14 @@ pub struct Invocation<'a> {
     states: *mut u64,
     broadcast_state: *mut u64,
     cursor: *mut u64,
-    /// How many more rows the output buffer takes.
-    room: usize,
+    /// Where the output buffer ends.
+    end: *mut u64,
     cancelled: &'a AtomicBool,
     row: usize,
     failed_stage: usize,
     failed_record: *mut u64,
     buffer: *mut u64,
     width: usize,
-    capacity: usize,
     downstream: &'a mut dyn FnMut(Rows) -> Result<()>,
     /// Set where the failure is not this kernel's own.
     downstream_failed: bool,
@@ -72,15 +74,15 @@ pub const STATES: usize = offset_of!(Invocation, states) / 8;
 pub const ROW: usize = offset_of!(Invocation, row) / 8;
 pub const BROADCAST_STATE: usize = offset_of!(Invocation, broadcast_state) / 8;
 pub const CURSOR: usize = offset_of!(Invocation, cursor) / 8;
-pub const ROOM: usize = offset_of!(Invocation, room) / 8;
+pub const BUFFER: usize = offset_of!(Invocation, buffer) / 8;
+pub const END: usize = offset_of!(Invocation, end) / 8;
 pub const CANCELLED: usize = offset_of!(Invocation, cancelled) / 8;
 pub const FAILED_STAGE: usize = offset_of!(Invocation, failed_stage) / 8;
 pub const FAILED_RECORD: usize = offset_of!(Invocation, failed_record) / 8;
 
 impl Invocation<'_> {
     fn flush(&mut self) -> Result<()> {
-        let len = self.capacity - self.room;
-        (self.cursor, self.room) = (self.buffer, self.capacity);
+        let len = (std::mem::replace(&mut self.cursor, self.buffer).addr() - self.buffer.addr()) / (8 * self.width);
         // SAFETY: the kernel has written this many rows to the buffer.
         let rows = Rows::new(unsafe { std::slice::from_raw_parts(self.buffer, len * self.width) }, self.width, len);
         let outcome = if len == 0 { Ok(()) } else { (self.downstream)(rows) };
@@ -246,7 +248,8 @@ impl Kernel {
         [states, broadcast_state]: [&mut [u64]; 2],
         downstream: &mut dyn FnMut(Rows) -> Result<()>,
     ) -> Result<()> {
-        let width = self.code.output_width;
+        // A row without words takes one, so that the cursor counts it.
+        let width = self.code.output_width.max(1);
         let capacity = (OUTPUT_WORDS / width.max(4)).max(16);
         self.buffer.resize(capacity * width, 0);
         let buffer = self.buffer.as_mut_ptr();
@@ -258,32 +261,28 @@ impl Kernel {
             states: states.as_mut_ptr(),
             broadcast_state: broadcast_state.as_mut_ptr(),
             cursor: buffer,
-            room: capacity,
+            end: buffer.wrapping_add(capacity * width),
             cancelled: cx.host().cancelled(),
             row: 0,
             failed_stage: 0,
             failed_record: self.failed_record.as_mut_ptr(),
             buffer,
             width,
-            capacity,
             downstream,
             downstream_failed: false,
         };
         // SAFETY: the invocation describes live memory of the types that the code was generated for.
         let site = unsafe { (self.code.entry)(cx, &mut invocation, 0) } as usize;
-        let unplaced = |mut error: Error| {
-            error.row = None;
-            error
-        };
+
         if site == 0 {
-            return invocation.flush().map_err(unplaced);
+            return invocation.flush().map_err(Error::without_row);
         }
         let site = &self.code.unit.sites[site - 1];
         let mut error = site.error.clone().unwrap_or_else(|| cx.take_error());
         if invocation.downstream_failed || error.cause != Cause::Other {
-            return Err(unplaced(error));
+            return Err(error.without_row());
         }
-        invocation.flush().map_err(unplaced)?;
+        invocation.flush().map_err(Error::without_row)?;
         error.row = Some(invocation.row);
         let record = words::read(&self.code.blamed[invocation.failed_stage], &self.failed_record);
         Err(error.at(site.span).because(Cause::Closure).note(format!("on the record {}", excerpt(&record.to_string()))))
@@ -297,19 +296,22 @@ impl Emitter<'_, '_> {
         has_trailer: bool,
         body: &mut dyn FnMut(&mut Self, Word, Val) -> Emit<()>,
     ) -> Emit<()> {
-        let len = self.field(LEN);
+        let [len, rows, stride, start] = [LEN, ROWS, STRIDE_BYTES, BUFFER].map(|index| self.field(index));
+        let cursor = *self.cursor.insert(self.builder.declare_var(I64));
+        self.builder.def_var(cursor, start);
         self.count_to(len, &mut |emitter, index| {
-            emitter.set_field(ROW, index);
-            let (rows, stride) = (emitter.field(ROWS), emitter.field(STRIDE_BYTES));
+            emitter.row = index;
             let offset = emitter.ins().imul(index, stride);
             let address = emitter.ins().iadd(rows, offset);
-            let record = emitter.load(ty, address, 0);
+            let record = emitter.load_unchanging(ty, address, 0);
             if has_trailer {
                 let end = emitter.ins().iadd(address, stride);
                 let trailer = emitter.ins().iadd_imm_s(end, -8 * TRAILER as i64);
-                emitter.trailer = emitter.load(&Type::tuple(vec![Type::Int; TRAILER]), trailer, 0).words;
+                emitter.trailer = emitter.load_unchanging(&Type::tuple(vec![Type::Int; TRAILER]), trailer, 0).words;
             }
             body(emitter, index, record)
-        })
+        })?;
+        self.store_progress();
+        Ok(())
     }
 }

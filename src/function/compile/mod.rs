@@ -15,11 +15,13 @@ mod control;
 mod dynamic;
 mod emitter;
 mod expression;
+mod host;
 mod intrinsics;
 mod kernel;
 mod operators;
 mod process;
 mod stage;
+mod val;
 
 pub use kernel::{Kernel, NEW_GROUP};
 pub use stage::{Call, Role, Stage};
@@ -35,7 +37,7 @@ enum Stop {
     Invalid(Error),
 }
 
-type Emit<T = emitter::Val> = Result<T, Stop>;
+type Emit<T = val::Val> = Result<T, Stop>;
 
 fn unsupported<T>(what: impl Into<String>) -> Emit<T> {
     Err(Stop::Unsupported(what.into()))

@@ -5,7 +5,8 @@ use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 
 use super::Emit;
 use super::access::with_named_field;
-use super::emitter::{Emitter, Handle, Val, Word};
+use super::emitter::{Emitter, Handle};
+use super::val::{Val, Word};
 use crate::function::dialect;
 use crate::value::ops::{self, Arithmetic, Comparison};
 use crate::value::{Type, Value};

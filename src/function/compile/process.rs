@@ -5,7 +5,8 @@
 use cranelift_codegen::ir::InstBuilder;
 use cranelift_codegen::ir::condcodes::IntCC;
 
-use super::emitter::{Emitter, Slot, Val};
+use super::emitter::{Emitter, Slot};
+use super::val::Val;
 use super::{Call, Emit, Stop, kernel, unsupported};
 use crate::function::interpreter::{self, Stream};
 use crate::function::stream::{self, NO_TIME, Scope, TimerCall, VARIABLES};
@@ -20,7 +21,7 @@ impl<'a> Emitter<'a, '_> {
         body: &mut dyn FnMut(&mut Self, &Val) -> Emit<()>,
     ) -> Emit<()> {
         let [record, keys] = &keyed.parts()[..] else { return self.trap("internal error: a record of no type".into()) };
-        let (row, groups, states) = (self.field(kernel::ROW), self.field(kernel::GROUPS), self.field(kernel::STATES));
+        let (row, groups, states) = (self.row, self.field(kernel::GROUPS), self.field(kernel::STATES));
         let (key, mut address) = (keys.parts().pop(), states);
         if key.is_some() {
             let offset = self.ins().imul_imm_s(row, 8);
@@ -79,7 +80,7 @@ impl<'a> Emitter<'a, '_> {
                 return Err(Stop::Invalid(stream::needs_key(name).at(self.span)));
             }
             (_, [time], Some((_, timer))) => {
-                let (time, row) = (self.reveal_all(time), self.field(kernel::ROW));
+                let (time, row) = (self.reveal_all(time), self.row);
                 self.host(&[&[row], &time.words[..]].concat(), &Type::Null, move |cx, io| {
                     let (timer, time) = timer.at(&words::read(&time.ty, &io[1..]))?;
                     cx.requests.borrow_mut().timers.push((io[0] as usize, timer, time));
@@ -102,7 +103,7 @@ impl<'a> Emitter<'a, '_> {
         self.share(&record);
         let row = [record.words, self.trailer.clone()].concat();
         Ok(self.host(&row, &Type::Null, move |cx, io| {
-            let _: () = cx.requests.borrow_mut().output(index, io);
+            cx.requests.borrow_mut().output(index, io);
             Ok(())
         }))
     }
@@ -123,7 +124,7 @@ impl<'a> Emitter<'a, '_> {
             self.slots.get(slot).filter(|_| scope.is_some()).map_or_else(Val::null, |slot| slot.value.clone())
         });
         let all = Type::tuple([result.clone(), variables[0].ty.clone(), variables[1].ty.clone()]);
-        let inputs = [&variables[..], &[timestamp, watermark, Val::int(self.field(kernel::ROW))], &arguments].concat();
+        let inputs = [&variables[..], &[timestamp, watermark, Val::int(self.row)], &arguments].concat();
         let outcome = self.boxed(&inputs, &all, move |cx, mut values| {
             let arguments = values.split_off(6);
             let Ok([state, broadcast_state, key, Value::Int(timestamp), Value::Int(watermark), Value::Int(row)]) =

@@ -1,9 +1,11 @@
 //! The per-record steps that fuse into one loop, and their typing.
 
 use cranelift_codegen::ir::InstBuilder;
+use cranelift_codegen::ir::condcodes::IntCC;
 use serde::{Deserialize, Serialize};
 
-use super::emitter::{Emitter, Handle, Val, Word};
+use super::emitter::{Emitter, Handle};
+use super::val::{Val, Word};
 use super::{Emit, Stop, kernel, reached, unsupported};
 use crate::error::{Cause, Error, Result};
 use crate::function::ir::Kind;
@@ -319,21 +321,26 @@ impl<'a> Emitter<'a, '_> {
     }
 
     fn write_output(&mut self, record: &Val) -> Emit<()> {
-        let (cursor, left) = (self.field(kernel::CURSOR), self.field(kernel::ROOM));
-        let (row, speculation) = ([&record.words[..], &self.trailer].concat(), self.speculation.take());
+        let variable = self.cursor.expect("only a kernel has output");
+        let (cursor, row, speculation) =
+            (self.builder.use_var(variable), [&record.words[..], &self.trailer].concat(), self.speculation.take());
         self.store(&row, cursor, 0);
         let count = speculation.map_or_else(|| self.word(1), |(is_kept, _)| is_kept);
-        let bytes = self.ins().imul_imm_s(count, 8 * row.len() as i64);
-        let (cursor, left) = (self.ins().iadd(cursor, bytes), self.ins().isub(left, count));
-        self.set_field(kernel::CURSOR, cursor);
-        self.set_field(kernel::ROOM, left);
+        let bytes = self.ins().imul_imm_s(count, 8 * row.len().max(1) as i64);
+        let (cursor, end) = (self.ins().iadd(cursor, bytes), self.field(kernel::END));
+        self.builder.def_var(variable, cursor);
+        let (is_full, was_cold) = (self.ins().icmp(IntCC::Equal, cursor, end), self.is_cold);
         let (full, next) = (self.cold_block(), self.block());
-        self.ins().brif(left, next, &[], full, &[]);
+        self.ins().brif(is_full, full, &[], next, &[]);
         self.builder.switch_to_block(full);
+        self.is_cold = true;
+        self.set_field(kernel::CURSOR, cursor);
         self.call_entry(kernel::flush as *const () as usize, self.invocation, &[], &Type::Null);
+        let start = self.field(kernel::BUFFER);
+        self.builder.def_var(variable, start);
         self.jump(next, &[]);
         self.builder.switch_to_block(next);
-        self.speculation = speculation;
+        (self.speculation, self.is_cold) = (speculation, was_cold);
         Ok(())
     }
 }

@@ -9,7 +9,9 @@ use crate::error::Result;
 use crate::function::{Context, failure};
 use crate::value::list::List;
 use crate::value::ops::as_float;
-use crate::value::{Rows, Type, Value, canonical_bytes, json, ordered_float, prefetch, words, write_json};
+use crate::value::{
+    Rows, Type, Value, canonical_bytes, fetching_ahead, json, ordered_float, prefetch, words, write_json,
+};
 
 /// A type, and the words that start with a value of it.
 pub type Argument<'a> = (&'a Type, &'a [u64]);
@@ -178,10 +180,8 @@ fn count_distinct(ty: &Type, items: &mut dyn ExactSizeIterator<Item = &[u64]>) -
 /// Texts lie all over memory. So all are hashed first, with those ahead being fetched, and only equal hashes compared.
 fn distinct_texts(texts: &[&[u8]]) -> usize {
     let hasher = foldhash::fast::RandomState::default();
-    let hashes = texts.iter().enumerate().map(|(position, text)| {
-        prefetch(texts.get(position + 16).map_or(std::ptr::null(), |later| later.as_ptr()));
-        words::short_text(text).map_or_else(|| hasher.hash_one(text), |short| hasher.hash_one(short))
-    });
+    let hashes = fetching_ahead(texts, |later| prefetch(later.as_ptr()))
+        .map(|text| words::short_text(text).map_or_else(|| hasher.hash_one(text), |short| hasher.hash_one(short)));
     let (hashes, mut seen): (Vec<_>, _) = (hashes.collect(), HashTable::<u32>::new());
     for (position, hash) in hashes.iter().enumerate() {
         if seen.len() == 1024 {

@@ -1,5 +1,6 @@
 //! The library's native functions. Each is declared once, on words, and called from generated code and from Rhai.
 
+mod class;
 mod generic;
 mod maths;
 mod pattern;

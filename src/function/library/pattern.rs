@@ -5,8 +5,9 @@ use std::cell::RefCell;
 use regex::{CaptureLocations, Regex};
 use regex_syntax::hir::{HirKind, Repetition};
 
+use super::class::Class;
 use super::declare_natives;
-use super::runs::{self, Members, Runs};
+use super::runs::Runs;
 use super::word::ListOf;
 use crate::error::{Error, Result};
 use crate::function::Context;
@@ -26,8 +27,8 @@ declare_natives! {
     /// The first match and then its groups, or null without a match. A group that took no part is empty.
     fn captures(cx, text: &'a str, pattern: &'a str) -> Option<ListOf<&'a str>> {
         cx.patterns.with(pattern, |Pattern { regex, groups, runs, .. }| {
-            if let Some(runs) = runs && let Some(is_match) = runs.find(text.as_bytes(), 0) {
-                return is_match.then(|| ListOf::new(cx, runs.marks.chunks_exact(2).map(|group| &text[group[0]..group[1]])));
+            if let Some(runs) = runs && let Some(is_match) = runs.is_match(text.as_bytes()) {
+                return is_match.then(|| ListOf::new(cx, runs.groups(text)));
             }
             regex.captures_read(groups, text)?;
             let texts = (0..groups.len()).map(|group| groups.get(group).map_or("", |(start, end)| &text[start..end]));
@@ -47,7 +48,7 @@ struct Pattern {
     regex: Regex,
     groups: CaptureLocations,
     /// Where the pattern is one class of characters, repeated, as in `\W+`: which ASCII characters are in it.
-    separators: Option<Members>,
+    separators: Option<Class>,
     runs: Option<Runs>,
 }
 
@@ -74,7 +75,7 @@ impl Pattern {
         })?;
         let parsed = regex_syntax::parse(source).map_err(|error| error.to_string())?;
         let separators = match parsed.kind() {
-            HirKind::Repetition(Repetition { min: 1, max: None, greedy: true, sub }) => runs::members(sub),
+            HirKind::Repetition(Repetition { min: 1, max: None, greedy: true, sub }) => Class::of(sub),
             _ => None,
         };
         Ok(Pattern {
@@ -114,7 +115,7 @@ impl Pattern {
 /// The pieces of ASCII text between runs of separators, found 64 bytes at a time, without a branch per byte.
 struct Pieces<'a, 's> {
     text: &'a str,
-    separators: &'s [bool; 256],
+    separators: &'s Class,
     /// Where the next block starts.
     scanned: usize,
     /// The places in the last block where a run of separators starts or ends.
@@ -124,19 +125,21 @@ struct Pieces<'a, 's> {
 }
 
 impl<'a, 's> Pieces<'a, 's> {
-    fn new(text: &'a str, separators: &'s [bool; 256]) -> Self {
+    fn new(text: &'a str, separators: &'s Class) -> Self {
         Pieces { text, separators, scanned: 0, edges: 0, start: Some(0) }
     }
 
     #[inline(always)]
     fn next_edge(&mut self) -> Option<usize> {
         let bytes = self.text.as_bytes();
-        let flag = |byte: &u8| u64::from(self.separators[usize::from(*byte)]);
+
         while self.edges == 0 {
             let block = bytes.get(self.scanned..).filter(|rest| !rest.is_empty())?;
             let block = &block[..block.len().min(64)];
-            let flags = block.iter().rev().fold(0, |flags, byte| flags * 2 + flag(byte));
-            let before = bytes[..self.scanned].last().map_or(0, flag);
+            let flags = (0..block.len())
+                .step_by(16)
+                .fold(0, |flags, at| flags | u64::from(self.separators.positions(&block[at..])) << at);
+            let before = bytes[..self.scanned].last().map_or(0, |byte| (self.separators.members >> byte) as u64 & 1);
             self.edges = (flags ^ (flags << 1 | before)) & (u64::MAX >> (64 - block.len()));
             self.scanned += 64;
         }

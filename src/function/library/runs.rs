@@ -3,103 +3,101 @@
 //! Each run takes all that it can, which is also a regex engine's first choice. So a match here is the engine's match.
 //! Where giving some back might have helped, or a run meets a byte beyond ASCII, the engine decides.
 
-use regex_syntax::hir::{Class, Hir, HirKind, Look, Repetition};
+use regex_syntax::hir::{Hir, HirKind, Look, Repetition};
+
+use super::class::Class;
 
 /// More starts than this are not tried, so that time stays linear.
 const MAX_STARTS: usize = 16;
 
-pub type Members = Box<[bool; 256]>;
-
-enum Step {
-    Literal(Box<[u8]>),
-    Run {
-        members: Members,
-        min: usize,
-        max: usize,
-    },
-    /// Notes the position, as the start or end of a group.
-    Mark(usize),
-    Start,
-    End,
+/// A literal, and then a run. Either may be empty.
+#[derive(Default)]
+struct Step {
+    literal: Vec<u8>,
+    run: Option<(Class, usize, usize)>,
 }
 
+#[derive(Default)]
 pub struct Runs {
     steps: Vec<Step>,
+    is_at_start: bool,
+    is_at_end: bool,
     /// Whether no run can help what follows by giving some back.
     is_decisive: bool,
-    /// Each group's start and end, after a match.
-    pub marks: Vec<usize>,
-}
-
-/// The ASCII characters of a class.
-pub fn members(hir: &Hir) -> Option<Members> {
-    let is_member = |byte: u8| match hir.kind() {
-        HirKind::Class(Class::Unicode(class)) => {
-            Some(class.ranges().iter().any(|range| (range.start()..=range.end()).contains(&char::from(byte))))
-        }
-        HirKind::Literal(literal) if literal.0.len() == 1 => Some(literal.0[0] == byte),
-        _ => None,
-    };
-    is_member(0).map(|_| Box::new(std::array::from_fn(|byte| byte < 128 && is_member(byte as u8) == Some(true))))
-}
-
-fn add_steps(hir: &Hir, steps: &mut Vec<Step>) -> Option<()> {
-    match hir.kind() {
-        HirKind::Literal(literal) => steps.push(Step::Literal(literal.0.clone())),
-        HirKind::Class(_) => steps.push(Step::Run { members: members(hir)?, min: 1, max: 1 }),
-        HirKind::Repetition(Repetition { min, max, greedy: true, sub }) => steps.push(Step::Run {
-            members: members(sub)?,
-            min: *min as usize,
-            max: max.map_or(usize::MAX, |max| max as usize),
-        }),
-        HirKind::Capture(group) => {
-            steps.push(Step::Mark(2 * group.index as usize));
-            add_steps(&group.sub, steps)?;
-            steps.push(Step::Mark(2 * group.index as usize + 1));
-        }
-        HirKind::Concat(parts) => parts.iter().try_for_each(|part| add_steps(part, steps))?,
-        HirKind::Look(Look::Start) => steps.push(Step::Start),
-        HirKind::Look(Look::End) => steps.push(Step::End),
-        _ => return None,
-    }
-    Some(())
-}
-
-/// Whether the steps cannot match text that starts with one of these characters.
-fn excludes(steps: &[Step], members: &Members) -> bool {
-    match steps {
-        [] | [Step::End, ..] => true,
-        [Step::Start, ..] => false,
-        [Step::Mark(_), rest @ ..] => excludes(rest, members),
-        [Step::Literal(literal), ..] => !members[usize::from(literal[0])],
-        [Step::Run { members: next, min, .. }, rest @ ..] => {
-            (0..128).all(|byte| !(members[byte] && next[byte])) && (*min > 0 || excludes(rest, members))
-        }
-    }
+    /// Where each group starts and ends, as a step and how far into its literal.
+    groups: Vec<[(usize, usize); 2]>,
+    /// Where each step started, in the last match.
+    starts: Vec<usize>,
 }
 
 impl Runs {
     pub fn new(hir: &Hir, groups: usize) -> Option<Runs> {
-        let mut steps = Vec::new();
-        add_steps(hir, &mut steps)?;
-        let is_decisive = steps.iter().enumerate().all(|(at, step)| match step {
-            Step::Run { members, min, max } if min < max => excludes(&steps[at + 1..], members),
+        let mut runs =
+            Runs { steps: vec![Step::default()], groups: vec![Default::default(); groups], ..Runs::default() };
+        runs.add(hir)?;
+        runs.groups[0][1] = runs.place();
+        runs.is_decisive = runs.steps.iter().enumerate().all(|(at, step)| match &step.run {
+            Some((class, min, max)) if min < max => first_characters(&runs.steps[at + 1..]) & class.members == 0,
             _ => true,
         });
-        Some(Runs { steps, is_decisive, marks: vec![0; 2 * groups] })
+        runs.starts = vec![0; runs.steps.len()];
+        Some(runs)
     }
 
-    /// Whether there is a match from `from` on, or `None` if the engine must say.
+    /// The end of what has been added. The last step never has a run.
+    fn place(&self) -> (usize, usize) {
+        (self.steps.len() - 1, self.steps[self.steps.len() - 1].literal.len())
+    }
+
+    fn add(&mut self, hir: &Hir) -> Option<()> {
+        let run = match hir.kind() {
+            _ if self.is_at_end => return None,
+            HirKind::Class(_) => (Class::of(hir)?, 1, 1),
+            HirKind::Repetition(Repetition { min, max, greedy: true, sub }) => {
+                (Class::of(sub)?, *min as usize, max.map_or(usize::MAX, |max| max as usize))
+            }
+            other => {
+                match other {
+                    HirKind::Literal(literal) => self.steps.last_mut()?.literal.extend(&literal.0),
+                    HirKind::Capture(group) => {
+                        let start = self.place();
+                        self.add(&group.sub)?;
+                        self.groups[group.index as usize] = [start, self.place()];
+                    }
+                    HirKind::Concat(parts) => parts.iter().try_for_each(|part| self.add(part))?,
+                    HirKind::Look(Look::Start) if self.place() == (0, 0) => self.is_at_start = true,
+                    HirKind::Look(Look::End) => self.is_at_end = true,
+                    _ => return None,
+                }
+                return Some(());
+            }
+        };
+        self.steps.last_mut()?.run = Some(run);
+        self.steps.push(Step::default());
+        Some(())
+    }
+
+    /// The whole match and its groups, once [`Self::is_match`] has found them.
     #[inline]
-    pub fn find(&mut self, text: &[u8], mut from: usize) -> Option<bool> {
+    pub fn groups<'a>(&self, text: &'a str) -> impl Iterator<Item = &'a str> {
+        self.groups.iter().map(move |bounds| {
+            let [start, end] = bounds.map(|(step, offset)| self.starts[step] + offset);
+            &text[start..end]
+        })
+    }
+
+    /// `None` if the engine must say.
+    #[inline]
+    pub fn is_match(&mut self, text: &[u8]) -> Option<bool> {
+        let mut from = 0;
         for _ in 0..MAX_STARTS {
             let rest = &text[from..];
-            let skipped = match self.steps.iter().find(|step| !matches!(step, Step::Mark(_)))? {
-                Step::Literal(literal) => memchr::memchr(literal[0], rest),
-                Step::Run { members, min: 1.., .. } => {
-                    rest.iter().position(|byte| members[usize::from(*byte)] || !byte.is_ascii())
+            let skipped = match &self.steps[0] {
+                _ if self.is_at_start => (from == 0).then_some(0),
+                Step { literal, .. } if !literal.is_empty() => memchr::memchr(literal[0], rest),
+                Step { run: Some((class, 1.., _)), .. } => {
+                    rest.iter().position(|byte| !byte.is_ascii() || class.members >> byte & 1 == 1)
                 }
-                Step::Start => (from == 0).then_some(0),
                 _ => Some(0),
             };
             let Some(start) = skipped.map(|skipped| from + skipped) else { return Some(false) };
@@ -112,36 +110,34 @@ impl Runs {
     }
 
     #[inline]
-    fn match_at(&mut self, text: &[u8], start: usize) -> Option<bool> {
-        let mut at = start;
-        for step in &self.steps {
-            let rest = &text[at..];
-            at += match step {
-                Step::Literal(literal)
-                    if literal.len() <= rest.len() && literal.iter().zip(rest).all(|(a, b)| a == b) =>
-                {
-                    literal.len()
-                }
-                Step::Run { members, min, max } => {
-                    let most = rest.len().min(*max);
-                    let len = rest[..most].iter().position(|byte| !members[usize::from(*byte)]).unwrap_or(most);
-                    if len < most && !rest[len].is_ascii() {
-                        return None;
-                    } else if len < *min {
-                        return Some(false);
-                    }
-                    len
-                }
-                Step::Mark(mark) => {
-                    self.marks[*mark] = at;
-                    0
-                }
-                Step::Start if at == 0 => 0,
-                Step::End if rest.is_empty() => 0,
-                _ => return Some(false),
-            };
+    fn match_at(&mut self, text: &[u8], mut at: usize) -> Option<bool> {
+        for (Step { literal, run }, start) in self.steps.iter().zip(&mut self.starts) {
+            *start = at;
+            if !text.get(at..at + literal.len()).is_some_and(|found| literal.iter().zip(found).all(|(a, b)| a == b)) {
+                return Some(false);
+            }
+            at += literal.len();
+            let Some((class, min, max)) = run else { break };
+            let rest = &text[at..][..(text.len() - at).min(*max)];
+            let len = class.run(rest);
+            if rest.get(len).is_some_and(|next| !next.is_ascii()) {
+                return None;
+            } else if len < *min {
+                return Some(false);
+            }
+            at += len;
         }
-        (self.marks[0], self.marks[1]) = (start, at);
-        Some(true)
+        Some(!self.is_at_end || at == text.len())
+    }
+}
+
+/// The ASCII characters that a match of these steps may start with.
+fn first_characters(steps: &[Step]) -> u128 {
+    match steps {
+        [Step { literal, .. }, ..] if !literal.is_empty() => 1u128.checked_shl(literal[0].into()).unwrap_or(0),
+        [Step { run: Some((class, min, _)), .. }, rest @ ..] => {
+            class.members | if *min == 0 { first_characters(rest) } else { 0 }
+        }
+        _ => 0,
     }
 }

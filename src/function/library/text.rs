@@ -149,7 +149,7 @@ fn offset(text: &str, position: i64) -> usize {
 }
 
 fn to_int(text: &str) -> Option<i64> {
-    text.trim().parse().ok()
+    text.parse().or_else(|_| text.trim().parse()).ok()
 }
 
 fn to_float(text: &str) -> Option<f64> {

@@ -42,10 +42,7 @@ impl Pacer {
         let mut start = 0;
         while start < rows.len {
             let slice = rows.slice(start, self.slice);
-            run(&self.cx, slice).map_err(|mut error| {
-                error.row = error.row.map(|row| start + row);
-                error
-            })?;
+            run(&self.cx, slice).map_err(|error| error.moved(|row| start + row))?;
             start += slice.len;
             let fitting = ARENA_BYTES * slice.len / self.cx.arena.used().max(1);
             self.slice = fitting.min(4 * self.slice).clamp(1, SLICE);

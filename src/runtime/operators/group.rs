@@ -11,7 +11,7 @@ use crate::runtime::chain::{Operator, Output, SLICE};
 use crate::runtime::context::Site;
 use crate::runtime::keys::KeyTable;
 use crate::value::list::List;
-use crate::value::{KeyCodec, RowStore, Rows, Type, prefetch, reserve_generously};
+use crate::value::{KeyCodec, RowStore, Rows, Type, fetching_ahead, prefetch, reserve_generously};
 
 /// One input's keyed rows, each with its key's number.
 pub struct Side {
@@ -81,11 +81,11 @@ impl Side {
 
     /// As [`Self::arrange`], but only lists the records. A second copy of them all would cost more than finding them.
     fn list(&mut self, keys: usize) -> Listed {
-        let ((places, starts), mut positions) = (self.places(keys), vec![0; self.store.len]);
-        for (row, place) in places.iter().enumerate() {
-            prefetch(positions.as_ptr().wrapping_add(places.get(row + 16).map_or(0, |later| *later as usize)));
-            positions[*place as usize] = row as u32;
-        }
+        let ((places, starts), mut positions) = (self.places(keys), vec![0u32; self.store.len]);
+        let start = positions.as_ptr();
+        fetching_ahead(&places, |place| prefetch(start.wrapping_add(*place as usize)))
+            .zip(0..)
+            .for_each(|(place, row)| positions[*place as usize] = row);
         Listed { positions, starts, words: Vec::new() }
     }
 

@@ -1,5 +1,6 @@
 //! A hash join. It holds the build side, and pairs the probe side's records as they pass, in their order.
 
+use std::hint::select_unpredictable;
 use std::sync::Arc;
 
 use super::group::{Arranged, Side};
@@ -12,7 +13,7 @@ use crate::plan::{self, Build, JoinKind};
 use crate::runtime::chain::{Operator, Output, SLICE};
 use crate::runtime::context::{Site, Task};
 use crate::runtime::keys::{KeyTable, MISSING};
-use crate::value::{Arena, KeyCodec, Rows, Type, Value, words};
+use crate::value::{Arena, KeyCodec, Rows, Type, Value, prefetch, words};
 
 pub struct Join {
     plan: plan::Join,
@@ -124,6 +125,19 @@ impl Join {
 
     /// Pairs each of `probes` with the records of its key's number.
     fn pair(&mut self, probes: Rows, probe_of: impl Fn(usize) -> u32, out: &mut Output) -> Result<()> {
+        match self.arranged {
+            Some(_) => self.pair_by::<{ Pairs::STRIDE }>(probes, probe_of, out),
+            None => self.pair_by::<1>(probes, probe_of, out),
+        }
+    }
+
+    /// `STRIDE` pairs are written at a time, and only as many as match are kept: a loop would be mispredicted.
+    fn pair_by<const STRIDE: usize>(
+        &mut self,
+        probes: Rows,
+        probe_of: impl Fn(usize) -> u32,
+        out: &mut Output,
+    ) -> Result<()> {
         let Join { plan: plan::Join { kind, build_port, .. }, build, arranged, pairs, numbers, task, .. } = self;
         let (probe_port, starts) = (1 - *build_port, arranged.as_ref().map(|arranged| &arranged.starts[..]));
         let mut sides = [probes; 2];
@@ -132,27 +146,24 @@ impl Join {
             None => build.store.rows(),
         };
         let keeps_unmatched = kind.preserves(probe_port) || *kind == JoinKind::Anti;
-        let span = |number: &u64| match (*number, starts) {
-            (MISSING, _) => (Pairs::NULL, u32::from(keeps_unmatched)),
-            (number, Some(starts)) if !kind.is_filter() => {
-                (starts[number as usize], starts[number as usize + 1] - starts[number as usize])
-            }
-            (number, _) => (number as u32, u32::from(*kind != JoinKind::Anti)),
-        };
-        // All are looked up first, so that their cache misses overlap.
-        let spans: Vec<_> = numbers.iter().map(span).collect();
-        for (row, (mut first, mut count)) in spans.into_iter().enumerate() {
+        let (if_missing, if_found) = (u32::from(keeps_unmatched), u32::from(*kind != JoinKind::Anti));
+        let starts = starts.filter(|_| STRIDE > 1 && !kind.is_filter());
+        starts.into_iter().for_each(|starts| {
+            numbers.iter().for_each(|number| prefetch(starts.as_ptr().wrapping_add(*number as usize)))
+        });
+        for (row, number) in numbers.iter().enumerate() {
+            let (mut first, mut count) = match starts {
+                Some(starts) if *number != MISSING => {
+                    (starts[*number as usize], starts[*number as usize + 1] - starts[*number as usize])
+                }
+                // A missing key's number ends in the null row's.
+                _ => (*number as u32, select_unpredictable(*number == MISSING, if_missing, if_found)),
+            };
             loop {
-                // A fixed number is written, and only as many as match are kept: a loop would be mispredicted.
-                let (at, taken) = (pairs.len, count.min(Pairs::STRIDE as u32));
-                pairs.rows[probe_port][at..at + Pairs::STRIDE].fill(probe_of(row));
-                pairs.rows[*build_port][at..at + Pairs::STRIDE].copy_from_slice(&std::array::from_fn::<
-                    _,
-                    { Pairs::STRIDE },
-                    _,
-                >(|next| {
-                    first.wrapping_add(next as u32)
-                }));
+                let (at, taken) = (pairs.len, count.min(STRIDE as u32));
+                let built: [u32; STRIDE] = std::array::from_fn(|next| first.wrapping_add(next as u32));
+                pairs.rows[probe_port][at..at + STRIDE].fill(probe_of(row));
+                pairs.rows[*build_port][at..at + STRIDE].copy_from_slice(&built);
                 (pairs.len, first, count) = (at + taken as usize, first.wrapping_add(taken), count - taken);
                 if pairs.len >= SLICE {
                     task.carry_on()?;

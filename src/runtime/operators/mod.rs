@@ -4,8 +4,10 @@ mod fused;
 mod group;
 mod join;
 mod loops;
+mod merge;
 mod order;
 mod positions;
+mod ranges;
 mod reduce;
 mod show;
 mod sink;
@@ -73,7 +75,7 @@ pub fn build(id: usize, nodes: &[&Node], site: &Site) -> Result<Box<dyn Operator
             ))
         }
         Sort { descending, limit, .. } => Box::new(sort::Sort::new(&node.takes[0], descending, *limit, site)),
-        Ranges { descending, count } => Box::new(sort::Ranges::new(&node.takes[0], descending, *count)),
+        Ranges { descending, count } => Box::new(ranges::Ranges::new(&node.takes[0], descending, *count)),
         LoopVariable { rounds, gives_all, .. } => Box::new(loops::LoopVariable::new(node, *rounds, *gives_all, site)),
     })
 }

@@ -3,7 +3,7 @@
 use super::fused::Pacer;
 use super::spilling::Table;
 use crate::connector::Progress;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::function::compile::{Call, Kernel, NEW_GROUP};
 use crate::runtime::chain::{Operator, Output, SLICE};
 use crate::runtime::context::Site;
@@ -11,10 +11,7 @@ use crate::runtime::keys::KeyTable;
 use crate::runtime::memory::Reservation;
 use crate::runtime::restore::Restoring;
 use crate::runtime::snapshot::{self, Saving};
-use crate::value::{Arena, KeyCodec, Layout, RowStore, Rows, Type, prefetch};
-
-/// More states than this are fetched ahead of the kernel that changes them.
-const CACHED_WORDS: usize = 32 << 10;
+use crate::value::{Arena, CACHED_WORDS, KeyCodec, Layout, RowStore, Rows, Type, positions_where, prefetch};
 
 /// A keyed row for each key, which kernels change in place.
 pub struct States {
@@ -64,6 +61,10 @@ impl States {
 pub struct Folder {
     kernel: Kernel,
     pacer: Pacer,
+    /// Whether a key's first row gives a result too.
+    is_rolling: bool,
+    later_rows: Vec<u32>,
+    words: Vec<u64>,
 }
 
 impl Folder {
@@ -77,7 +78,13 @@ impl Folder {
         site: &Site,
     ) -> Result<Folder> {
         let kernel = site.task.job.kernel(id, 0, || Kernel::fold(record, state_width, reducer, rolling))?;
-        Ok(Folder { kernel, pacer: Pacer::new(site) })
+        Ok(Folder {
+            kernel,
+            pacer: Pacer::new(site),
+            is_rolling: rolling.is_some(),
+            later_rows: Vec::new(),
+            words: Vec::new(),
+        })
     }
 
     /// Folds one row into a state, and moves what that then points to into `arena`.
@@ -98,10 +105,27 @@ impl Folder {
     }
 
     pub fn fold(&mut self, states: &mut States, rows: Rows, emit: &mut dyn FnMut(Rows) -> Result<()>) -> Result<()> {
-        self.pacer.run(rows, |cx, rows| {
-            states.add(rows);
-            self.kernel.run_with(cx, rows, &states.numbers, [&mut states.store.words, &mut []], emit)?;
-            if self.kernel.moves_pointers() {
+        let Folder { kernel, pacer, is_rolling, later_rows, words } = self;
+        pacer.run(rows, |cx, all| {
+            let known = states.keys.len;
+            states.add(all);
+            // Where many rows start a key, the kernel's test for that would often be mispredicted.
+            let leaves_out_first = !*is_rolling && 16 * (states.keys.len - known) > all.len;
+            let rows = if leaves_out_first {
+                positions_where(states.numbers.iter().map(|number| number & NEW_GROUP == 0), later_rows);
+                later_rows
+                    .iter()
+                    .enumerate()
+                    .for_each(|(place, row)| states.numbers[place] = states.numbers[*row as usize]);
+                states.numbers.truncate(later_rows.len());
+                all.gather(later_rows, words)
+            } else {
+                all
+            };
+            let place =
+                |error: Error| if leaves_out_first { error.moved(|row| later_rows[row] as usize) } else { error };
+            kernel.run_with(cx, rows, &states.numbers, [&mut states.store.words, &mut []], emit).map_err(place)?;
+            if kernel.moves_pointers() {
                 states.adopt();
             }
             Ok(())

@@ -142,10 +142,7 @@ impl<T: Table> Operator for Spilling<T> {
             self.overflow = Some(partitions);
             return Ok(());
         }
-        self.table.push(port, rows, out).map_err(|mut error| {
-            error.row = None;
-            error
-        })?;
+        self.table.push(port, rows, out).map_err(Error::without_row)?;
         if self.table.holds(port) && !self.reservation.resize(self.table.bytes()) {
             self.make_room(port)
         } else {

@@ -44,6 +44,9 @@ impl<T: Default> Keyed<T> {
     pub fn add(&mut self, rows: Rows, codec: &KeyCodec, width: usize) {
         self.table.read_as(codec);
         self.table.add(rows, &mut self.numbers);
+        if self.numbers.iter().fold(0, |bits, number| bits | number) & NEW_GROUP == 0 {
+            return;
+        }
         for (index, number) in self.numbers.iter_mut().enumerate().filter(|(_, number)| **number & NEW_GROUP != 0) {
             *number &= !NEW_GROUP;
             self.new_since_sweep += 1;

@@ -198,10 +198,7 @@ impl Operator for Process {
                     self.keys.values[*key as usize].touched = now;
                 }
             }
-            self.run(port, run, &numbers, out).map_err(|mut error| {
-                error.row = error.row.map(|row| start + row);
-                error
-            })?;
+            self.run(port, run, &numbers, out).map_err(|error| error.moved(|row| start + row))?;
             (self.keys.numbers, rows, start) = (numbers, rows.slice(run.len, rows.len), start + run.len);
         }
         Ok(())

@@ -29,8 +29,7 @@ struct Cache {
 fn cache(flow: &Flow, args: &Arguments) -> Result<Flow> {
     let graph = sinks::ending_in(flow, args, Sink::Cache(0));
     let filled = args.runtime.fill(graph.clone())?;
-    let is_used_up = |node: &Node| matches!(&node.operator, Operator::Source(source) if source.is_pipe());
-    let origin = Some(graph).filter(|graph| !graph.nodes.iter().any(is_used_up));
+    let origin = Some(graph).filter(|graph| !graph.reads_pipe());
     let (cached, parts) = (filled.0.clone(), filled.1);
     let owner = Arc::new(Cache { origin, filled: Mutex::new(filled) });
     let source = Operator::Source(Source::Cached(Cached { owner: Some(owner), ..cached }));

@@ -52,13 +52,13 @@ pub fn methods() -> Vec<Method> {
                 "(1,2)\n(3,4)",
             ),
         setting("start_new_chain()", STREAM_OPERATORS, |node, _| {
-            let _: () = node.chaining = Chaining::StartsChain;
+            node.chaining = Chaining::StartsChain;
             Ok(())
         })
         .help("Cuts the chain before this operator.")
         .example(r#"senv.from_elements(1).map(|x| x).start_new_chain().explain().contains("[2] map")"#, "true"),
         setting("disable_chaining()", STREAM_OPERATORS, |node, _| {
-            let _: () = node.chaining = Chaining::Disabled;
+            node.chaining = Chaining::Disabled;
             Ok(())
         })
         .help("Cuts the chain before and after this operator.")

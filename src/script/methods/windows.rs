@@ -91,19 +91,19 @@ pub fn methods() -> Vec<Method> {
                 "[[1, 4]]",
             ),
         bounding("between(lower, upper)", |interval, args| {
-            let _: () = interval.bounds = Some([args.duration(0, i64::MIN)?, args.duration(1, args.duration(0, i64::MIN)?)?]);
+            interval.bounds = Some([args.duration(0, i64::MIN)?, args.duration(1, args.duration(0, i64::MIN)?)?]);
             Ok(())
         })
             .help("How far the right record's time may lie after the left one's. Both bounds are included.")
             .example("let s = senv.from_elements(1).assign_timestamps(|t| t).key_by(0); s.interval_join(s).between(0, 0).process(|a, b| [a]).execute_and_collect()", "[1]"),
         bounding("lower_bound_exclusive()", |interval, _| {
-            let _: () = interval.excludes[0] = true;
+            interval.excludes[0] = true;
             Ok(())
         })
             .help("Leaves the lower bound out.")
             .example("let s = senv.from_elements(1).assign_timestamps(|t| t).key_by(0); s.interval_join(s).between(0, 1).lower_bound_exclusive().process(|a, b| [a]).execute_and_collect()", "[]"),
         bounding("upper_bound_exclusive()", |interval, _| {
-            let _: () = interval.excludes[1] = true;
+            interval.excludes[1] = true;
             Ok(())
         })
             .help("Leaves the upper bound out.")

@@ -1,0 +1,49 @@
+//! What a client knows of a job, while it runs and after.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::connector::summary::Summary;
+use crate::error::Span;
+use crate::plan::JobGraph;
+use crate::runtime::Measures;
+use crate::value::{Batch, Type, Value};
+
+/// What can be seen of a job while it runs.
+#[derive(Clone, Default)]
+pub struct Progress {
+    /// Whether the cluster runs it, or has it waiting.
+    pub is_accepted: bool,
+    pub counters: BTreeMap<String, i64>,
+    /// What was skipped, replaced or dropped, and how often.
+    pub warnings: BTreeMap<String, u64>,
+    /// For each vertex.
+    pub measures: Vec<Measures>,
+    /// The plan that is running.
+    pub plan: Option<Arc<JobGraph>>,
+    /// A live table's records, and whether it leaves some out.
+    pub shown: Option<(Batch, bool)>,
+    /// The interpreter's time, by the place of the closure.
+    pub interpreted: HashMap<Span, Duration>,
+}
+
+#[derive(Default)]
+pub struct Outcome {
+    pub count: u64,
+    pub runtime: Duration,
+    /// By subtask.
+    pub(super) collected: BTreeMap<usize, Vec<Batch>>,
+    /// What the sink that reports to the shell takes.
+    pub record: Option<Type>,
+    pub summary: Option<Summary>,
+}
+
+impl Outcome {
+    /// The records that were collected, each as `convert` makes it.
+    pub fn records<T>(&mut self, convert: impl Fn(&Value) -> T) -> Vec<T> {
+        let (ty, batches) =
+            (self.record.as_ref().unwrap_or(&Type::Never), std::mem::take(&mut self.collected).into_values().flatten());
+        batches.flat_map(|batch| batch.values(ty)).map(|value| convert(&value)).collect()
+    }
+}

@@ -1,0 +1,75 @@
+//! The cluster that a client talks to, in its own process or over the network.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::net::{Connection, Request};
+use super::{JobManager, Overview, Remote, Ticket};
+use crate::error::Result;
+use crate::plan::JobGraph;
+use crate::runtime::Event;
+
+#[derive(Clone)]
+pub enum Cluster {
+    Local(Arc<JobManager>),
+    Remote(Remote),
+}
+
+pub enum Lease {
+    Local(Arc<JobManager>, u64),
+    Remote(Arc<Connection>),
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        match self {
+            Lease::Local(job_manager, id) => job_manager.forget(*id),
+            Lease::Remote(connection) => connection.close(),
+        }
+    }
+}
+
+impl Cluster {
+    pub fn overview(&self) -> Result<Overview> {
+        match self {
+            Cluster::Local(job_manager) => Ok(job_manager.overview()),
+            Cluster::Remote(remote) => remote.overview(),
+        }
+    }
+
+    /// See [`JobManager::save`].
+    pub fn save(&self, id: &str, folder: Option<PathBuf>, stops: bool) -> Result<PathBuf> {
+        match self {
+            Cluster::Local(job_manager) => job_manager.save(id, folder, stops),
+            Cluster::Remote(remote) => remote.save(id, folder, stops),
+        }
+    }
+
+    /// Keeps the cache of this id until the result is dropped.
+    pub fn keep(&self, id: u64) -> Result<Lease> {
+        Ok(match self {
+            Cluster::Local(job_manager) => Lease::Local(job_manager.clone(), id),
+            Cluster::Remote(remote) => Lease::Remote(remote.open(Request::Keep(id))?),
+        })
+    }
+
+    pub fn cancel(&self, id: &str) -> Result<()> {
+        match self {
+            Cluster::Local(job_manager) => Ok(_ = job_manager.cancel(id)),
+            Cluster::Remote(remote) => remote.cancel(id),
+        }
+    }
+
+    pub(super) fn run(
+        &self,
+        ticket: Ticket,
+        plan: JobGraph,
+        is_cancelled: &dyn Fn() -> bool,
+        report: &mut dyn FnMut(Event) -> Result<()>,
+    ) -> Result<()> {
+        match self {
+            Cluster::Local(job_manager) => job_manager.run(ticket, plan, is_cancelled, report),
+            Cluster::Remote(remote) => remote.run(ticket, plan, is_cancelled, report),
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Calls from generated code into Rust.
+
+use cranelift_codegen::ir::types::I64;
+use cranelift_codegen::ir::{AbiParam, InstBuilder, Signature};
+
+use super::emitter::{Emitter, Handle};
+use super::kernel::ISA;
+use super::val::{Val, Word};
+use super::{Emit, unsupported};
+use crate::error::Result;
+use crate::function::library::Native;
+use crate::function::{Context, failure};
+use crate::value::{Type, Value, words};
+
+pub type HostFunction = Box<dyn Fn(&Context, &mut [u64]) -> Result<()> + Send + Sync>;
+
+pub fn signature(params: usize) -> Signature {
+    let mut signature = Signature::new(ISA.default_call_conv());
+    signature.params = vec![AbiParam::new(I64); params];
+    signature.returns.push(AbiParam::new(I64));
+    signature
+}
+
+impl Emitter<'_, '_> {
+    pub fn call_address(&mut self, address: Word, arguments: &[Word]) -> Word {
+        let signature = self.builder.import_signature(signature(arguments.len()));
+        let call = self.ins().call_indirect(signature, address, arguments);
+        self.builder.inst_results(call)[0]
+    }
+
+    pub fn call_entry(&mut self, entry: usize, data: Word, arguments: &[Word], result: &Type) -> Val {
+        let io = self.stack(arguments.len().max(result.width()));
+        self.store(arguments, io, 0);
+        let address = self.word(entry as i64);
+        let status = self.call_address(address, &[self.cx, io, data]);
+        let (failed, next) = (self.cold_block(), self.block());
+        self.ins().brif(status, failed, &[], next, &[]);
+        self.builder.switch_to_block(failed);
+        let site = self.site(None);
+        self.jump(self.on_failure, &[site]);
+        self.builder.switch_to_block(next);
+        self.load(result, io, 0)
+    }
+
+    /// Calls `function` with the arguments' words, which it replaces with the result's.
+    pub fn host(
+        &mut self,
+        arguments: &[Word],
+        result: &Type,
+        function: impl Fn(&Context, &mut [u64]) -> Result<()> + Send + Sync + 'static,
+    ) -> Val {
+        unsafe extern "C" fn enter(cx: &Context, io: *mut u64, host: &(usize, HostFunction)) -> u64 {
+            // SAFETY: `call_entry` reserved this many words.
+            cx.guard(|| host.1(cx, unsafe { std::slice::from_raw_parts_mut(io, host.0) }))
+        }
+        let host = Box::new((arguments.len().max(result.width()), Box::new(function) as HostFunction));
+        let data = self.word(&raw const *host as i64);
+        self.unit.hosts.push(host);
+        self.call_entry(enter as *const () as usize, data, arguments, result)
+    }
+
+    /// Calls `function` on whole [`Value`]s: the slow way that serves for anything.
+    pub fn boxed(
+        &mut self,
+        arguments: &[Val],
+        result: &Type,
+        function: impl Fn(&Context, Vec<Value>) -> Result<Value> + Send + Sync + 'static,
+    ) -> Emit {
+        let all = self.reveal_all(&Val::record(None, arguments));
+        if all.ty.contains(&|ty| matches!(ty, Type::Handle(_))) {
+            return unsupported("a function or range as a value");
+        }
+        let (types, ty) = (all.ty, result.clone());
+        Ok(self.host(&all.words, result, move |cx, io| {
+            let value = function(cx, types.offsets().map(|(at, ty)| words::read(ty, &io[at..])).collect())?;
+            let mut words = Vec::new();
+            words::write(&value, &ty, &cx.arena, &mut words)?;
+            io[..words.len()].copy_from_slice(&words);
+            Ok(())
+        }))
+    }
+
+    /// Calls a library function, if there is one for these arguments.
+    pub fn native(&mut self, name: &str, arguments: &[Val]) -> Option<(Val, &'static Native)> {
+        let native = Native::find(name, &arguments.iter().map(|argument| &argument.ty).collect::<Vec<_>>())?;
+        let mut words = Vec::new();
+        for (argument, (_, ty)) in arguments.iter().zip(&native.params) {
+            match (&argument.ty, ty) {
+                (Type::Null, _) => return Some((Val::null(), native)),
+                (Type::Int, Type::Float) => words.push(self.float(argument)),
+                (Type::Char, Type::Str) => words.extend(self.helper("text$", &[argument]).words),
+                _ => words.extend(&argument.words),
+            }
+        }
+        let result = match self.inlined(native, &words) {
+            Some(word) => Val::new(native.result.clone(), [word]),
+            None => self.call_entry(native.entry as usize, self.cx, &words, &native.result),
+        };
+        Some((result, native))
+    }
+
+    /// The library functions that are one instruction.
+    fn inlined(&mut self, native: &Native, words: &[Word]) -> Option<Word> {
+        Some(match (native.name, &native.params.first()?.1, words) {
+            ("min", Type::Int, &[a, b]) => self.ins().smin(a, b),
+            ("max", Type::Int, &[a, b]) => self.ins().smax(a, b),
+            ("abs", Type::Float, &[x]) => self.ins().fabs(x),
+            ("sqrt", Type::Float, &[x]) => self.ins().sqrt(x),
+            ("to_float", Type::Float, &[x]) | ("to_int", Type::Int | Type::Char, &[x]) => x,
+            _ => return None,
+        })
+    }
+
+    /// A library function that the compiler knows to exist.
+    pub fn helper(&mut self, name: &str, arguments: &[&Val]) -> Val {
+        let arguments: Vec<_> = arguments.iter().copied().cloned().collect();
+        self.native(name, &arguments).expect("a declared helper").0
+    }
+
+    /// Rhai has no such function for null, and may have one for other types.
+    pub fn no_function<T>(&mut self, name: &str, arguments: &[Val]) -> Emit<T> {
+        let kind = |argument: &Val| match self.handle_of(argument) {
+            Some(Handle::Range { .. }) => "range",
+            Some(Handle::Closure { .. }) => "function",
+            _ => argument.ty.kind(),
+        };
+        let kinds: Vec<_> = arguments.iter().map(kind).collect();
+        let error = failure::no_function(name, &kinds);
+        match arguments.first() {
+            Some(Val { ty: Type::Null, .. }) if !["tag", "take", "debug", "to_debug"].contains(&name) => {
+                self.trap(error)
+            }
+            _ if kinds.contains(&"null")
+                && crate::function::library::natives().iter().any(|known| known.name == name) =>
+            {
+                self.trap(error)
+            }
+            _ => unsupported(format!("`{name}` on ({})", kinds.join(", "))),
+        }
+    }
+}

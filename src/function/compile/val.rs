@@ -1,0 +1,73 @@
+//! A value while compiling: its type, and the registers that hold its words.
+
+use std::sync::Arc;
+
+use cranelift_codegen::ir;
+use cranelift_codegen::ir::types::{F64, I64};
+
+use crate::value::{Type, Value};
+
+pub type Word = ir::Value;
+
+#[derive(Clone)]
+pub struct Val {
+    pub ty: Type,
+    pub words: Vec<Word>,
+    /// Set where the value is a constant.
+    pub known: Option<Arc<Value>>,
+}
+
+impl Val {
+    pub fn new(ty: Type, words: impl Into<Vec<Word>>) -> Val {
+        Val { ty, words: words.into(), known: None }
+    }
+
+    pub fn null() -> Val {
+        Val::new(Type::Null, [])
+    }
+
+    pub fn int(word: Word) -> Val {
+        Val::new(Type::Int, [word])
+    }
+
+    /// A tuple, or with `like` a record of that shape.
+    pub fn record(like: Option<&Type>, fields: &[Val]) -> Val {
+        let types = fields.iter().map(|field| field.ty.clone());
+        let ty = like.unwrap_or(&Type::Never).with_fields(types);
+        Val::new(ty, fields.iter().flat_map(|field| field.words.iter().copied()).collect::<Vec<_>>())
+    }
+
+    /// The fields of a tuple or row, or the members of a union.
+    pub fn parts(&self) -> Vec<Val> {
+        let known = match (self.known.as_deref(), &self.ty) {
+            (Some(Value::Array(fields) | Value::Row(_, fields)), Type::Tuple(_) | Type::Row(..)) => &fields[..],
+            _ => &[],
+        };
+        let parts = self.ty.offsets().enumerate().map(|(index, (at, ty))| Val {
+            known: known.get(index).cloned().map(Arc::new),
+            ..Val::new(ty.clone(), &self.words[at..at + ty.width()])
+        });
+        parts.collect()
+    }
+
+    pub fn known_int(&self) -> Option<i64> {
+        if let Some(Value::Int(number)) = self.known.as_deref() { Some(*number) } else { None }
+    }
+
+    pub fn known_text(&self) -> Option<&str> {
+        if let Some(Value::Str(text)) = self.known.as_deref() { Some(text) } else { None }
+    }
+
+    pub fn is_same(&self, other: &Val) -> bool {
+        self.ty == other.ty && self.words == other.words
+    }
+}
+
+pub fn word_types(ty: &Type) -> Vec<ir::Type> {
+    match ty {
+        Type::Float => vec![F64],
+        Type::Tuple(fields) | Type::Row(_, fields) => fields.iter().flat_map(word_types).collect(),
+        Type::Union(members) => std::iter::once(I64).chain(members.iter().flat_map(word_types)).collect(),
+        _ => vec![I64; ty.width()],
+    }
+}

@@ -1,0 +1,58 @@
+//! Appends to each row the subtask whose range holds its key. Every subtask gets the same samples, and so cuts alike.
+
+use super::order;
+use crate::error::Result;
+use crate::runtime::chain::{Operator, Output};
+use crate::value::{KeyCodec, RowStore, Rows, Type};
+
+pub struct Ranges {
+    codec: KeyCodec,
+    samples: RowStore,
+    count: usize,
+    /// The sample at which each range but the first begins.
+    cuts: Option<Vec<(u64, usize)>>,
+    words: Vec<u64>,
+}
+
+impl Ranges {
+    pub fn new(keyed: &Type, descending: &[bool], count: usize) -> Ranges {
+        Ranges {
+            codec: KeyCodec::ordered(keyed, 0, descending),
+            samples: RowStore::new(keyed),
+            count,
+            cuts: None,
+            words: Vec::new(),
+        }
+    }
+}
+
+impl Operator for Ranges {
+    fn push(&mut self, port: usize, rows: Rows, out: &mut Output) -> Result<()> {
+        if port == 1 {
+            self.samples.extend(rows);
+            return Ok(());
+        }
+        let Ranges { codec, samples, count, cuts, words } = self;
+        let (samples, width) = (samples.rows(), samples.layout.width);
+        let cuts = cuts.get_or_insert_with(|| {
+            let sorted = order::sorted(samples, codec);
+            let cuts = (1..*count).map(|range| sorted[range * sorted.len() / *count] as usize);
+            cuts.map(|sample| (codec.prefix(samples.get(sample)), sample)).collect()
+        });
+        words.resize(rows.len * (width + 1), 0);
+        rows.copy_to(width, words, width + 1);
+        for row in words.chunks_exact_mut(width + 1) {
+            let prefix = codec.prefix(row);
+            row[width] = cuts.partition_point(|(cut, sample)| match *cut == prefix {
+                true => codec.compare(samples.get(*sample), row).is_le(),
+                false => *cut < prefix,
+            }) as u64;
+        }
+        out.push(Rows::new(words, width + 1, rows.len))
+    }
+
+    fn restart(&mut self) {
+        self.samples.clear();
+        self.cuts = None;
+    }
+}
