@@ -68,7 +68,9 @@ fn estimate_sizes(graph: &Graph) -> Vec<f64> {
             Operator::Source(source) => source.size(),
             Operator::Limit(count) => greatest.min(*count as f64 * 64.0),
             Operator::Reduce { .. } if is_ungrouped => 64.0,
-            Operator::Reduce { .. } | Operator::Call(Role::Filter, _) => greatest / 2.0,
+            // It gives fewer records, and mostly narrower ones.
+            Operator::Reduce { .. } => greatest / 8.0,
+            Operator::Call(Role::Filter, _) => greatest / 2.0,
             Operator::Call(Role::FlatMap, _) => greatest * 2.0,
             Operator::Join(_) if is_ungrouped => inputs.product::<f64>() / 32.0,
             Operator::Pass => all,

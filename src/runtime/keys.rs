@@ -3,6 +3,8 @@
 //! Keys are first reduced to a fixed number of words, a block at a time, so that the table's memory can be fetched
 //! ahead. Small integers, as most ids are, skip the hashing and index an array.
 
+use std::hint::select_unpredictable;
+
 use super::hash_index::HashIndex;
 use super::long_texts::LongTexts;
 use crate::function::compile::NEW_GROUP;
@@ -23,7 +25,8 @@ pub struct KeyTable {
     /// Each hashed key's `width` words, by its number.
     held: Vec<u64>,
     hashes: Vec<u64>,
-    guesses: Vec<u32>,
+    /// The rows whose numbers the first pass did not find.
+    unknown: Vec<u32>,
     width: usize,
     seeds: [u64; 2],
     /// Texts that do not fit two words are numbered here first.
@@ -45,7 +48,7 @@ impl KeyTable {
             index: HashIndex::default(),
             held: Vec::new(),
             hashes: Vec::new(),
-            guesses: Vec::new(),
+            unknown: Vec::new(),
             width,
             seeds: [fastrand::u64(..), fastrand::u64(..)],
             long_texts: LongTexts::default(),
@@ -113,12 +116,13 @@ impl KeyTable {
         }
         self.encode::<ADDS>(rows);
         match self.width {
-            1 => self.probe::<ADDS>(1, numbers),
-            2 => self.probe::<ADDS>(2, numbers),
-            3 => self.probe::<ADDS>(3, numbers),
-            4 => self.probe::<ADDS>(4, numbers),
-            5 => self.probe::<ADDS>(5, numbers),
-            width => self.probe::<ADDS>(width, numbers),
+            1 => self.probe::<ADDS, 1>(numbers),
+            2 => self.probe::<ADDS, 2>(numbers),
+            3 => self.probe::<ADDS, 3>(numbers),
+            4 => self.probe::<ADDS, 4>(numbers),
+            5 => self.probe::<ADDS, 5>(numbers),
+            6 => self.probe::<ADDS, 6>(numbers),
+            _ => self.probe::<ADDS, 0>(numbers),
         }
     }
 
@@ -131,22 +135,24 @@ impl KeyTable {
         }
         for key in numbers.iter_mut() {
             let entry = direct.get(*key as usize).copied().unwrap_or(0);
-            *key =
-                std::hint::select_unpredictable(ADDS && entry == 0, *key | UNKNOWN, u64::from(entry).wrapping_sub(1));
+            *key = select_unpredictable(ADDS && entry == 0, *key | UNKNOWN, u64::from(entry).wrapping_sub(1));
             all_bits |= *key;
         }
         if ADDS && all_bits & UNKNOWN != 0 {
-            let mut unknown = std::mem::take(&mut self.guesses);
+            let mut unknown = std::mem::take(&mut self.unknown);
             positions_where(numbers.iter().map(|key| key & UNKNOWN != 0), &mut unknown);
             unknown
                 .iter()
                 .for_each(|row| numbers[*row as usize] = self.look_up_direct::<true>(numbers[*row as usize] ^ UNKNOWN));
-            self.guesses = unknown;
+            self.unknown = unknown;
         }
     }
 
     fn widen_direct(&mut self, len: usize) {
         if len > self.direct.len() {
+            // Room that is not used costs nothing, but each move touches fresh memory.
+            let generous = if self.direct.len() > CACHED_DIRECT_KEYS { 16 * self.direct.len() } else { 0 };
+            let len = len.max(generous.min(self.direct_limit as usize));
             let old = std::mem::replace(&mut self.direct, vec![0; len]);
             self.direct[..old.len()].copy_from_slice(&old);
         }
@@ -162,7 +168,7 @@ impl KeyTable {
         }
         self.len += usize::from(is_new);
         if ADDS {
-            *entry = std::hint::select_unpredictable(is_new, self.len as u32, *entry);
+            *entry = select_unpredictable(is_new, self.len as u32, *entry);
         }
         u64::from(*entry).wrapping_sub(1) | (u64::from(is_new) * NEW_GROUP)
     }
@@ -203,41 +209,28 @@ impl KeyTable {
         }
     }
 
-    /// `numbers` come holding the rows' integers, where those are their keys.
-    #[inline(always)]
-    fn probe<const ADDS: bool>(&mut self, width: usize, numbers: &mut [u64]) {
-        let KeyTable { keys, hashes, guesses, index, held, seeds, .. } = self;
+    /// `numbers` come holding the rows' integers, where those are their keys. `WIDTH` is the keys', or 0 for any.
+    fn probe<const ADDS: bool, const WIDTH: usize>(&mut self, numbers: &mut [u64]) {
+        let width = if WIDTH == 0 { self.width } else { WIDTH };
+        let KeyTable { keys, hashes, index, held, seeds, .. } = self;
         if ADDS {
-            index.reserve(numbers.len(), self.len + numbers.len(), |number| {
-                hash(&held[number * width..][..width], *seeds)
-            });
+            let hash_of = |number: usize| hash(&held[number * width..][..width], *seeds);
+            index.reserve(numbers.len(), self.len + numbers.len(), hash_of);
             reserve_generously(held, keys.len());
         }
         hashes.resize(numbers.len(), 0);
-        guesses.resize(if index.is_large() { numbers.len() } else { 0 }, 0);
-        // In each pass, no row waits for the one before, so the processor fetches for many at once.
-        for (row, row_hash) in hashes.iter_mut().enumerate() {
-            *row_hash = hash(&keys[row * width..][..width], *seeds);
-            if index.is_large() {
-                index.prefetch(*row_hash);
-            }
-        }
-        for (guess, hash) in guesses.iter_mut().zip(&*hashes) {
-            *guess = index.guess(*hash);
-            prefetch(held.as_ptr().wrapping_add(guess.cast_signed().max(0) as usize * width));
-        }
-        let (keys, hashes, guesses) = (std::mem::take(keys), std::mem::take(hashes), std::mem::take(guesses));
-        for (row, (number, hash)) in numbers.iter_mut().zip(&hashes).enumerate() {
-            if *number < self.direct_limit {
-                *number = self.look_up_direct::<ADDS>(*number);
+        let mut unknown = std::mem::take(&mut self.unknown);
+        let lookup = Lookup { index, held, seeds: *seeds, direct_limit: self.direct_limit, width };
+        guess_all::<WIDTH>(&lookup, keys, hashes, numbers, &mut unknown);
+        let keys = std::mem::take(keys);
+        for row in unknown.iter().map(|row| *row as usize) {
+            if numbers[row] < self.direct_limit {
+                numbers[row] = self.look_up_direct::<ADDS>(numbers[row]);
                 continue;
             }
             let key = &keys[row * width..][..width];
-            let is_key = |known: usize| {
-                self.held[known * width..][..width].iter().zip(key).fold(0, |differs, (a, b)| differs | (a ^ b)) == 0
-            };
-            let guess = guesses.get(row).filter(|guess| **guess != u32::MAX && is_key(**guess as usize));
-            *number = match guess.map_or_else(|| self.index.find(*hash, is_key), |guess| Ok(*guess as usize)) {
+            let is_key = |known: usize| are_equal(&self.held[known * width..][..width], key);
+            numbers[row] = match self.index.find(self.hashes[row], is_key) {
                 Ok(known) => known as u64,
                 Err(_) if !ADDS => MISSING,
                 Err(vacancy) => {
@@ -247,7 +240,7 @@ impl KeyTable {
                 }
             };
         }
-        (self.keys, self.hashes, self.guesses) = (keys, hashes, guesses);
+        (self.keys, self.unknown) = (keys, unknown);
     }
 
     /// Gives a new key its number.
@@ -263,6 +256,63 @@ impl KeyTable {
         }
         number
     }
+}
+
+struct Lookup<'a> {
+    index: &'a HashIndex,
+    held: &'a [u64],
+    seeds: [u64; 2],
+    direct_limit: u64,
+    width: usize,
+}
+
+/// Numbers the rows whose keys are where the index first points, and lists the others.
+///
+/// In each pass no row waits for the one before, or takes a branch, so the processor works on many at once.
+#[multiversion::multiversion(targets("x86_64+avx2+bmi1+bmi2"))]
+fn guess_all<const WIDTH: usize>(
+    lookup: &Lookup,
+    keys: &[u64],
+    hashes: &mut [u64],
+    numbers: &mut [u64],
+    unknown: &mut Vec<u32>,
+) {
+    let Lookup { index, held, seeds, direct_limit, width } = *lookup;
+    let width = if WIDTH == 0 { width } else { WIDTH };
+    let key = |row: usize| &keys[row * width..][..width];
+    for (row, row_hash) in hashes.iter_mut().enumerate() {
+        *row_hash = hash(key(row), seeds);
+        if index.is_large() {
+            index.prefetch(*row_hash);
+        }
+    }
+    unknown.clear();
+    let Some(last) = held.len().checked_div(width).and_then(|count| count.checked_sub(1)) else {
+        return unknown.extend(0..numbers.len() as u32);
+    };
+    unknown.resize(numbers.len(), 0);
+    for (guess, hash) in unknown.iter_mut().zip(&*hashes) {
+        *guess = index.guess(*hash);
+        if index.is_large() {
+            prefetch(held.as_ptr().wrapping_add(last.min(*guess as usize) * width));
+        }
+    }
+    let (unknown_rows, mut count) = (&mut unknown[..], 0);
+    for (row, number) in numbers.iter_mut().enumerate() {
+        let guess = unknown_rows[row] as usize;
+        let is_known = are_equal(&held[last.min(guess) * width..][..width], key(row))
+            & (guess <= last)
+            & (*number >= direct_limit);
+        *number = select_unpredictable(is_known, guess as u64, *number);
+        unknown_rows[count] = row as u32;
+        count += usize::from(!is_known);
+    }
+    unknown.truncate(count);
+}
+
+#[inline(always)]
+fn are_equal(a: &[u64], b: &[u64]) -> bool {
+    a.iter().zip(b).fold(0, |differs, (a, b)| differs | (a ^ b)) == 0
 }
 
 #[inline(always)]

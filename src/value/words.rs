@@ -104,13 +104,17 @@ fn sixteen_bytes(text: &[u8]) -> u128 {
 }
 
 /// The member that a union holds, and its words. Any other type is returned as it is.
-#[inline]
+#[inline(always)]
 pub fn member<'a>(ty: &'a Type, words: &'a [u64]) -> (&'a Type, &'a [u64]) {
     match ty {
         Type::Union(members) if words[0] == 0 => (&members[0], &words[1..]),
-        Type::Union(_) => ty.offsets().nth(words[0] as usize).map(|(at, ty)| (ty, &words[at..])).expect("a valid tag"),
+        Type::Union(_) => later_member(ty, words),
         _ => (ty, words),
     }
+}
+
+fn later_member<'a>(union: &'a Type, words: &'a [u64]) -> (&'a Type, &'a [u64]) {
+    union.offsets().nth(words[0] as usize).map(|(at, ty)| (ty, &words[at..])).expect("a valid tag")
 }
 
 /// Unread fields are left out of a row, and are null in a tuple.

@@ -166,6 +166,8 @@ fn patterns_and_separators_match_as_in_the_libraries() {
         "[ab]{2}",
         ".+",
         r"(\w{1,2})",
+        "(a{3,70})",
+        r"\W+",
         "^",
         "$",
         r"\s+",
@@ -175,17 +177,12 @@ fn patterns_and_separators_match_as_in_the_libraries() {
     ];
     for_seeds(150, |rng| {
         let (source, separator) = (spelt(rng, &atoms, 4), pick(rng, &[" ", "a", "ab"]));
-        let texts: Vec<_> = (0..40)
-            .map(|_| {
-                spelt(
-                    rng,
-                    &["a", "b", "B", " ", " ", "1", "aaaaaaaa", "é"][..7 + usize::from(source.len() % 2 == 0)],
-                    14,
-                )
-            })
-            .collect();
+        // Long runs cross the windows in which classes are tested.
+        let long = "a".repeat(rng.usize(20..70));
+        let pieces = ["a", "b", "B", " ", " ", "1", "aaaaaaaa", &long, "é"];
+        let texts: Vec<_> = (0..40).map(|_| spelt(rng, &pieces[..8 + source.len() % 2], 14)).collect();
         let all = format!(
-            "[t.captures(`{source}`), t.replace_regex(`{source}`, \"_\"), t.split({separator:?}), t.sub_string(0).replace({separator:?}, \"--\")]"
+            "[t.captures(`{source}`), t.replace_regex(`{source}`, \"_\"), t.split({separator:?}), t.sub_string(0).replace({separator:?}, \"--\"), t.to_lower(), t.to_upper()]"
         );
         let (regex, list) = (regex::Regex::new(&source).unwrap(), |texts: Vec<&str>| {
             Value::Array(texts.into_iter().map(Value::from).collect())
@@ -198,11 +195,11 @@ fn patterns_and_separators_match_as_in_the_libraries() {
                 list(found.iter().map(|group| group.map_or("", |group| group.as_str())).collect())
             });
             let (replaced, pieces) = (regex.replace_all(text, "_"), list(text.split(separator).collect()));
-            assert_eq!(
-                actual,
-                Value::Array(vec![groups, (&*replaced).into(), pieces, text.replace(separator, "--").as_str().into()]),
-                "{source:?} on {text:?}"
-            );
+            let changed = [text.replace(separator, "--"), text.to_lowercase(), text.to_uppercase()];
+            let expected = [groups, (&*replaced).into(), pieces]
+                .into_iter()
+                .chain(changed.iter().map(|text| text.as_str().into()));
+            assert_eq!(actual, Value::Array(expected.collect()), "{source:?} on {text:?}");
         }
     });
 }

@@ -24,6 +24,7 @@ pub struct Wanted {
     pub recent: Vec<[u64; 3]>,
 }
 
+#[derive(Clone, Copy)]
 pub struct Fields<'a> {
     pub text: &'a str,
     pub dialect: &'a Dialect,
@@ -56,7 +57,7 @@ impl Fields<'_> {
         mut quick: impl FnMut(usize, usize) -> Option<[u64; WORDS]>,
     ) {
         assert!(self.firsts.is_empty() || (self.firsts.len() - 1) * width + WORDS <= words.len());
-        let fields = Fields { ..*self };
+        let fields = *self;
         for (index, first) in self.firsts.iter().enumerate() {
             let (start, end) = fields.bounds(*first);
             match quick(start, end) {
@@ -79,8 +80,8 @@ impl Fields<'_> {
                 self.within_quotes(start, end)
             })
         } else {
-            let plain = Fields { is_last: false, ..*self };
-            self.store_windows(rows, others, are_whole, |first| plain.bounds(first))
+            let fields = *self;
+            self.store_windows(rows, others, are_whole, move |first| Fields { is_last: false, ..fields }.bounds(first))
         }
     }
 
@@ -90,22 +91,12 @@ impl Fields<'_> {
         (words, width): Rows,
         others: &mut Vec<usize>,
         are_whole: bool,
-        bounds: impl Fn(u32) -> (usize, usize),
+        bounds: impl Fn(u32) -> (usize, usize) + Copy,
     ) {
         let (bytes, mut windows) =
             (self.text.as_bytes(), Windows { highs: [0; LANES], lows: [0; LANES], lens: [0; LANES] });
         for (group, (firsts, words)) in self.firsts.chunks(LANES).zip(words.chunks_mut(LANES * width)).enumerate() {
-            for (lane, first) in (0..LANES).zip(firsts) {
-                let (start, end) = bounds(*first);
-                // SAFETY: a field ends within the text.
-                let window = if end < 16 {
-                    0
-                } else {
-                    u128::from_le_bytes(unsafe { bytes.as_ptr().add(end - 16).cast::<[u8; 16]>().read() })
-                };
-                (windows.highs[lane], windows.lows[lane], windows.lens[lane]) =
-                    (window as u64, (window >> 64) as u64, end.wrapping_sub(start) as u64);
-            }
+            windows.gather(bytes, firsts, bounds);
             let has_refused = read_numbers(&mut windows, firsts.len(), are_whole);
             let numbers = &windows.lows[..firsts.len()];
             assert!((numbers.len() - 1) * width < words.len());
@@ -131,6 +122,23 @@ impl Fields<'_> {
         match &self.text.as_bytes()[start..end] {
             [first, .., last] if *first == self.dialect.quote && *last == self.dialect.quote => (start + 1, end - 1),
             _ => (start, end),
+        }
+    }
+}
+
+impl Windows {
+    /// It is kept apart, so that its loop has the registers to itself.
+    #[inline(never)]
+    fn gather(&mut self, text: &[u8], firsts: &[u32], bounds: impl Fn(u32) -> (usize, usize)) {
+        // Those that end too early for a window are left empty, to be refused.
+        let early = firsts.iter().take_while(|first| bounds(**first).1 < 16).count();
+        self.lens[..early].fill(0);
+        for lane in early..firsts.len().min(LANES) {
+            let (start, end) = bounds(firsts[lane]);
+            // SAFETY: a field ends within the text, and no earlier than the one before.
+            let window = u128::from_le_bytes(unsafe { text.as_ptr().add(end - 16).cast::<[u8; 16]>().read() });
+            (self.highs[lane], self.lows[lane], self.lens[lane]) =
+                (window as u64, (window >> 64) as u64, end.wrapping_sub(start) as u64);
         }
     }
 }

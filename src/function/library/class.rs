@@ -1,54 +1,95 @@
-//! The ASCII characters of a regular expression's class, tested sixteen at a time.
+//! The ASCII characters of a regular expression's class, tested many at a time.
+//!
+//! A byte's lower half picks from a table the upper halves with which it is in the class.
+
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64 as x86;
 
 use regex_syntax::hir::{self, Hir, HirKind};
 use wide::u8x16;
 
-use crate::value::words;
+/// The bit for each upper half of an ASCII byte.
+const UPPER_BITS: [u8; 16] = [1, 2, 4, 8, 16, 32, 64, 128, 0, 0, 0, 0, 0, 0, 0, 0];
 
 pub struct Class {
     /// A bit for each character.
     pub members: u128,
-    /// The first character of each range, and how many more it has.
-    ranges: Vec<[u8x16; 2]>,
+    by_lower_half: [u8; 16],
+}
+
+/// The 64 bytes of a text that include some place. A shorter text is followed by bytes that are in no class.
+pub struct Window<'a> {
+    bytes: &'a [u8; Window::LEN],
+    pub start: usize,
+}
+
+impl<'a> Window<'a> {
+    pub const LEN: usize = 64;
+
+    /// The text, or if that is too short for a window, a copy in `spare`.
+    #[inline(always)]
+    pub fn padded(text: &'a [u8], spare: &'a mut [u8; Window::LEN]) -> &'a [u8] {
+        if text.len() >= Window::LEN {
+            return text;
+        }
+        spare.fill(0xFF);
+        spare[..text.len()].copy_from_slice(text);
+        spare
+    }
+
+    #[inline(always)]
+    pub fn at(padded: &'a [u8], place: usize) -> Window<'a> {
+        let start = place.min(padded.len() - Window::LEN);
+        Window { bytes: padded[start..].first_chunk().expect("it is padded"), start }
+    }
 }
 
 impl Class {
     pub fn of(hir: &Hir) -> Option<Class> {
-        let ranges: Vec<_> = match hir.kind() {
+        let all: Vec<_> = match hir.kind() {
             HirKind::Class(hir::Class::Unicode(class)) => {
                 let ascii = class.ranges().iter().filter(|range| range.start().is_ascii());
-                ascii.map(|range| range.start() as u8..=range.end().min('\x7F') as u8).collect()
+                ascii.flat_map(|range| range.start() as u8..=range.end().min('\x7F') as u8).collect()
             }
-            HirKind::Literal(literal) if let [only] = *literal.0 => vec![only..=only],
+            HirKind::Literal(literal) if let [only] = *literal.0 => vec![only],
             _ => return None,
         };
-        Some(Class {
-            members: ranges.iter().cloned().flatten().fold(0, |members, member| members | 1 << member),
-            ranges: ranges
-                .iter()
-                .map(|range| [*range.start(), range.end() - range.start()].map(u8x16::splat))
-                .collect(),
-        })
-    }
-
-    /// A bit for each of the text's first sixteen bytes that is in the class.
-    #[inline(always)]
-    pub fn positions(&self, text: &[u8]) -> u32 {
-        let lanes = words::lanes(text);
-        let within = |[first, more]: &[u8x16; 2]| (lanes - *first).min(*more).simd_eq(lanes - *first);
-        let found = self.ranges.iter().fold(u8x16::ZERO, |found, range| found | within(range)).to_bitmask();
-        if text.len() < 16 { found & !(u32::MAX << text.len()) } else { found }
-    }
-
-    /// How many of its characters the text starts with.
-    #[inline(always)]
-    pub fn run(&self, text: &[u8]) -> usize {
-        let mut len = 0;
-        loop {
-            match self.positions(&text[len..]).trailing_ones() {
-                16 => len += 16,
-                more => return len + more as usize,
-            }
+        let mut class = Class { members: 0, by_lower_half: [0; 16] };
+        for member in all {
+            class.members |= 1 << member;
+            class.by_lower_half[usize::from(member % 16)] |= UPPER_BITS[usize::from(member / 16)];
         }
+        Some(class)
+    }
+
+    /// A bit for each byte that is not in the class. `AVX2` may be true only where the processor has it.
+    #[inline(always)]
+    pub fn outsiders<const AVX2: bool>(&self, window: &Window) -> u64 {
+        #[cfg(target_arch = "x86_64")]
+        if AVX2 {
+            let mut all = 0;
+            for (at, chunk) in window.bytes.as_chunks::<32>().0.iter().enumerate() {
+                // SAFETY: the processor has these instructions, and each load has its bytes.
+                let bits = unsafe {
+                    let by_lower =
+                        x86::_mm256_broadcastsi128_si256(x86::_mm_loadu_si128(self.by_lower_half.as_ptr().cast()));
+                    let by_upper = x86::_mm256_broadcastsi128_si256(x86::_mm_loadu_si128(UPPER_BITS.as_ptr().cast()));
+                    let bytes = x86::_mm256_loadu_si256(chunk.as_ptr().cast());
+                    let uppers = x86::_mm256_and_si256(x86::_mm256_srli_epi16::<4>(bytes), x86::_mm256_set1_epi8(15));
+                    let found = x86::_mm256_and_si256(
+                        x86::_mm256_shuffle_epi8(by_lower, bytes),
+                        x86::_mm256_shuffle_epi8(by_upper, uppers),
+                    );
+                    x86::_mm256_movemask_epi8(x86::_mm256_cmpeq_epi8(found, x86::_mm256_setzero_si256()))
+                };
+                all |= u64::from(bits.cast_unsigned()) << (32 * at);
+            }
+            return all;
+        }
+        window.bytes.as_chunks::<16>().0.iter().enumerate().fold(0, |all, (at, chunk)| {
+            let lower = u8x16::from_array(self.by_lower_half).shuffle(u8x16::from_array(chunk.map(|byte| byte % 16)));
+            let upper = u8x16::from_array(UPPER_BITS).shuffle(u8x16::from_array(chunk.map(|byte| byte / 16)));
+            all | u64::from((lower & upper).simd_eq(u8x16::ZERO).to_bitmask()) << (16 * at)
+        })
     }
 }

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use regex::{CaptureLocations, Regex};
 use regex_syntax::hir::{HirKind, Repetition};
 
-use super::class::Class;
+use super::class::{Class, Window};
 use super::declare_natives;
 use super::runs::Runs;
 use super::word::ListOf;
@@ -112,13 +112,13 @@ impl Pattern {
     }
 }
 
-/// The pieces of ASCII text between runs of separators, found 64 bytes at a time, without a branch per byte.
+/// The pieces of ASCII text between runs of separators, found a window at a time, without a branch per byte.
 struct Pieces<'a, 's> {
     text: &'a str,
     separators: &'s Class,
-    /// Where the next block starts.
+    /// Where the next window starts.
     scanned: usize,
-    /// The places in the last block where a run of separators starts or ends.
+    /// The places in the last window where a run of separators starts or ends.
     edges: u64,
     /// Where the next piece starts.
     start: Option<usize>,
@@ -131,22 +131,27 @@ impl<'a, 's> Pieces<'a, 's> {
 
     #[inline(always)]
     fn next_edge(&mut self) -> Option<usize> {
-        let bytes = self.text.as_bytes();
-
         while self.edges == 0 {
-            let block = bytes.get(self.scanned..).filter(|rest| !rest.is_empty())?;
-            let block = &block[..block.len().min(64)];
-            let flags = (0..block.len())
-                .step_by(16)
-                .fold(0, |flags, at| flags | u64::from(self.separators.positions(&block[at..])) << at);
-            let before = bytes[..self.scanned].last().map_or(0, |byte| (self.separators.members >> byte) as u64 & 1);
-            self.edges = (flags ^ (flags << 1 | before)) & (u64::MAX >> (64 - block.len()));
-            self.scanned += 64;
+            if self.scanned >= self.text.len() {
+                return None;
+            }
+            self.edges = edges(self.separators, self.text.as_bytes(), self.scanned);
+            self.scanned += Window::LEN;
         }
-        let edge = self.scanned - 64 + self.edges.trailing_zeros() as usize;
+        let edge = self.scanned - Window::LEN + self.edges.trailing_zeros() as usize;
         self.edges &= self.edges - 1;
         Some(edge)
     }
+}
+
+#[multiversion::multiversion(targets("x86_64+avx2+bmi1+bmi2"))]
+fn edges(separators: &Class, text: &[u8], start: usize) -> u64 {
+    const AVX2: bool = multiversion::target::target_cfg_f!(target_feature = "avx2");
+    let mut spare = [0; Window::LEN];
+    let window = Window::at(Window::padded(text, &mut spare), start);
+    let flags = !separators.outsiders::<AVX2>(&window) >> (start - window.start);
+    let before = text[..start].last().map_or(0, |byte| (separators.members >> byte) as u64 & 1);
+    (flags ^ (flags << 1 | before)) & (u64::MAX >> Window::LEN.saturating_sub(text.len() - start))
 }
 
 impl<'a> Iterator for Pieces<'a, '_> {

@@ -5,7 +5,7 @@
 
 use regex_syntax::hir::{Hir, HirKind, Look, Repetition};
 
-use super::class::Class;
+use super::class::{Class, Window};
 
 /// More starts than this are not tried, so that time stays linear.
 const MAX_STARTS: usize = 16;
@@ -101,34 +101,54 @@ impl Runs {
                 _ => Some(0),
             };
             let Some(start) = skipped.map(|skipped| from + skipped) else { return Some(false) };
-            if self.match_at(text, start)? {
+            if match_at(self, text, start)? {
                 return Some(true);
             }
             from = Some(start + 1).filter(|next| self.is_decisive && *next <= text.len())?;
         }
         None
     }
+}
 
-    #[inline]
-    fn match_at(&mut self, text: &[u8], mut at: usize) -> Option<bool> {
-        for (Step { literal, run }, start) in self.steps.iter().zip(&mut self.starts) {
-            *start = at;
-            if !text.get(at..at + literal.len()).is_some_and(|found| literal.iter().zip(found).all(|(a, b)| a == b)) {
-                return Some(false);
-            }
-            at += literal.len();
-            let Some((class, min, max)) = run else { break };
-            let rest = &text[at..][..(text.len() - at).min(*max)];
-            let len = class.run(rest);
-            if rest.get(len).is_some_and(|next| !next.is_ascii()) {
-                return None;
-            } else if len < *min {
-                return Some(false);
-            }
-            at += len;
+/// A whole window is tested for each step, since that need not wait for the step before.
+#[multiversion::multiversion(targets("x86_64+avx2+bmi1+bmi2"))]
+fn match_at(runs: &mut Runs, text: &[u8], mut at: usize) -> Option<bool> {
+    const AVX2: bool = multiversion::target::target_cfg_f!(target_feature = "avx2");
+    let mut spare = [0; Window::LEN];
+    let padded = Window::padded(text, &mut spare);
+    let mut window = Window::at(padded, at);
+    for (Step { literal, run }, start) in runs.steps.iter().zip(&mut runs.starts) {
+        *start = at;
+        if !text.get(at..at + literal.len()).is_some_and(|found| literal.iter().zip(found).all(|(a, b)| a == b)) {
+            return Some(false);
         }
-        Some(!self.is_at_end || at == text.len())
+        at += literal.len();
+        let Some((class, min, max)) = run else { break };
+        let from = at;
+        while at < text.len() {
+            while at - window.start >= Window::LEN {
+                window = Window::at(padded, window.start + Window::LEN);
+            }
+            let outsiders = class.outsiders::<AVX2>(&window) >> (at - window.start);
+            if outsiders != 0 {
+                at += outsiders.trailing_zeros() as usize;
+                break;
+            }
+            at = window.start + Window::LEN;
+            if at - from >= *max {
+                break;
+            }
+        }
+        if at - from >= *max {
+            std::hint::cold_path();
+            at = from + max;
+        } else if text.get(at).is_some_and(|next| !next.is_ascii()) {
+            return None;
+        } else if at - from < *min {
+            return Some(false);
+        }
     }
+    Some(!runs.is_at_end || at == text.len())
 }
 
 /// The ASCII characters that a match of these steps may start with.

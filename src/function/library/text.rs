@@ -15,9 +15,9 @@ declare_natives! {
     /// The number of characters.
     fn len(_cx, text: &'a str) -> i64 { (if text.is_ascii() { text.len() } else { text.chars().count() }) as i64 }
     /// The text in lower case.
-    fn to_lower(cx, text: &'a str) -> &'a str { with_case(cx, text, str::make_ascii_lowercase, str::to_lowercase) }
+    fn to_lower(cx, text: &'a str) -> &'a str { with_case(cx, text, u8::to_ascii_lowercase, str::to_lowercase) }
     /// The text in upper case.
-    fn to_upper(cx, text: &'a str) -> &'a str { with_case(cx, text, str::make_ascii_uppercase, str::to_uppercase) }
+    fn to_upper(cx, text: &'a str) -> &'a str { with_case(cx, text, u8::to_ascii_uppercase, str::to_uppercase) }
     /// The text without white space at either end.
     fn trim(_cx, text: &'a str) -> &'a str { text.trim() }
     /// The character in lower case, if that is one character.
@@ -108,12 +108,21 @@ declare_natives! {
 }
 
 #[inline]
-fn with_case<'a>(cx: &'a Context, text: &str, ascii: fn(&mut str), unicode: fn(&str) -> String) -> &'a str {
+fn with_case<'a>(cx: &'a Context, text: &str, ascii: impl Fn(&u8) -> u8, unicode: fn(&str) -> String) -> &'a str {
     if !text.is_ascii() {
         return cx.arena.text(&unicode(text));
     }
     let copy = cx.arena.text(text);
-    ascii(copy);
+    // SAFETY: the bytes stay ASCII.
+    let (from, to) = (text.as_bytes(), unsafe { copy.as_bytes_mut() });
+    match from.len().checked_sub(16) {
+        // The last sixteen overlap those before, since a loop over the rest would be mispredicted.
+        Some(last) => (0..from.len()).step_by(16).map(|at| at.min(last)).for_each(|at| {
+            let sixteen: [u8; 16] = from[at..at + 16].try_into().expect("sixteen bytes");
+            to[at..at + 16].copy_from_slice(&sixteen.map(|byte| ascii(&byte)));
+        }),
+        None => to.iter_mut().for_each(|byte| *byte = ascii(byte)),
+    }
     copy
 }
 

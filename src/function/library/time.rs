@@ -15,6 +15,7 @@ const SECOND: i64 = 1000 * MICROS_PER_MILLI;
 const MINUTE: i64 = 60 * SECOND;
 const HOUR: i64 = 60 * MINUTE;
 const DAY: i64 = 24 * HOUR;
+const DAYS_FROM_MONDAY_TO_1970: i64 = 3;
 
 declare_natives! {
     /// The time that ISO 8601 or RFC 2822 text spells. Anything else is an error.
@@ -57,7 +58,7 @@ declare_natives! {
     /// The day of the month, from 1.
     fn day(_cx, time: Time) -> i64 { civil(time).day().into() }
     /// The day of the week, from 1 for Monday.
-    fn weekday(_cx, time: Time) -> i64 { civil(time).weekday().to_monday_one_offset().into() }
+    fn weekday(_cx, time: Time) -> i64 { (time.0.div_euclid(DAY) + DAYS_FROM_MONDAY_TO_1970).rem_euclid(7) + 1 }
     /// The hour.
     fn hour(_cx, time: Time) -> i64 { time.0.rem_euclid(DAY) / HOUR }
     /// The minute.
