@@ -8,6 +8,7 @@ import argparse
 import json
 import os
 import re
+import resource
 import socket
 import subprocess
 import tempfile
@@ -92,6 +93,14 @@ def kafka() -> None:
     print(f"Millrace {ours:.2f}s, Flink {flinks:.2f}s: x{flinks / ours:.2f}")
 
 
+def timed(script: str) -> tuple[float, float]:
+    """A script's time on the clock, and on the processors."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    seconds = run(script, folder=DATA)[0]
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return seconds, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
 def medals_from(root: str) -> None:
     script, path = (HERE / "jobs/medals.rhai").read_text(), f"{root}/medals.csv"
     run(
@@ -100,8 +109,9 @@ def medals_from(root: str) -> None:
         "1",
     )
     scripts = (script, script.replace('"medals.csv"', json.dumps(path)))
-    near, far = (min(run(each, folder=DATA)[0] for _ in range(5)) for each in scripts)
+    (near, near_busy), (far, far_busy) = (min(timed(each) for _ in range(9)) for each in scripts)
     print(f"medals: local {near:.3f}s, from {root} {far:.3f}s: x{far / near:.2f}")
+    print(f"the shell's own processor time, without the server's: x{far_busy / near_busy:.2f}")
 
 
 def hdfs() -> None:

@@ -26,6 +26,7 @@ fn plainly(error: HdfsError) -> io::Error {
     match error {
         HdfsError::FileNotFound(_) => io::Error::new(ErrorKind::NotFound, "there is no such file"),
         HdfsError::NoSASLMechanism => io::Error::other("HDFS is secured with Kerberos; get a ticket with `kinit`"),
+        HdfsError::GSSAPIError(.., cause) => io::Error::other(format!("{cause}; get a ticket with `kinit`")),
         // The rest is Java's stack.
         other => io::Error::other(other.to_string().lines().next().unwrap_or_default()),
     }
