@@ -34,6 +34,7 @@ pub struct Context {
     pub(super) scratch: RefCell<Vec<u64>>,
     pub(super) spelling: RefCell<String>,
     pub(super) last_time: RefCell<super::library::LastTime>,
+    pub(super) last_zone: super::library::LastZone,
     error: Cell<Option<Error>>,
 }
 
@@ -53,6 +54,7 @@ impl Context {
             interpreters: Interpreters::default(),
             scratch: RefCell::default(),
             last_time: RefCell::default(),
+            last_zone: Default::default(),
             spelling: RefCell::default(),
             error: Cell::new(None),
         }

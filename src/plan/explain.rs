@@ -56,6 +56,7 @@ impl Node {
             Operator::Cast(_) => "cast".into(),
             Operator::Reduce { fold: Fold::Partial, .. } => format!("combine {labels}"),
             Operator::Group { .. } => "group".into(),
+            Operator::Contenders { limit, .. } => format!("top {limit} of each group"),
             Operator::Sort { limit: Some(limit), .. } => format!("top {limit}"),
             Operator::Limit(count) => format!("first {count}"),
             Operator::Ranges { .. } => "find ranges".into(),
@@ -91,6 +92,7 @@ impl Node {
             Operator::Sink(_) | Operator::Ranges { .. } => None,
             Operator::Key(_)
             | Operator::Reduce { fold: Fold::Partial, .. }
+            | Operator::Contenders { .. }
             | Operator::Sort { is_partial: true, .. } => Some(used(&self.gives[0].parts()[0]).to_string()),
             _ => Some(used(&self.gives[0]).to_string()),
         }

@@ -34,6 +34,13 @@ pub enum Operator {
         orders: Vec<Vec<bool>>,
         /// Whether no records at all make one empty group.
         gives_empty: bool,
+        /// Set where only so many of each group's first records are used.
+        limit: Option<usize>,
+    },
+    /// Drops records that cannot be among their group's first, as far as that is cheap.
+    Contenders {
+        descending: Vec<bool>,
+        limit: usize,
     },
     Join(Join),
     Sort {

@@ -10,6 +10,7 @@ use crate::value::Type;
 
 /// A sort keeps this many records in memory at most, rather than sorting all.
 const MAX_TOP: usize = 100_000;
+const MAX_CONTENDERS: usize = 100;
 
 /// The node that feeds `input`, if it feeds nothing else.
 fn sole_feeder<'a>(graph: &'a Graph, input: &Input) -> Option<&'a Node> {
@@ -168,6 +169,8 @@ pub fn combine_before_exchanges(graph: &mut Graph) {
                 position,
                 Operator::Reduce { reducer: reducer.clone(), fold: Fold::Partial, keeps_key: *keeps_key },
             );
+        } else if let Operator::Group { orders, limit: Some(limit @ 1..=MAX_CONTENDERS), .. } = &node.operator {
+            graph.insert(id, position, Operator::Contenders { descending: orders[0].clone(), limit: *limit });
         }
     }
     graph.tidy();
@@ -178,9 +181,11 @@ fn hashed_by(graph: &Graph, id: usize) -> Option<(&String, &Type)> {
     let node = &graph.nodes[id];
     let input = match &node.operator {
         Operator::Pass if node.inputs.len() == 1 => &node.inputs[0],
-        Operator::Key(_) | Operator::Limit(_) | Operator::Sort { .. } | Operator::Call(Role::Filter, _) => {
-            &node.inputs[0]
-        }
+        Operator::Key(_)
+        | Operator::Limit(_)
+        | Operator::Contenders { .. }
+        | Operator::Sort { .. }
+        | Operator::Call(Role::Filter, _) => &node.inputs[0],
         Operator::Reduce { keeps_key: true, .. } => &node.inputs[0],
         _ => return None,
     };

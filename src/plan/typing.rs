@@ -148,7 +148,10 @@ impl Pass<'_> {
             Operator::Sink(Sink::Count | Sink::Discard) => input,
             Operator::Sink(_) => self.reads.read_all(&input),
             Operator::Pass if inputs[0].keys.is_some() => halves(&input).0,
-            Operator::Pass | Operator::Limit(_) | Operator::Sort { is_partial: true, .. } => input,
+            Operator::Pass
+            | Operator::Limit(_)
+            | Operator::Contenders { .. }
+            | Operator::Sort { is_partial: true, .. } => input,
             Operator::Sort { .. } => halves(&input).0,
             Operator::Call(role, call) => {
                 call.broadcast_sets.iter_mut().zip(&takes[1..]).for_each(|(set, ty)| set.1 = ty.clone());

@@ -11,6 +11,7 @@ pub mod json;
 mod key;
 pub mod list;
 pub mod ops;
+pub mod order;
 pub mod plain_json;
 mod rows;
 pub mod text;

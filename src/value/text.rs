@@ -129,10 +129,40 @@ pub fn write_int(number: i64, out: &mut Vec<u8>) {
     out.truncate(out.len() - zeros);
 }
 
+/// As `{:?}` spells a double of everyday size, but quicker.
+#[inline]
+pub fn plain_float(number: f64, buffer: &mut zmij::Buffer) -> Option<&str> {
+    let text = (1e-4..1e12).contains(&number.abs()).then(|| buffer.format_finite(number))?;
+    // A number of few binary places may lie halfway between two long spellings, and the two round that differently.
+    let scaled = number * f64::from(1 << 22);
+    (text.len() < 16 || scaled as i64 as f64 != scaled).then_some(text)
+}
+
+/// As `{:.decimals$}`. That is only needed where a product's rounding could decide the last digit.
+pub fn write_fixed(number: f64, decimals: usize, out: &mut String) -> fmt::Result {
+    let unit = 10u64.pow(decimals.min(9) as u32);
+    let scaled = number.abs() * unit as f64;
+    let rounded = (scaled + 0.5) as u64;
+    if decimals > 9 || !(scaled < 1e12 && (scaled - rounded as f64).abs() < 0.499) {
+        return fmt::Write::write_fmt(out, format_args!("{number:.decimals$}"));
+    }
+    out.extend(number.is_sign_negative().then_some('-'));
+    out.push_str(itoa::Buffer::new().format(rounded / unit));
+    if decimals > 0 {
+        out.push('.');
+        out.push_str(&itoa::Buffer::new().format(unit + rounded % unit)[1..]);
+    }
+    Ok(())
+}
+
 /// As Java prints a double.
 fn write_float(number: f64, out: &mut Vec<u8>) {
     let start = out.len();
-    if number.is_infinite() {
+    if (1e-3..1e7).contains(&number.abs())
+        && let Some(text) = plain_float(number, &mut zmij::Buffer::new())
+    {
+        append(text.as_bytes(), out);
+    } else if number.is_infinite() {
         out.extend_from_slice(if number > 0.0 { b"Infinity" } else { b"-Infinity" });
     } else if number == 0.0 || number.is_nan() || (1e-3..1e7).contains(&number.abs()) {
         write!(out, "{number:?}").expect("writing to memory");

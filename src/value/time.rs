@@ -57,14 +57,11 @@ impl Time {
         match format.map(|format| strtime::parse(format, text)) {
             Some(fields) => {
                 let fields = fields.ok()?;
-                let in_zone = || {
-                    fields
-                        .to_zoned_datetime()
-                        .ok()
-                        .map(|zoned| zoned.timestamp())
-                        .or_else(|| zone.to_timestamp(fields.to_datetime().ok()?).ok())
-                };
-                fields.to_timestamp().ok().or_else(in_zone)
+                // Asking for what the text does not have would build an error, which takes long.
+                let has_instant = fields.offset().is_some() || fields.timestamp().is_some();
+                let exact = has_instant.then(|| fields.to_timestamp().ok()).flatten();
+                let named = || fields.iana_time_zone().and_then(|_| Some(fields.to_zoned_datetime().ok()?.timestamp()));
+                exact.or_else(named).or_else(|| zone.to_timestamp(fields.to_datetime().ok()?).ok())
             }
             None if *zone == TimeZone::UTC
                 && let Some(time) = Time::plain(text.as_bytes()) =>

@@ -47,6 +47,47 @@ fn integers_are_written_as_by_the_standard_library() {
 }
 
 #[test]
+fn doubles_are_written_as_by_the_standard_library() {
+    for_seeds(20, |rng| {
+        for _ in 0..20_000 {
+            let digits = (rng.i64(..) >> rng.u32(10..64)) as f64;
+            let number = digits / if rng.bool() { 2f64.powi(rng.i32(0..70)) } else { 10f64.powi(rng.i32(0..20)) };
+            let (decimals, mut fixed) = (rng.usize(..12), String::new());
+            text::write_fixed(number, decimals, &mut fixed).unwrap();
+            assert_eq!(fixed, format!("{number:.decimals$}"));
+            if let Some(text) = text::plain_float(number, &mut zmij::Buffer::new()) {
+                assert_eq!(text, format!("{number:?}"));
+            }
+        }
+    });
+}
+
+#[test]
+fn lists_are_sorted_and_deduplicated_as_by_the_interpreter() {
+    let elements = [
+        "n",
+        "n * 0.0",
+        "1.0 * (n % 7) / (n % 3)",
+        "`${n}`",
+        "`a long start that all share ${n % 9}`",
+        "if n % 4 != 0 { n }",
+        "if n % 4 != 0 { `${n}` }",
+        "[`${n % 12}`, n]",
+        "[n % 3, n * 0.0, from_epoch_millis(n)]",
+    ];
+    for_seeds(60, |rng| {
+        let [mut compiled, mut interpreted] =
+            ["execution.fallback", "execution.compile"].map(|key| Embedded::new(&[(key, "false")]));
+        let (element, method) = (pick(rng, &elements), pick(rng, &["sort", "sort_desc"]));
+        let numbers: Vec<_> = (0..100).map(|_| rng.i64(..) >> rng.u32(40..64)).collect();
+        let job = format!(
+            "benv.from_elements(0, 1, 9, 100).map(|len| {{ let all = {numbers:?}.extract(0, len).map(|n| {element}); let old = all; all.{method}(); let unique = all; unique.dedup(); [old, all, unique] }}).collect()"
+        );
+        assert_eq!(compiled.eval(&job).expect(&job).to_string(), interpreted.eval(&job).unwrap().to_string(), "{job}");
+    });
+}
+
+#[test]
 fn numbers_in_csv_are_read_as_by_the_standard_library() {
     for_seeds(4, |rng| {
         let folder = TempDir::new().unwrap();
@@ -174,15 +215,17 @@ fn patterns_and_separators_match_as_in_the_libraries() {
         "(?i:b)",
         "a+?",
         "(a|b )",
+        "(ab|ba|é1)",
+        "(?:aa|aab|1 )",
     ];
     for_seeds(150, |rng| {
-        let (source, separator) = (spelt(rng, &atoms, 4), pick(rng, &[" ", "a", "ab"]));
+        let (source, separator) = (spelt(rng, &atoms, 4), pick(rng, &[" ", "a", "ab", "aa", "é"]));
         // Long runs cross the windows in which classes are tested.
         let long = "a".repeat(rng.usize(20..70));
         let pieces = ["a", "b", "B", " ", " ", "1", "aaaaaaaa", &long, "é"];
         let texts: Vec<_> = (0..40).map(|_| spelt(rng, &pieces[..8 + source.len() % 2], 14)).collect();
         let all = format!(
-            "[t.captures(`{source}`), t.replace_regex(`{source}`, \"_\"), t.split({separator:?}), t.sub_string(0).replace({separator:?}, \"--\"), t.to_lower(), t.to_upper()]"
+            "[t.captures(`{source}`), t.replace_regex(`{source}`, \"_\"), t.split({separator:?}), t.sub_string(0).replace({separator:?}, \"--\"), t.to_lower(), t.to_upper(), t.split(), t.len(), t.index_of({separator:?})]"
         );
         let (regex, list) = (regex::Regex::new(&source).unwrap(), |texts: Vec<&str>| {
             Value::Array(texts.into_iter().map(Value::from).collect())
@@ -199,7 +242,12 @@ fn patterns_and_separators_match_as_in_the_libraries() {
             let expected = [groups, (&*replaced).into(), pieces]
                 .into_iter()
                 .chain(changed.iter().map(|text| text.as_str().into()));
-            assert_eq!(actual, Value::Array(expected.collect()), "{source:?} on {text:?}");
+            let counted = [
+                list(text.split_whitespace().collect()),
+                Value::Int(text.chars().count() as i64),
+                Value::Int(text.find(separator).map_or(-1, |at| text[..at].chars().count() as i64)),
+            ];
+            assert_eq!(actual, Value::Array(expected.chain(counted).collect()), "{source:?} on {text:?}");
         }
     });
 }

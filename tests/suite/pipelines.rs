@@ -199,6 +199,21 @@ fn step(rng: &mut Rng, may_loop: bool) -> (String, Model) {
 }
 
 #[test]
+fn the_first_of_each_group_are_the_same_without_the_optimizer() {
+    for_seeds(12, |rng| {
+        let [mut optimized, mut plain] = ["true", "false"]
+            .map(|is_on| Embedded::new(&[("execution.optimize", is_on), ("parallelism.default", "1")]));
+        // Among them are ties, keys too many to hold, and an order in which each record is the best so far.
+        let (keys, order) = (pick(rng, &[1, 50, 200_000]), pick(rng, &["n * 7919 % 11", "n", "`${n * 7919 % 1000}`"]));
+        let job = format!(
+            "benv.generate_sequence(1, 300000).map(|n| [n % {keys}, {order}, n]).group_by(0).sort_group(1, \"desc\").first({}).map(|r| r[2] * r[2] % 1000003).sum(0).collect()",
+            pick(rng, &[1, 3, 40])
+        );
+        assert_eq!(optimized.records(&job), plain.records(&job), "{job}");
+    });
+}
+
+#[test]
 fn pipelines_equal_the_model() {
     for_seeds(250, |rng| {
         let settings = [

@@ -1,5 +1,7 @@
 //! Lists and maps in generated code. [`crate::value::list`] explains how copies share their elements.
 
+use std::mem::offset_of;
+
 use cranelift_codegen::ir::InstBuilder;
 use cranelift_codegen::ir::condcodes::IntCC;
 
@@ -7,8 +9,8 @@ use super::Emit;
 use super::emitter::Emitter;
 use super::val::{Val, Word};
 use crate::function::{Context, failure};
-use crate::value::list::List;
-use crate::value::{Layout, Type, words};
+use crate::value::list::{Buffer, List};
+use crate::value::{KeyCodec, Layout, Rows, Type, order, words};
 
 /// A tuple that grows wider than this becomes a list.
 const MAX_GROWN_TUPLE: usize = 64;
@@ -24,6 +26,15 @@ fn copied(list: List, element: &Layout, capacity: usize, is_map: bool, cx: &Cont
 fn appended(list: List, item: &[u64], element: &Layout, is_map: bool, cx: &Context) -> List {
     let roomy = if list.can_append() { list } else { copied(list, element, (2 * list.len).max(4), is_map, cx) };
     roomy.append(item)
+}
+
+/// Whether any two values of this type can be compared.
+pub fn is_comparable(ty: &Type) -> bool {
+    let is_ordered = |ty: &Type| matches!(ty, Type::Int | Type::Float | Type::Str | Type::Time | Type::Duration);
+    match ty {
+        Type::Tuple(fields) => !fields.is_empty() && fields.iter().all(is_ordered),
+        other => matches!(other.members(), [only] | [only, Type::Null] if is_ordered(only)),
+    }
 }
 
 impl Emitter<'_, '_> {
@@ -65,7 +76,7 @@ impl Emitter<'_, '_> {
         if value.ty.element().is_some() {
             let nowhere = self.stack(3);
             let (buffer, one) = (self.ins().select(value.words[2], value.words[2], nowhere), self.word(1));
-            self.store(&[one], buffer, std::mem::offset_of!(crate::value::list::Buffer, shared) / 8);
+            self.store(&[one], buffer, offset_of!(Buffer, shared) / 8);
         }
         Val::new(value.ty.clone(), &value.words[..]).parts().iter().for_each(|part| self.share(part));
     }
@@ -105,10 +116,50 @@ impl Emitter<'_, '_> {
         }
         let list = self.as_list(array)?;
         let (list, item) = self.widened(&list, item)?;
-        let element = Layout::new(&item.ty);
-        Ok(self.host(&[list.words, item.words].concat(), &list.ty, move |cx, io| {
-            let longer = appended(List::from_words(io), &io[3..], &element, false, cx);
-            io[..3].copy_from_slice(&longer.to_words());
+        let has_room = self.has_room(&list);
+        self.branch(has_room, &mut |emitter, has_room| {
+            if has_room {
+                let address = emitter.element_address(&list, list.words[1]);
+                let len = emitter.ins().iadd_imm_s(list.words[1], 1);
+                emitter.store(&item.words, address, 0);
+                emitter.store(&[len], list.words[2], offset_of!(Buffer, used) / 8);
+                return Ok(Val::new(list.ty.clone(), [list.words[0], len, list.words[2]]));
+            }
+            let element = Layout::new(&item.ty);
+            Ok(emitter.host(&[&list.words[..], &item.words].concat(), &list.ty, move |cx, io| {
+                let longer = appended(List::from_words(io), &io[3..], &element, false, cx);
+                io[..3].copy_from_slice(&longer.to_words());
+                Ok(())
+            }))
+        })
+    }
+
+    /// As [`List::can_append`].
+    fn has_room(&mut self, list: &Val) -> Word {
+        static NO_BUFFER: [u64; size_of::<Buffer>() / 8] = [0; _];
+        let no_buffer = self.word(NO_BUFFER.as_ptr() as i64);
+        let buffer = self.ins().select(list.words[2], list.words[2], no_buffer);
+        let [used, capacity] = [offset_of!(Buffer, used), offset_of!(Buffer, capacity)]
+            .map(|at| self.load(&Type::Int, buffer, at / 8).words[0]);
+        let is_longest = self.ins().icmp(IntCC::Equal, used, list.words[1]);
+        let fits = self.ins().icmp(IntCC::UnsignedLessThan, used, capacity);
+        self.ins().band(is_longest, fits)
+    }
+
+    /// The list in order, if its elements are [comparable](is_comparable).
+    pub fn sorted(&mut self, list: &Val, descending: bool) -> Option<Val> {
+        let list = self.reveal_all(list);
+        let element = list.ty.element().filter(is_comparable)?;
+        let (width, keyed) = (element.width(), Type::tuple([Type::tuple([]), Type::tuple([element])]));
+        let codec = KeyCodec::ordered(&keyed, 0, &[descending]);
+        Some(self.host(&list.words, &list.ty, move |cx, io| {
+            let list = List::from_words(io);
+            let (rows, sorted) =
+                (Rows::new(list.elements(width), width, list.len), cx.arena.copy(list.elements(width)));
+            if rows.len > 1 {
+                rows.gather_or(&order::sorted(rows, &codec), rows.get(0), sorted, width);
+            }
+            io.copy_from_slice(&List::fixed(sorted, list.len).to_words());
             Ok(())
         }))
     }
@@ -117,7 +168,7 @@ impl Emitter<'_, '_> {
     pub fn shorten(&mut self, array: &Val, len: Word) -> Emit {
         let list = self.as_list(array)?;
         let list = self.exclusive(&list);
-        self.store(&[len], list.words[2], std::mem::offset_of!(crate::value::list::Buffer, used) / 8);
+        self.store(&[len], list.words[2], offset_of!(Buffer, used) / 8);
         Ok(Val::new(list.ty, [list.words[0], len, list.words[2]]))
     }
 

@@ -5,6 +5,7 @@ use cranelift_codegen::ir::condcodes::IntCC;
 
 use super::access::{Outcome, with_named_field};
 use super::calls::{PRELUDE, bound};
+use super::collections::is_comparable;
 use super::dynamic::type_name;
 use super::emitter::{Emitter, Handle};
 use super::val::Val;
@@ -92,8 +93,15 @@ impl Emitter<'_, '_> {
             return Ok((result.clone(), native.updates_receiver().then_some(result)));
         }
         let Some((receiver, rest)) = arguments.split_first() else { return self.no_function(name, arguments) };
-        if receiver.ty.is_array() && rest.is_empty() && ["sort", "sort_desc", "dedup"].contains(&name) {
+        let is_in_prelude = name == "dedup" && receiver.ty.element().is_some_and(|element| is_comparable(&element));
+        if receiver.ty.is_array() && rest.is_empty() && ["sort", "sort_desc", "dedup"].contains(&name) && !is_in_prelude
+        {
             let (list, name) = (self.as_list(receiver)?, name.to_owned());
+            if name != "dedup"
+                && let Some(sorted) = self.sorted(&list, name == "sort_desc")
+            {
+                return Ok((sorted.clone(), Some(sorted)));
+            }
             let result =
                 self.boxed(std::slice::from_ref(&list), &self.reads.read_all(&list.ty), move |_, mut values| {
                     match (values.remove(0), name.as_str()) {

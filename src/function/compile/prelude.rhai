@@ -68,6 +68,14 @@ fn array_reverse() {
     this
 }
 
+// Only for elements that can always be compared.
+fn array_dedup() {
+    let out = [];
+    for x in this { if out.len() == 0 || out[-1] != x { out.push(x); } }
+    this = out;
+    this
+}
+
 fn array_join(separator) {
     let text = "";
     for (x, i) in this {

@@ -45,21 +45,24 @@ impl<'a> Window<'a> {
 }
 
 impl Class {
-    pub fn of(hir: &Hir) -> Option<Class> {
-        let all: Vec<_> = match hir.kind() {
-            HirKind::Class(hir::Class::Unicode(class)) => {
-                let ascii = class.ranges().iter().filter(|range| range.start().is_ascii());
-                ascii.flat_map(|range| range.start() as u8..=range.end().min('\x7F') as u8).collect()
-            }
-            HirKind::Literal(literal) if let [only] = *literal.0 => vec![only],
-            _ => return None,
-        };
+    pub fn new(members: impl IntoIterator<Item = u8>) -> Class {
         let mut class = Class { members: 0, by_lower_half: [0; 16] };
-        for member in all {
+        for member in members {
             class.members |= 1 << member;
             class.by_lower_half[usize::from(member % 16)] |= UPPER_BITS[usize::from(member / 16)];
         }
-        Some(class)
+        class
+    }
+
+    pub fn of(hir: &Hir) -> Option<Class> {
+        match hir.kind() {
+            HirKind::Class(hir::Class::Unicode(class)) => {
+                let ascii = class.ranges().iter().filter(|range| range.start().is_ascii());
+                Some(Class::new(ascii.flat_map(|range| range.start() as u8..=range.end().min('\x7F') as u8)))
+            }
+            HirKind::Literal(literal) if let [only] = *literal.0 => Some(Class::new([only])),
+            _ => None,
+        }
     }
 
     /// A bit for each byte that is not in the class. `AVX2` may be true only where the processor has it.

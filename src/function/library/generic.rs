@@ -43,7 +43,7 @@ pub static GENERICS: [Generic; 7] = [
         result: || Type::Str,
         help: "The value as JSON text.",
         run: |cx, arguments| {
-            let mut text = Vec::new();
+            let mut text = Vec::with_capacity(256);
             write_json(arguments[0].0, arguments[0].1, &mut text);
             Ok(words::of_bytes(cx.arena.copy(&text)))
         },

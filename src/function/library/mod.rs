@@ -4,6 +4,7 @@ mod class;
 mod generic;
 mod maths;
 mod pattern;
+mod pieces;
 mod runs;
 mod text;
 mod time;
@@ -18,7 +19,7 @@ use rhai::{Array, Dynamic, ImmutableString, Module};
 
 pub use generic::{GENERICS, Generic};
 pub use pattern::Patterns;
-pub use time::{LastTime, time_zone};
+pub use time::{LastTime, LastZone, time_zone};
 
 use super::Context;
 use super::dialect::{self, raise, register_raw, update};

@@ -5,8 +5,9 @@ use std::cell::RefCell;
 use regex::{CaptureLocations, Regex};
 use regex_syntax::hir::{HirKind, Repetition};
 
-use super::class::{Class, Window};
+use super::class::Class;
 use super::declare_natives;
+use super::pieces::Pieces;
 use super::runs::Runs;
 use super::word::ListOf;
 use crate::error::{Error, Result};
@@ -109,61 +110,5 @@ impl Pattern {
             }
         };
         pieces.without_trailing_empties()
-    }
-}
-
-/// The pieces of ASCII text between runs of separators, found a window at a time, without a branch per byte.
-struct Pieces<'a, 's> {
-    text: &'a str,
-    separators: &'s Class,
-    /// Where the next window starts.
-    scanned: usize,
-    /// The places in the last window where a run of separators starts or ends.
-    edges: u64,
-    /// Where the next piece starts.
-    start: Option<usize>,
-}
-
-impl<'a, 's> Pieces<'a, 's> {
-    fn new(text: &'a str, separators: &'s Class) -> Self {
-        Pieces { text, separators, scanned: 0, edges: 0, start: Some(0) }
-    }
-
-    #[inline(always)]
-    fn next_edge(&mut self) -> Option<usize> {
-        while self.edges == 0 {
-            if self.scanned >= self.text.len() {
-                return None;
-            }
-            self.edges = edges(self.separators, self.text.as_bytes(), self.scanned);
-            self.scanned += Window::LEN;
-        }
-        let edge = self.scanned - Window::LEN + self.edges.trailing_zeros() as usize;
-        self.edges &= self.edges - 1;
-        Some(edge)
-    }
-}
-
-#[multiversion::multiversion(targets("x86_64+avx2+bmi1+bmi2"))]
-fn edges(separators: &Class, text: &[u8], start: usize) -> u64 {
-    const AVX2: bool = multiversion::target::target_cfg_f!(target_feature = "avx2");
-    let mut spare = [0; Window::LEN];
-    let window = Window::at(Window::padded(text, &mut spare), start);
-    let flags = !separators.outsiders::<AVX2>(&window) >> (start - window.start);
-    let before = text[..start].last().map_or(0, |byte| (separators.members >> byte) as u64 & 1);
-    (flags ^ (flags << 1 | before)) & (u64::MAX >> Window::LEN.saturating_sub(text.len() - start))
-}
-
-impl<'a> Iterator for Pieces<'a, '_> {
-    type Item = &'a str;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<&'a str> {
-        let start = self.start?;
-        let end = self.next_edge().unwrap_or(self.text.len());
-        // Separators at the very end are followed by an empty piece.
-        self.start = self.next_edge().or((end < self.text.len()).then_some(self.text.len()));
-        // SAFETY: edges ascend within the text, which is ASCII.
-        Some(unsafe { self.text.get_unchecked(start..end) })
     }
 }

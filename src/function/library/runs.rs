@@ -1,7 +1,8 @@
-//! Patterns that are only literals, groups and greedy runs of a class, as most for logs are, matched without an automaton.
+//! Patterns that are only literals, choices of literals, groups and greedy runs of a class, as most for logs are.
+//! They are matched without an automaton.
 //!
-//! Each run takes all that it can, which is also a regex engine's first choice. So a match here is the engine's match.
-//! Where giving some back might have helped, or a run meets a byte beyond ASCII, the engine decides.
+//! Each run takes all that it can, and each choice the first that fits, as a regex engine does at first. So a match here
+//! is the engine's match. Where going back might have helped, or a run meets a byte beyond ASCII, the engine decides.
 
 use regex_syntax::hir::{Hir, HirKind, Look, Repetition};
 
@@ -9,12 +10,22 @@ use super::class::{Class, Window};
 
 /// More starts than this are not tried, so that time stays linear.
 const MAX_STARTS: usize = 16;
+/// An automaton is quicker with more.
+const MAX_CHOICES: usize = 12;
 
-/// A literal, and then a run. Either may be empty.
+/// A literal, which may be empty, and what follows it.
 #[derive(Default)]
 struct Step {
     literal: Vec<u8>,
-    run: Option<(Class, usize, usize)>,
+    then: Then,
+}
+
+#[derive(Default)]
+enum Then {
+    #[default]
+    End,
+    Run(Class, usize, usize),
+    OneOf(Vec<Box<[u8]>>),
 }
 
 #[derive(Default)]
@@ -22,8 +33,9 @@ pub struct Runs {
     steps: Vec<Step>,
     is_at_start: bool,
     is_at_end: bool,
-    /// Whether no run can help what follows by giving some back.
+    /// Whether no step can help what follows by taking something else.
     is_decisive: bool,
+    first_characters: u128,
     /// Where each group starts and ends, as a step and how far into its literal.
     groups: Vec<[(usize, usize); 2]>,
     /// Where each step started, in the last match.
@@ -36,25 +48,34 @@ impl Runs {
             Runs { steps: vec![Step::default()], groups: vec![Default::default(); groups], ..Runs::default() };
         runs.add(hir)?;
         runs.groups[0][1] = runs.place();
-        runs.is_decisive = runs.steps.iter().enumerate().all(|(at, step)| match &step.run {
-            Some((class, min, max)) if min < max => first_characters(&runs.steps[at + 1..]) & class.members == 0,
+        runs.is_decisive = runs.steps.iter().enumerate().all(|(at, step)| match &step.then {
+            Then::Run(class, min, max) if min < max => first_characters(&runs.steps[at + 1..]) & class.members == 0,
+            Then::OneOf(all) => all.iter().all(|one| all.iter().filter(|other| other.starts_with(one)).count() == 1),
             _ => true,
         });
+        runs.first_characters = first_characters(&runs.steps);
         runs.starts = vec![0; runs.steps.len()];
         Some(runs)
     }
 
-    /// The end of what has been added. The last step never has a run.
+    /// The end of what has been added.
     fn place(&self) -> (usize, usize) {
         (self.steps.len() - 1, self.steps[self.steps.len() - 1].literal.len())
     }
 
     fn add(&mut self, hir: &Hir) -> Option<()> {
-        let run = match hir.kind() {
+        let then = match hir.kind() {
             _ if self.is_at_end => return None,
-            HirKind::Class(_) => (Class::of(hir)?, 1, 1),
+            HirKind::Class(_) => Then::Run(Class::of(hir)?, 1, 1),
+            HirKind::Alternation(choices) if choices.len() <= MAX_CHOICES => {
+                let literal = |choice: &Hir| match choice.kind() {
+                    HirKind::Literal(literal) => Some(literal.0.clone()),
+                    _ => None,
+                };
+                Then::OneOf(choices.iter().map(literal).collect::<Option<_>>()?)
+            }
             HirKind::Repetition(Repetition { min, max, greedy: true, sub }) => {
-                (Class::of(sub)?, *min as usize, max.map_or(usize::MAX, |max| max as usize))
+                Then::Run(Class::of(sub)?, *min as usize, max.map_or(usize::MAX, |max| max as usize))
             }
             other => {
                 match other {
@@ -72,7 +93,7 @@ impl Runs {
                 return Some(());
             }
         };
-        self.steps.last_mut()?.run = Some(run);
+        self.steps.last_mut()?.then = then;
         self.steps.push(Step::default());
         Some(())
     }
@@ -95,8 +116,8 @@ impl Runs {
             let skipped = match &self.steps[0] {
                 _ if self.is_at_start => (from == 0).then_some(0),
                 Step { literal, .. } if !literal.is_empty() => memchr::memchr(literal[0], rest),
-                Step { run: Some((class, 1.., _)), .. } => {
-                    rest.iter().position(|byte| !byte.is_ascii() || class.members >> byte & 1 == 1)
+                Step { then: Then::Run(_, 1.., _) | Then::OneOf(_), .. } => {
+                    rest.iter().position(|byte| !byte.is_ascii() || self.first_characters >> byte & 1 == 1)
                 }
                 _ => Some(0),
             };
@@ -117,13 +138,21 @@ fn match_at(runs: &mut Runs, text: &[u8], mut at: usize) -> Option<bool> {
     let mut spare = [0; Window::LEN];
     let padded = Window::padded(text, &mut spare);
     let mut window = Window::at(padded, at);
-    for (Step { literal, run }, start) in runs.steps.iter().zip(&mut runs.starts) {
+    for (Step { literal, then }, start) in runs.steps.iter().zip(&mut runs.starts) {
         *start = at;
-        if !text.get(at..at + literal.len()).is_some_and(|found| literal.iter().zip(found).all(|(a, b)| a == b)) {
+        if !is_at(literal, text, at) {
             return Some(false);
         }
         at += literal.len();
-        let Some((class, min, max)) = run else { break };
+        let (class, min, max) = match then {
+            Then::End => break,
+            Then::Run(class, min, max) => (class, min, max),
+            Then::OneOf(choices) => {
+                let Some(choice) = choices.iter().find(|choice| is_at(choice, text, at)) else { return Some(false) };
+                at += choice.len();
+                continue;
+            }
+        };
         let from = at;
         while at < text.len() {
             while at - window.start >= Window::LEN {
@@ -151,13 +180,21 @@ fn match_at(runs: &mut Runs, text: &[u8], mut at: usize) -> Option<bool> {
     Some(!runs.is_at_end || at == text.len())
 }
 
+/// Literals are short, so this is quicker than a call.
+#[inline(always)]
+fn is_at(literal: &[u8], text: &[u8], at: usize) -> bool {
+    text.get(at..at + literal.len()).is_some_and(|found| literal.iter().zip(found).all(|(a, b)| a == b))
+}
+
 /// The ASCII characters that a match of these steps may start with.
 fn first_characters(steps: &[Step]) -> u128 {
+    let first_of = |literal: &[u8]| 1u128.checked_shl(literal[0].into()).unwrap_or(0);
     match steps {
-        [Step { literal, .. }, ..] if !literal.is_empty() => 1u128.checked_shl(literal[0].into()).unwrap_or(0),
-        [Step { run: Some((class, min, _)), .. }, rest @ ..] => {
+        [Step { literal, .. }, ..] if !literal.is_empty() => first_of(literal),
+        [Step { then: Then::Run(class, min, _), .. }, rest @ ..] => {
             class.members | if *min == 0 { first_characters(rest) } else { 0 }
         }
+        [Step { then: Then::OneOf(choices), .. }, ..] => choices.iter().fold(0, |all, choice| all | first_of(choice)),
         _ => 0,
     }
 }

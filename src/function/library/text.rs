@@ -2,24 +2,24 @@
 
 use std::fmt::Write;
 
-use wide::u8x16;
-
 use super::declare_natives;
+use super::pieces::{between, between_spaces, find, pieces};
 use super::word::ListOf;
 use crate::error::{Error, excerpt};
 use crate::fail;
 use crate::function::{Context, failure};
+use crate::value::text::{plain_float, write_fixed};
 use crate::value::words;
 
 declare_natives! {
     /// The number of characters.
-    fn len(_cx, text: &'a str) -> i64 { (if text.is_ascii() { text.len() } else { text.chars().count() }) as i64 }
+    fn len(_cx, text: &'a str) -> i64 { characters(text) }
     /// The text in lower case.
     fn to_lower(cx, text: &'a str) -> &'a str { with_case(cx, text, u8::to_ascii_lowercase, str::to_lowercase) }
     /// The text in upper case.
     fn to_upper(cx, text: &'a str) -> &'a str { with_case(cx, text, u8::to_ascii_uppercase, str::to_uppercase) }
     /// The text without white space at either end.
-    fn trim(_cx, text: &'a str) -> &'a str { text.trim() }
+    fn trim(_cx, text: &'a str) -> &'a str { trimmed(text) }
     /// The character in lower case, if that is one character.
     fn to_lower(_cx, letter: char) -> char { only(letter.to_lowercase()).unwrap_or(letter) }
     /// The character in upper case, if that is one character.
@@ -32,12 +32,11 @@ declare_natives! {
     fn ends_with(_cx, text: &'a str, part: &'a str) -> bool { text.ends_with(part) }
     /// The position of the first `part`, or -1.
     fn index_of(_cx, text: &'a str, part: &'a str) -> i64 {
-        text.find(part).filter(|_| !text.is_empty()).map_or(-1, |at| text[..at].chars().count() as i64)
+        index_from(text, part, 0)
     }
     /// The position of the first `part` from `start` on, or -1.
     fn index_of(_cx, text: &'a str, part: &'a str, start: i64) -> i64 {
-        let from = offset(text, start);
-        text[from..].find(part).filter(|_| from < text.len()).map_or(-1, |at| text[..from + at].chars().count() as i64)
+        index_from(text, part, offset(text, start))
     }
     /// The text from `start` on.
     fn sub_string(_cx, text: &'a str, start: i64) -> &'a str { &text[offset(text, start)..] }
@@ -51,16 +50,20 @@ declare_natives! {
         match from.as_bytes() {
             _ if text.is_empty() => text,
             [byte] => cx.join(pieces(text, *byte), to),
-            _ => cx.join(text.split(from), to),
+            [] => cx.join(text.split(""), to),
+            _ => cx.join(between(text, from), to),
         }
     }
     /// The words between white space.
-    fn split(cx, text: &'a str) -> ListOf<&'a str> { ListOf::new(cx, text.split_whitespace()) }
+    fn split(cx, text: &'a str) -> ListOf<&'a str> {
+        if text.is_ascii() { ListOf::new(cx, between_spaces(text)) } else { ListOf::new(cx, text.split_whitespace()) }
+    }
     /// The pieces between each `separator`, empty ones included.
     fn split(cx, text: &'a str, separator: &'a str) -> ListOf<&'a str> {
         match separator.as_bytes() {
             [byte] => ListOf::new(cx, pieces(text, *byte)),
-            _ => ListOf::new(cx, text.split(separator)),
+            [] => ListOf::new(cx, text.split("")),
+            _ => ListOf::new(cx, between(text, separator)),
         }
     }
     /// At most `count` pieces; the last holds the rest.
@@ -88,14 +91,19 @@ declare_natives! {
     /// The number with `decimals` digits after the point.
     fn format_number(cx, number: f64, decimals: i64) -> &'a str {
         let Ok(decimals @ 0..=100) = usize::try_from(decimals) else { fail!("decimals must be from 0 to 100") };
-        cx.spell(|text| write!(text, "{number:.decimals$}")).0
+        cx.spell(|text| write_fixed(number, decimals, text)).0
     }
 
     // What the compiler makes of operators and interpolation.
     fn "concat$"(cx, left: &'a str, right: &'a str) -> &'a str { cx.arena.concat(left, right) }
     fn "compare$"(_cx, left: &'a str, right: &'a str) -> i64 { left.cmp(right) as i64 }
     fn "text$"(cx, number: i64) -> &'a str { cx.arena.text(itoa::Buffer::new().format(number)) }
-    fn "text$"(cx, number: f64) -> &'a str { cx.arena.text(&rhai::FloatWrapper::new(number).to_string()) }
+    fn "text$"(cx, number: f64) -> &'a str {
+        match plain_float(number, &mut zmij::Buffer::new()) {
+            Some(text) => cx.arena.text(text),
+            None => cx.spell(|text| write!(text, "{}", rhai::FloatWrapper::new(number))).0,
+        }
+    }
     fn "text$"(_cx, flag: bool) -> &'a str { if flag { "true" } else { "false" } }
     fn "text$"(cx, letter: char) -> &'a str { cx.arena.text(letter.encode_utf8(&mut [0; 4])) }
     fn "char_at$"(_cx, text: &'a str, index: i64) -> char {
@@ -109,7 +117,7 @@ declare_natives! {
 
 #[inline]
 fn with_case<'a>(cx: &'a Context, text: &str, ascii: impl Fn(&u8) -> u8, unicode: fn(&str) -> String) -> &'a str {
-    if !text.is_ascii() {
+    if !is_ascii(text.as_bytes()) {
         return cx.arena.text(&unicode(text));
     }
     let copy = cx.arena.text(text);
@@ -126,21 +134,28 @@ fn with_case<'a>(cx: &'a Context, text: &str, ascii: impl Fn(&u8) -> u8, unicode
     copy
 }
 
-/// As `str::split` at an ASCII character. It looks at sixteen bytes at a time, without a call, since most texts are short.
+/// A short text takes no loop, which would be mispredicted.
 #[inline(always)]
-fn pieces(text: &str, separator: u8) -> impl Iterator<Item = &str> {
-    let (mut start, mut scanned, mut found) = (0, 0, 0u32);
-    std::iter::from_fn(move || {
-        while found == 0 && scanned < text.len() {
-            let rest = &text.as_bytes()[scanned..];
-            found =
-                words::lanes(rest).simd_eq(u8x16::splat(separator)).to_bitmask() & !(u32::MAX << rest.len().min(16));
-            scanned += 16;
-        }
-        let end = if found == 0 { text.len() } else { scanned - 16 + found.trailing_zeros() as usize };
-        found &= found.wrapping_sub(1);
-        text.get(std::mem::replace(&mut start, end + 1)..end)
-    })
+fn is_ascii(text: &[u8]) -> bool {
+    if text.len() > 16 { text.is_ascii() } else { words::lanes(text).to_bitmask() & !(u32::MAX << text.len()) == 0 }
+}
+
+#[inline(always)]
+fn characters(text: &str) -> i64 {
+    (if is_ascii(text.as_bytes()) { text.len() } else { text.chars().count() }) as i64
+}
+
+/// `from` is in bytes, and the result in characters.
+fn index_from(text: &str, part: &str, from: usize) -> i64 {
+    let found = find(&text.as_bytes()[from..], part.as_bytes()).filter(|_| from < text.len());
+    found.map_or(-1, |at| characters(&text[..from + at]))
+}
+
+/// Most texts have nothing to trim, which their outer bytes tell.
+#[inline(always)]
+fn trimmed(text: &str) -> &str {
+    let is_solid = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_graphic);
+    if is_solid(text.as_bytes().first()) && is_solid(text.as_bytes().last()) { text } else { text.trim() }
 }
 
 fn only(mut letters: impl ExactSizeIterator<Item = char>) -> Option<char> {
@@ -151,7 +166,7 @@ fn only(mut letters: impl ExactSizeIterator<Item = char>) -> Option<char> {
 #[inline]
 fn offset(text: &str, position: i64) -> usize {
     match usize::try_from(position) {
-        Ok(position) if text.as_bytes().get(..position).is_some_and(<[u8]>::is_ascii) => position,
+        Ok(position) if text.as_bytes().get(..position).is_some_and(is_ascii) => position,
         Ok(position) => text.char_indices().nth(position).map_or(text.len(), |(at, _)| at),
         Err(_) => text.char_indices().nth_back(!position as usize).map_or(0, |(at, _)| at),
     }
@@ -162,7 +177,7 @@ fn to_int(text: &str) -> Option<i64> {
 }
 
 fn to_float(text: &str) -> Option<f64> {
-    fast_float2::parse(text.trim()).ok()
+    fast_float2::parse(trimmed(text)).ok()
 }
 
 fn not_a(what: &str, text: &str, lenient: &str) -> Error {

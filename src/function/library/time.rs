@@ -1,5 +1,7 @@
 //! Times and durations. They are in UTC unless a zone is named.
 
+use std::cell::RefCell;
+
 use jiff::civil::{Date, DateTime};
 use jiff::fmt::strtime;
 use jiff::tz::TimeZone;
@@ -19,25 +21,25 @@ const DAYS_FROM_MONDAY_TO_1970: i64 = 3;
 
 declare_natives! {
     /// The time that ISO 8601 or RFC 2822 text spells. Anything else is an error.
-    fn parse_time(_cx, text: &'a str) -> Time { parse(text, None, TimeZone::UTC).ok_or_else(|| not_a_time(text))? }
+    fn parse_time(_cx, text: &'a str) -> Time { parse(text, None, &TimeZone::UTC).ok_or_else(|| not_a_time(text))? }
     /// The time itself, for a column that was found to hold times.
     fn parse_time(_cx, time: Time) -> Time { time }
     /// The time that the text spells in a strftime `format`.
     fn parse_time(cx, text: &'a str, format: &'a str) -> Time { cx.last_time.borrow_mut().parse(text, format).ok_or_else(|| not_a_time(text))? }
     /// The same, in `zone` unless the text has an offset.
-    fn parse_time(_cx, text: &'a str, format: &'a str, zone: &'a str) -> Time {
-        parse(text, Some(format), time_zone(zone)?).ok_or_else(|| not_a_time(text))?
+    fn parse_time(cx, text: &'a str, format: &'a str, zone: &'a str) -> Time {
+        cx.last_zone.with(zone, |zone| parse(text, Some(format), zone))?.ok_or_else(|| not_a_time(text))?
     }
     /// As `parse_time`, or null.
-    fn try_time(_cx, text: &'a str) -> Option<Time> { parse(text, None, TimeZone::UTC) }
+    fn try_time(_cx, text: &'a str) -> Option<Time> { parse(text, None, &TimeZone::UTC) }
     /// As `parse_time`, or null.
     fn try_time(cx, text: &'a str, format: &'a str) -> Option<Time> { cx.last_time.borrow_mut().parse(text, format) }
     /// As `parse_time`, or null.
-    fn try_time(_cx, text: &'a str, format: &'a str, zone: &'a str) -> Option<Time> { parse(text, Some(format), time_zone(zone)?) }
+    fn try_time(cx, text: &'a str, format: &'a str, zone: &'a str) -> Option<Time> { cx.last_zone.with(zone, |zone| parse(text, Some(format), zone))? }
     /// The time in a strftime `format`.
     fn format_time(cx, time: Time, format: &'a str) -> &'a str { spell(cx, &utc(time), format)? }
     /// The same, in `zone`.
-    fn format_time(cx, time: Time, format: &'a str, zone: &'a str) -> &'a str { spell(cx, &zoned(time, zone)?, format)? }
+    fn format_time(cx, time: Time, format: &'a str, zone: &'a str) -> &'a str { spell(cx, &zoned(cx, time, zone)?, format)? }
     /// The same, for an integer timestamp.
     fn format_time(cx, millis: i64, format: &'a str) -> &'a str {
         spell(cx, &utc(Time::new(millis.checked_mul(MICROS_PER_MILLI))?), format)?
@@ -46,11 +48,11 @@ declare_natives! {
     fn truncate(_cx, time: Time, unit: &'a str) -> Time {
         match [("second", SECOND), ("minute", MINUTE), ("hour", HOUR), ("day", DAY)].iter().find(|(name, _)| *name == unit) {
             Some((_, length)) => Time(time.0 - time.0.rem_euclid(*length)),
-            None => start_of(&utc(time), unit)?,
+            None => start_of(time, unit, &TimeZone::UTC)?,
         }
     }
     /// The same, by the calendar of `zone`.
-    fn truncate(_cx, time: Time, unit: &'a str, zone: &'a str) -> Time { start_of(&zoned(time, zone)?, unit)? }
+    fn truncate(cx, time: Time, unit: &'a str, zone: &'a str) -> Time { cx.last_zone.with(zone, |zone| start_of(time, unit, zone))?? }
     /// The year.
     fn year(_cx, time: Time) -> i64 { civil(time).year().into() }
     /// The month, from 1.
@@ -124,9 +126,22 @@ impl LastTime {
         if !is_same {
             text.clone_into(last_text);
             format.clone_into(last_format);
-            *time = parse(text, Some(format), TimeZone::UTC);
+            *time = parse(text, Some(format), &TimeZone::UTC);
         }
         *time
+    }
+}
+
+/// The zone that was named last, since all threads share the lock of the zones' database.
+#[derive(Default)]
+pub struct LastZone(RefCell<Option<(String, TimeZone)>>);
+
+impl LastZone {
+    fn with<T>(&self, name: &str, action: impl FnOnce(&TimeZone) -> T) -> Result<T> {
+        Ok(match &mut *self.0.borrow_mut() {
+            Some((known, zone)) if known == name => action(zone),
+            last => action(&last.insert((name.into(), time_zone(name)?)).1),
+        })
     }
 }
 
@@ -144,8 +159,8 @@ fn civil(time: Time) -> DateTime {
     TimeZone::UTC.to_datetime(time.timestamp())
 }
 
-fn zoned(time: Time, zone: &str) -> Result<ZonedDateTime> {
-    Ok(time.timestamp().to_zoned_datetime(time_zone(zone)?))
+fn zoned(cx: &Context, time: Time, zone: &str) -> Result<ZonedDateTime> {
+    cx.last_zone.with(zone, |zone| time.timestamp().to_zoned_datetime(zone.clone()))
 }
 
 fn checked(micros: Option<i64>) -> Result<Duration> {
@@ -157,8 +172,8 @@ fn scaled(count: f64, unit: i64) -> Result<Duration> {
     checked((micros.abs() < i64::MAX as f64).then_some(micros as i64))
 }
 
-fn parse(text: &str, format: Option<&str>, zone: TimeZone) -> Option<Time> {
-    Time::parse(text, format, &zone).map(Time::from)
+fn parse(text: &str, format: Option<&str>, zone: &TimeZone) -> Option<Time> {
+    Time::parse(text, format, zone).map(Time::from)
 }
 
 fn not_a_time(text: &str) -> Error {
@@ -170,18 +185,21 @@ fn spell<'a>(cx: &'a Context, time: &ZonedDateTime, format: &str) -> Result<&'a 
     outcome.map(|()| text).map_err(|error| format!("cannot format a time as {format:?}: {error}").into())
 }
 
-fn start_of(time: &ZonedDateTime, unit: &str) -> Result<Time> {
-    let rounded = |unit| time.round(ZonedDateTimeRound::new().smallest(unit).mode(RoundMode::Trunc));
-    let morning = |date: Date| date.to_zoned_datetime(time.time_zone().clone());
+fn start_of(time: Time, unit: &str, zone: &TimeZone) -> Result<Time> {
+    let rounded = |unit| {
+        let rounding = ZonedDateTimeRound::new().smallest(unit).mode(RoundMode::Trunc);
+        Ok(time.timestamp().to_zoned_datetime(zone.clone()).round(rounding)?.timestamp())
+    };
+    let (date, morning) = (|| zone.to_datetime(time.timestamp()).date(), |date: Date| zone.to_timestamp(date.into()));
     let start = match unit {
         "second" => rounded(Unit::Second),
         "minute" => rounded(Unit::Minute),
         "hour" => rounded(Unit::Hour),
-        "day" => time.start_of_day(),
-        "week" => time.date().checked_sub(time.weekday().to_monday_zero_offset().days()).and_then(morning),
-        "month" => morning(time.date().first_of_month()),
-        "year" => morning(time.date().first_of_year()),
+        "day" => morning(date()),
+        "week" => date().checked_sub(date().weekday().to_monday_zero_offset().days()).and_then(morning),
+        "month" => morning(date().first_of_month()),
+        "year" => morning(date().first_of_year()),
         _ => fail!("{unit:?} is not one of second, minute, hour, day, week, month and year"),
     };
-    Ok(start.map_err(|error| error.to_string())?.timestamp().into())
+    Ok(start.map_err(|error| error.to_string())?.into())
 }

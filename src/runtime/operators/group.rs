@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use super::order;
 use super::spilling::Table;
 use crate::connector::Progress;
 use crate::error::Result;
@@ -11,7 +10,7 @@ use crate::runtime::chain::{Operator, Output, SLICE};
 use crate::runtime::context::Site;
 use crate::runtime::keys::KeyTable;
 use crate::value::list::List;
-use crate::value::{KeyCodec, RowStore, Rows, Type, fetching_ahead, prefetch, reserve_generously};
+use crate::value::{KeyCodec, RowStore, Rows, Type, fetching_ahead, order, prefetch, reserve_generously};
 
 /// One input's keyed rows, each with its key's number.
 pub struct Side {

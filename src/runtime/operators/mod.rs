@@ -1,11 +1,11 @@
 //! The operators, each built from its node of the plan.
 
+mod contenders;
 mod fused;
 mod group;
 mod join;
 mod loops;
 mod merge;
-mod order;
 mod positions;
 mod ranges;
 mod reduce;
@@ -49,7 +49,10 @@ pub fn build(id: usize, nodes: &[&Node], site: &Site) -> Result<Box<dyn Operator
                 _ => Box::new(Spilling::new(reduce, node, vec![0], (*fold == Fold::Lasting).then_some(0), site)),
             }
         }
-        Group { orders, gives_empty } => {
+        Contenders { descending, limit } => {
+            Box::new(contenders::Contenders::new(&node.takes[0], descending, *limit, site))
+        }
+        Group { orders, gives_empty, .. } => {
             let group = group::Group::new(&node.takes, orders, *gives_empty, site);
             Box::new(Spilling::new(group, node, (0..orders.len()).collect(), None, site))
         }

@@ -1,9 +1,8 @@
 //! Appends to each row the subtask whose range holds its key. Every subtask gets the same samples, and so cuts alike.
 
-use super::order;
 use crate::error::Result;
 use crate::runtime::chain::{Operator, Output};
-use crate::value::{KeyCodec, RowStore, Rows, Type};
+use crate::value::{KeyCodec, RowStore, Rows, Type, order};
 
 pub struct Ranges {
     codec: KeyCodec,

@@ -3,13 +3,12 @@
 use std::rc::Rc;
 
 use super::merge::Merge;
-use super::order;
 use crate::connector::Progress;
 use crate::error::Result;
 use crate::runtime::chain::{Operator, Output, SLICE};
 use crate::runtime::context::Site;
 use crate::runtime::memory::{Memory, Reservation, Spool};
-use crate::value::{KeyCodec, RowStore, Rows, Type};
+use crate::value::{KeyCodec, RowStore, Rows, Type, order};
 
 /// More runs than this are first merged into one, so that their open batches fit in memory.
 const MAX_RUNS: usize = 256;

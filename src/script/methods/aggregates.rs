@@ -144,11 +144,16 @@ fn sort_group(flow: &Flow, args: &Arguments) -> Result<Flow> {
 }
 
 fn first(flow: &Flow, args: &Arguments) -> Result<Flow> {
-    let body = format!("records.extract(0, {})", args.count(0)?);
-    Ok(each_group(flow, args, Function::builtin("first", &[], "records", &body, args.span)?, true))
+    let count = args.count(0)?;
+    let function = Function::builtin("first", &[], "records", &format!("records.extract(0, {count})"), args.span)?;
+    Ok(on_groups(flow, args, function, true, Some(count)))
 }
 
 pub fn each_group(flow: &Flow, args: &Arguments, function: Function, is_whole: bool) -> Flow {
+    on_groups(flow, args, function, is_whole, None)
+}
+
+fn on_groups(flow: &Flow, args: &Arguments, function: Function, is_whole: bool, limit: Option<usize>) -> Flow {
     let (keys, order) = match &flow.state {
         State::Grouped(key, order) => {
             ([key.function.clone()].into_iter().chain(order.iter().map(|(key, _)| key.clone())).collect(), &order[..])
@@ -160,14 +165,17 @@ pub fn each_group(flow: &Flow, args: &Arguments, function: Function, is_whole: b
         (true, false) => (Exchange::Hash, Parallelism::Environment),
         (true, true) => (Exchange::Global, Parallelism::Single),
     };
-    let group =
-        Operator::Group { orders: vec![order.iter().map(|(_, descends)| *descends).collect()], gives_empty: false };
+    let group = Operator::Group {
+        orders: vec![order.iter().map(|(_, descends)| *descends).collect()],
+        gives_empty: false,
+        limit,
+    };
     let groups = args.prepare(flow, group, flow.sent(0, Some(keys), exchange));
     args.add(flow, Operator::Call(Role::FlatMap, Call::new(function, false)), parallelism, vec![groups])
 }
 
 pub fn each_partition(flow: &Flow, args: &Arguments, function: Function) -> Flow {
-    let group = Operator::Group { orders: vec![Vec::new()], gives_empty: true };
+    let group = Operator::Group { orders: vec![Vec::new()], gives_empty: true, limit: None };
     let whole = args.prepare(flow, group, flow.sent(0, Some(Vec::new()), Exchange::Any));
     args.add(flow, Operator::Call(Role::FlatMap, Call::new(function, false)), Parallelism::OfInput, vec![whole])
 }

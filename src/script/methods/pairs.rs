@@ -137,7 +137,7 @@ fn apply(flow: &Flow, args: &Arguments) -> Result<Flow> {
             );
         }
         State::Pairing(pairing) if pairing.keys.len() == 2 => {
-            let group = Operator::Group { orders: vec![Vec::new(); 2], gives_empty: false };
+            let group = Operator::Group { orders: vec![Vec::new(); 2], gives_empty: false, limit: None };
             (pairing.name.into(), Role::FlatMap, args.prepare(flow, group, hashed(pairing)))
         }
         _ => return Err(Error::new("the keys are missing").note("give them first, as `.where(left).equal_to(right)`")),

@@ -3,10 +3,11 @@
 //! Each row becomes one word: as many leading bits of its key as fit, then its position. Only the bits in which the
 //! rows differ count, so most keys fit whole. Words that tie are refined with the key's next bits.
 
-use crate::value::{KeyCodec, KeyPart, Rows};
+use super::{KeyCodec, KeyPart, Rows, words};
 
 /// Fewer rows are sorted by comparing them.
 const FEW: usize = 24;
+const FEW_TEXTS: usize = 6;
 /// A digit of text is this many bytes, and then a byte that says how many were left.
 const TEXT_DIGIT: usize = 7;
 
@@ -38,7 +39,8 @@ impl Sorter<'_> {
 
     /// The entries' keys are equal before byte `offset` of `part`.
     fn refine(&self, entries: &mut [u64], mut part: usize, mut offset: usize) {
-        if entries.len() < FEW {
+        let is_text = !self.codec.parts.get(part).is_none_or(|(part, _)| part.is_word());
+        if entries.len() < if is_text { FEW_TEXTS } else { FEW } {
             return entries.sort_by(|a, b| self.codec.compare(self.row(*a), self.row(*b)));
         }
         entries.iter_mut().for_each(|entry| *entry &= self.mask);
@@ -84,10 +86,7 @@ impl Sorter<'_> {
                 return u64::MAX;
             }
             let rest = part.bytes(row, &mut scratch).get(offset..).unwrap_or_default();
-            let mut digit = rest
-                .first_chunk()
-                .copied()
-                .unwrap_or_else(|| std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0)));
+            let mut digit = words::short_text(&rest[..rest.len().min(TEXT_DIGIT)]).unwrap_or_default()[0].to_le_bytes();
             digit[TEXT_DIGIT] = rest.len().min(TEXT_DIGIT + 1) as u8;
             goes_on |= rest.len() > TEXT_DIGIT;
             u64::from_be_bytes(digit) ^ flip

@@ -1,0 +1,99 @@
+//! Drops a record if enough earlier ones of its group come before it in the group's order.
+//!
+//! It gives up, and lets all pass, once it holds much or drops little.
+
+use crate::error::Result;
+use crate::function::compile::NEW_GROUP;
+use crate::runtime::chain::{Operator, Output, SLICE};
+use crate::runtime::context::Site;
+use crate::runtime::keys::KeyTable;
+use crate::runtime::memory::Reservation;
+use crate::value::{KeyCodec, RowStore, Rows, Type};
+
+const MAX_BYTES: usize = 8 << 20;
+/// It is judged once it has let this many pass.
+const JUDGED_ROWS: usize = 1 << 17;
+
+pub struct Contenders {
+    keys: KeyTable,
+    order: KeyCodec,
+    limit: usize,
+    /// The best rows so far, in no order, with room for `limit` of each key.
+    best: RowStore,
+    /// For each key, how many it has, and the position in `best` of the worst.
+    groups: Vec<(usize, usize)>,
+    reservation: Reservation,
+    seen: usize,
+    passed: usize,
+    has_given_up: bool,
+}
+
+impl Contenders {
+    pub fn new(keyed: &Type, descending: &[bool], limit: usize, site: &Site) -> Contenders {
+        Contenders {
+            keys: KeyTable::new(KeyCodec::new(keyed, 0..1), MAX_BYTES),
+            order: KeyCodec::ordered(keyed, 1, descending),
+            limit,
+            best: RowStore::new(keyed),
+            groups: Vec::new(),
+            reservation: site.memory.reserve(),
+            seen: 0,
+            passed: 0,
+            has_given_up: false,
+        }
+    }
+
+    fn admits(&mut self, row: &[u64], number: u64) -> bool {
+        let Contenders { order, limit, best, groups, .. } = self;
+        if number & NEW_GROUP != 0 {
+            groups.push((1, best.len));
+            (0..*limit).for_each(|_| best.push(row));
+            return true;
+        }
+        let ((count, worst), first) = (&mut groups[number as usize], number as usize * *limit);
+        if *count < *limit {
+            best.replace(first + *count, row);
+            *count += 1;
+        } else if order.compare(row, best.rows().get(*worst)).is_lt() {
+            best.replace(*worst, row);
+        } else {
+            return false;
+        }
+        if *count == *limit {
+            let rows = best.rows();
+            *worst = (first..first + *limit).max_by(|a, b| order.compare(rows.get(*a), rows.get(*b))).unwrap_or(first);
+        }
+        true
+    }
+}
+
+impl Operator for Contenders {
+    fn push(&mut self, _: usize, rows: Rows, out: &mut Output) -> Result<()> {
+        let (mut numbers, mut words) = (Vec::new(), Vec::new());
+        for rows in rows.chunks(SLICE) {
+            if self.has_given_up {
+                out.push(rows)?;
+                continue;
+            }
+            self.keys.add(rows, &mut numbers);
+            let admitted =
+                (0..rows.len as u32).filter(|row| self.admits(rows.get(*row as usize), numbers[*row as usize]));
+            let admitted: Vec<_> = admitted.collect();
+            (self.seen, self.passed) = (self.seen + rows.len, self.passed + admitted.len());
+            let bytes = self.keys.bytes() + self.best.bytes();
+            if bytes > MAX_BYTES || !self.reservation.resize(bytes) || self.passed > JUDGED_ROWS.max(self.seen / 4) {
+                self.restart();
+                self.has_given_up = true;
+            }
+            out.push(rows.gather(&admitted, &mut words))?;
+        }
+        Ok(())
+    }
+
+    fn restart(&mut self) {
+        self.keys.clear();
+        self.best.clear();
+        self.reservation.resize(0);
+        (self.groups, self.seen, self.passed) = (Vec::new(), 0, 0);
+    }
+}
