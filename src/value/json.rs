@@ -90,6 +90,12 @@ pub fn field<'a>(object: &'a [u8], name: &str) -> Option<&'a [u8]> {
     found
 }
 
+/// Hands on the text of each element, unless this is no plain array.
+pub fn elements<'a>(any: &'a [u8], mut take: impl FnMut(&'a [u8])) -> Option<()> {
+    let element = |at| plain_json::skip(any, at, 0).inspect(|end| take(&any[at..*end]));
+    any.starts_with(b"[").then(|| plain_json::items(any, 0, b']', element))?.map(drop)
+}
+
 /// The text of a checked string that has no escapes.
 pub fn plain_text(any: &[u8]) -> Option<&[u8]> {
     any.strip_prefix(b"\"")?.strip_suffix(b"\"").filter(|text| !text.contains(&b'\\'))

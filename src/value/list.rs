@@ -137,15 +137,17 @@ impl List {
     /// The position of a map's entry.
     pub fn find(self, key: &[u8], width: usize) -> Option<usize> {
         let Some(index) = self.index() else {
-            return (0..self.len).find(|&position| self.key(position, width) == key);
+            return (0..self.len).find(|&position| words::are_equal(self.key(position, width), key));
         };
         let positions = probes(key, index.len()).map_while(|slot| (index[slot] as usize).checked_sub(1));
         // A longer copy of this map may have added entries that are not ours.
-        positions.filter(|&position| position < self.len).find(|&position| self.key(position, width) == key)
+        positions
+            .filter(|&position| position < self.len)
+            .find(|&position| words::are_equal(self.key(position, width), key))
     }
 }
 
 fn probes(key: &[u8], slots: usize) -> impl Iterator<Item = usize> {
     let first = ((u128::from(FixedState::default().hash_one(key)) * slots as u128) >> 64) as usize;
-    (first..slots).chain(0..first)
+    (first..first + slots).map(move |slot| if slot < slots { slot } else { slot - slots })
 }

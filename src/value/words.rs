@@ -161,7 +161,10 @@ pub fn write(value: &Value, ty: &Type, arena: &Arena, out: &mut Vec<u64>) -> Res
         (Type::Float, Value::Float(number)) => out.push(number.to_bits()),
         (Type::Char, Value::Char(letter)) => out.push(u64::from(*letter)),
         (Type::Str, Value::Str(text)) => out.extend(of_bytes(arena.copy(text.as_bytes()))),
-        (Type::Any, _) => out.extend(of_bytes(arena.copy(&postcard::to_stdvec(value).expect("values encode")))),
+        (Type::Any, _) => out.extend(of_bytes(match postcard::to_slice(value, &mut [0; 64]) {
+            Ok(short) => arena.copy(short),
+            Err(_) => arena.copy(&postcard::to_stdvec(value).expect("values encode")),
+        })),
         (Type::Tuple(types), Value::Array(fields)) | (Type::Row(_, types), Value::Row(_, fields))
             if types.len() == fields.len() && is_kind(value, ty) =>
         {

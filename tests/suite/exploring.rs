@@ -91,6 +91,7 @@ fn parsed_json_acts_the_same_compiled_and_interpreted() {
     let texts = [
         r#"{"a": 1, "b": {"c": "x y"}, "d": [1, 2.5]}"#,
         r#" {"a": null, "a": "é\n", "d": []}"#,
+        r#"{"a": 2.5, "b": {"c": " x "}, "d": [ "\u00e9" , 1e2, [] ]}"#,
         "[3, {}]",
         "7.5",
         "null",
@@ -118,6 +119,23 @@ fn parsed_json_acts_the_same_compiled_and_interpreted() {
         "\"a\" in e",
         "{ let n = 0; for x in e.d { n += x } n }",
         "if e.a == 1 { 1 } else { \"other\" }",
+        "e.d[1]",
+        "e.d.is_empty()",
+        "e.a in 1..3",
+        "e.a in [1, 2]",
+        "[\"x y\", \"z\"].index_of(e.b.c)",
+        "switch e.a { 0..=1 => 1, _ => 0 }",
+        "e.a & 3",
+        "[7, 8][e.a]",
+        "{ let m = #{}; m[e.b.c] = 1; m }",
+        "{ let n = 0; for i in 0..e.a { n += 1 } n }",
+        "{ let s = \"\"; s += e.a; s += e.d; s }",
+        "{ e.d += e.a; e.d += e.d; e }",
+        "{ e += 1; e }",
+        "{ e.a += 1; e.z = (); e }",
+        "{ e.d[-1] = e.b; e }",
+        "{ e.b.c[0] = 'é'; e }",
+        "[e.b.c.trim(), e.b.c.replace(\" \", \"-\"), e]",
     ];
     for (text, used) in texts.iter().flat_map(|text| uses.map(|used| (text, used))) {
         let script =

@@ -133,8 +133,8 @@ impl Windows {
         // Those that end too early for a window are left empty, to be refused.
         let early = firsts.iter().take_while(|first| bounds(**first).1 < 16).count();
         self.lens[..early].fill(0);
-        for lane in early..firsts.len().min(LANES) {
-            let (start, end) = bounds(firsts[lane]);
+        for (lane, first) in (early..LANES).zip(&firsts[early..]) {
+            let (start, end) = bounds(*first);
             // SAFETY: a field ends within the text, and no earlier than the one before.
             let window = u128::from_le_bytes(unsafe { text.as_ptr().add(end - 16).cast::<[u8; 16]>().read() });
             (self.highs[lane], self.lows[lane], self.lens[lane]) =

@@ -94,12 +94,16 @@ impl<'a> Emitter<'a, '_> {
             };
             return Ok((Val::null(), Some(value)));
         };
-        if self.is_any(receiver) && assignment.is_none() {
-            return self.follow_any(receiver, step, rest);
+        if self.is_any(receiver) {
+            return self.follow_any(receiver, step, rest, assignment);
         }
         let mut operands = vec![receiver.clone()];
         if let Access::Index = step.link.access {
             operands.extend(step.arguments.clone());
+        }
+        if operands.get(1).is_some_and(|index| self.is_any(index)) && !step.link.optional {
+            self.locate(step.link.span);
+            operands[1] = self.as_index(&operands[1], receiver)?;
         }
         self.changing_cases(&operands, &mut |emitter, operands| {
             let receiver = &operands[0];
@@ -126,26 +130,50 @@ impl<'a> Emitter<'a, '_> {
         })
     }
 
-    fn follow_any(&mut self, receiver: &Val, step: &Step<'a>, rest: &[Step<'a>]) -> Emit<Outcome> {
-        let is_skipped = if step.link.optional { self.is_null_any(receiver) } else { self.literal(Value::Bool(false)) };
-        let is_literal = step.link.literal_key().is_some();
-        let result = self.choose(&is_skipped, &mut |emitter, is_skipped| {
-            emitter.locate(step.link.span);
-            let next = match &step.link.access {
-                _ if is_skipped => return Ok(Val::null()),
-                Access::Index => emitter.dynamic_field(receiver, &step.arguments[0], is_literal, false),
-                Access::Property(name) => {
-                    let name = emitter.literal(name.as_str());
-                    emitter.dynamic_field(receiver, &name, true, true)
-                }
-                Access::Method(name) => match emitter.method(name, receiver, &step.arguments)? {
-                    (result, None) => result,
-                    _ => return unsupported("a change to a value of type any"),
-                },
-            };
-            Ok(emitter.follow(&next, rest, None)?.0)
+    fn follow_any(
+        &mut self,
+        receiver: &Val,
+        step: &Step<'a>,
+        rest: &[Step<'a>],
+        assignment: Assignment,
+    ) -> Emit<Outcome> {
+        if !step.link.optional {
+            return self.step_into_any(receiver, step, rest, assignment);
+        }
+        let is_skipped = self.is_null_any(receiver);
+        let result = self.choose(&is_skipped, &mut |emitter, is_skipped| match is_skipped {
+            true => Ok(Val::null()),
+            false => match emitter.step_into_any(receiver, step, rest, assignment)? {
+                (result, None) => Ok(result),
+                _ => unsupported("a change to a value of type any, after `?.`"),
+            },
         });
         Ok((result?, None))
+    }
+
+    fn step_into_any(
+        &mut self,
+        receiver: &Val,
+        step: &Step<'a>,
+        rest: &[Step<'a>],
+        assignment: Assignment,
+    ) -> Emit<Outcome> {
+        self.locate(step.link.span);
+        let (key, is_property) = match &step.link.access {
+            Access::Index => (step.arguments[0].clone(), false),
+            Access::Property(name) => (self.literal(name.as_str()), true),
+            Access::Method(name) => {
+                let (result, changed) = self.method(name, receiver, &step.arguments)?;
+                return Ok((if rest.is_empty() { result } else { self.follow(&result, rest, assignment)?.0 }, changed));
+            }
+        };
+        let old = match (rest, assignment) {
+            ([], Some((None, ..))) => Val::null(),
+            _ => self.dynamic_field(receiver, &key, is_property || step.link.literal_key().is_some(), is_property),
+        };
+        let (result, changed) = self.follow(&old, rest, assignment)?;
+        self.locate(step.link.span);
+        Ok((result, changed.map(|new| self.with_dynamic_field(receiver, &key, &old, &new)).transpose()?))
     }
 
     fn is_computed(&self, receiver: &Val, property: &str) -> bool {

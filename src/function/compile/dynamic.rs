@@ -1,17 +1,21 @@
 //! Values of type `any`, such as `parse_json` gives. Each step finds out from the value what it is to do.
 
+use super::Emit;
 use super::access::Outcome;
-use super::emitter::Emitter;
+use super::any::{calculate, field_of, json_element, json_len, with_field};
+use super::emitter::{Emitter, Handle};
 use super::val::Val;
-use super::{Emit, unsupported};
 use crate::error::Result;
 use crate::function::library::{self, Generic};
-use crate::function::{dialect, failure};
+use crate::function::{Context, dialect, failure};
+use crate::value::list::List;
 use crate::value::ops::{Arithmetic, Comparison};
 use crate::value::{Type, Value, json, words};
 
 /// Rhai's own functions that neither change their arguments nor call a closure.
 const PURE: [&str; 8] = ["keys", "values", "get", "is_empty", "extract", "join", "field_at", "with_field_at"];
+
+type Quick = fn(&Context, &mut [u64]) -> Option<()>;
 
 fn is_null(any: &[u64]) -> bool {
     matches!(words::bytes(any), [0] | b"null")
@@ -39,11 +43,68 @@ impl Emitter<'_, '_> {
                 io[..2].copy_from_slice(&field);
                 return Ok(());
             }
+            if let (Type::Int, &[position, ..]) = words::member(&key.ty, &io[2..])
+                && let Some(element) = json_element(words::bytes(io), position).map(words::of_bytes)
+            {
+                io[..2].copy_from_slice(&element);
+                return Ok(());
+            }
             let (receiver, key) = (words::read(&Type::Any, io), words::read(&key.ty, &io[2..]));
             let mut field = Vec::new();
             words::write(&field_of(receiver, key, is_literal, is_property)?, &Type::Any, &cx.arena, &mut field)?;
             io[..2].copy_from_slice(&field);
             Ok(())
+        })
+    }
+
+    /// The receiver with `new` in place of `old`. Mostly a text has been trimmed and is still the same.
+    pub fn with_dynamic_field(&mut self, receiver: &Val, key: &Val, old: &Val, new: &Val) -> Emit {
+        let arguments = [receiver.clone(), self.coerce(old, &Type::Any)?, self.coerce(new, &Type::Any)?, key.clone()];
+        let stays = |_: &_, io: &mut [u64]| {
+            let is_text = |old| matches!(words::read(&Type::Any, &io[4..]), Value::Str(new) if new.as_bytes() == old);
+            (io[2..4] == io[4..6] || json::plain_text(words::bytes(&io[2..])).is_some_and(is_text)).then_some(())
+        };
+        self.boxed_unless(&arguments, &Type::Any, stays, |_, values| {
+            let [receiver, _, new, key] = values.try_into().expect("four arguments");
+            with_field(receiver, key, new)
+        })
+    }
+
+    /// An index of type `any` as the type that `receiver` takes, if that is sure.
+    pub fn as_index(&mut self, index: &Val, receiver: &Val) -> Emit {
+        match self.reads.peek(&receiver.ty).members() {
+            [Type::Map(_) | Type::Row(..)] => self.coerce(index, &Type::Str),
+            [Type::List(_) | Type::Tuple(_) | Type::Str] => self.coerce(index, &Type::Int),
+            _ => Ok(index.clone()),
+        }
+    }
+
+    /// An array's elements. Those of JSON stay unparsed. `otherwise` makes an array of any other value, or fails.
+    pub fn dynamic_list(&mut self, value: &Val, otherwise: fn(Value) -> Result<Value>) -> Emit {
+        let unparsed = |cx: &Context, io: &mut [u64]| {
+            let mut elements = cx.scratch.borrow_mut();
+            elements.clear();
+            json::elements(words::bytes(io), |element| elements.extend(words::of_bytes(element)))?;
+            io.copy_from_slice(&List::fixed(cx.arena.copy(&elements), elements.len() / 2).to_words());
+            Some(())
+        };
+        self.boxed_unless(std::slice::from_ref(value), &Type::list(Type::Any), unparsed, move |_, mut values| {
+            match values.remove(0) {
+                array @ Value::Array(_) => Ok(array),
+                other => otherwise(other),
+            }
+        })
+    }
+
+    /// `target += value`, which differs from `+` only for an array.
+    pub fn dynamic_addition(&mut self, target: &Val, value: &Val) -> Emit {
+        let result = if target.ty == Type::Str { Type::Str } else { Type::Any };
+        self.boxed(&[target.clone(), value.clone()], &result, |_, mut values| match &mut values[..] {
+            [Value::Array(items), item] if !matches!(item, Value::Array(_)) => {
+                items.push(std::mem::take(item));
+                Ok(values.remove(0))
+            }
+            _ => calculate("+", Some(Arithmetic::Add), &values),
         })
     }
 
@@ -54,8 +115,10 @@ impl Emitter<'_, '_> {
             let is_null = self.is_null_any(value);
             return if symbol == "==" { Ok(is_null) } else { self.operator("!", &[is_null]) };
         }
-        if let ([value, Val { ty: Type::Str, .. }], "==" | "!=") = (operands, symbol) {
-            let (is_equal, words) = (symbol == "==", [self.reveal(value).words, operands[1].words.clone()].concat());
+        if let ([value, text @ Val { ty: Type::Str, .. }] | [text @ Val { ty: Type::Str, .. }, value], "==" | "!=") =
+            (operands, symbol)
+        {
+            let (is_equal, words) = (symbol == "==", [self.reveal(value).words, text.words.clone()].concat());
             return Ok(self.host(&words, &Type::Bool, move |_, io| {
                 let by_value = || Comparison::Equal.apply(&words::read(&Type::Any, io), &words::text(&io[2..]).into());
                 let equals = json::plain_text(words::bytes(io))
@@ -69,17 +132,13 @@ impl Emitter<'_, '_> {
                 comparison.apply(&values[0], &values[1]).map(Value::Bool)
             });
         }
-        let Some((symbol, operator)) = Arithmetic::ALL.into_iter().find(|(known, _)| *known == symbol) else {
-            return unsupported("a value of type any");
-        };
-        self.boxed(operands, &Type::Any, move |_, values| match &values[..] {
-            [
-                a @ (Value::Int(_) | Value::Float(_) | Value::Null),
-                b @ (Value::Int(_) | Value::Float(_) | Value::Null),
-            ] => operator.apply(a, b),
-            [Value::Str(a), Value::Str(b)] if operator == Arithmetic::Add => Ok(Value::Str([a.as_str(), b].concat())),
-            _ => dialect::call_standard(symbol, &values).map(|(result, _)| result),
-        })
+        if let ([start, end], ".." | "..=") = (operands, symbol) {
+            let bounds = [self.coerce(start, &Type::Int)?, self.coerce(end, &Type::Int)?];
+            return self.operator(symbol, &bounds);
+        }
+        let operator = Arithmetic::ALL.into_iter().find(|(known, _)| *known == symbol).map(|(_, operator)| operator);
+        let symbol = symbol.to_owned();
+        self.boxed(operands, &Type::Any, move |_, values| calculate(&symbol, operator, &values))
     }
 
     /// Calls a function with an argument of type `any`, unless it is one that only the interpreter can.
@@ -95,15 +154,34 @@ impl Emitter<'_, '_> {
                 self.boxed(arguments, &Type::Bool, |_, values| Ok(Value::Bool(values[0] == values[1])))?
             }
             ("map" | "filter" | "some" | "all" | "find" | "reduce", [items, rest @ ..]) if self.is_any(items) => {
-                let items = self.coerce(items, &Type::list(Type::Any))?;
+                let items = self.dynamic_list(items, |other| Err(failure::expected("an array", other.kind())))?;
                 self.method(name, &items, rest)?.0
             }
+            ("contains", [range, number]) if matches!(self.handle_of(range), Some(Handle::Range { .. })) => {
+                let number = self.coerce(number, &Type::Int)?;
+                self.method(name, range, &[number])?.0
+            }
+            ("contains" | "index_of", [items, _]) if items.ty.is_array() => return Ok(None),
+            ("in_case$", [_, _, _, _]) => self.boxed(arguments, &Type::Bool, |_, values| {
+                let below = if values[3] == Value::Bool(true) { Comparison::LessOrEqual } else { Comparison::Less };
+                let holds = |test: Comparison, bound| test.apply(&values[0], bound).unwrap_or(false);
+                Ok(Value::Bool(holds(Comparison::GreaterOrEqual, &values[1]) && holds(below, &values[2])))
+            })?,
             _ if PURE.contains(&name) || library::names().any(|known| library::is_spelling(name, known)) => {
-                let result = if name == "len" { Type::Int } else { Type::Any };
+                let (result, quick): (_, Quick) = match (name, arguments) {
+                    ("len", [_]) => (Type::Int, |_, io| json_len(io).map(|len| io[0] = len)),
+                    ("is_empty", [_]) => (Type::Bool, |_, io| json_len(io).map(|len| io[0] = u64::from(len == 0))),
+                    ("contains", [_, Val { ty: Type::Str, .. }]) => (Type::Bool, |_, io| {
+                        let object = Some(words::bytes(io)).filter(|any| any.starts_with(b"{"))?;
+                        io[0] = u64::from(json::field(object, words::text(&io[2..])).is_some());
+                        Some(())
+                    }),
+                    _ => (Type::Any, |_, _| None),
+                };
                 let (updates, name) = (["trim", "replace"].contains(&name), name.to_owned());
                 let call =
                     move |_: &_, values: Vec<Value>| dialect::call_standard(&name, &values).map(|(result, _)| result);
-                let result = self.boxed(arguments, &result, call)?;
+                let result = self.boxed_unless(arguments, &result, quick, call)?;
                 return Ok(Some((result.clone(), updates.then_some(result))));
             }
             ("to_string", [value]) => self.text(value)?,
@@ -140,29 +218,4 @@ pub fn type_name(kind: &'static str) -> &'static str {
         "double" => "f64",
         other => other,
     }
-}
-
-fn field_of(receiver: Value, key: Value, is_literal: bool, is_property: bool) -> Result<Value> {
-    let position = |index: i64, len: usize| {
-        let position = usize::try_from(if index < 0 { index + len as i64 } else { index }).ok();
-        position.filter(|position| *position < len).ok_or_else(|| failure::out_of_bounds(index, len))
-    };
-    Ok(match (receiver, key) {
-        (Value::Map(mut entries), Value::Str(name)) => entries.remove(&name).unwrap_or_default(),
-        (Value::Row(names, mut fields), Value::Str(name)) => match names.iter().position(|known| *known == name) {
-            None if is_literal => return Err(failure::no_field(&name, &names)),
-            position => position.map_or(Value::Null, |position| fields.swap_remove(position)),
-        },
-        (Value::Array(mut items), Value::Int(index)) => items.swap_remove(position(index, items.len())?),
-        (Value::Str(text), Value::Int(index)) => {
-            Value::Char(text.chars().nth(position(index, text.chars().count())?).unwrap_or_default())
-        }
-        (other, Value::Str(name)) if is_property => {
-            let kind = other.kind();
-            dialect::call_standard(&format!("get${name}"), &[other]).map_err(|_| failure::no_property(&name, kind))?.0
-        }
-        (Value::Array(_) | Value::Str(_), key) => return Err(failure::expected("long", key.kind())),
-        (Value::Map(_), key) => return Err(failure::expected("string", key.kind())),
-        (other, _) => return Err(failure::not_indexable(other.kind())),
-    })
 }

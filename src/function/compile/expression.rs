@@ -95,12 +95,10 @@ impl<'a> Emitter<'a, '_> {
             Kind::For { item, counter, iterable, body } => {
                 let mut iterable = self.expression(iterable)?;
                 if self.is_any(&iterable) {
-                    iterable =
-                        self.boxed(&[iterable], &Type::list(Type::Any), |_, mut values| match values.remove(0) {
-                            Value::Str(text) => Ok(Value::Array(text.chars().map(Value::Char).collect())),
-                            items @ Value::Array(_) => Ok(items),
-                            _ => Err(failure::not_iterable()),
-                        })?;
+                    iterable = self.dynamic_list(&iterable, |other| match other {
+                        Value::Str(text) => Ok(Value::Array(text.chars().map(Value::Char).collect())),
+                        _ => Err(failure::not_iterable()),
+                    })?;
                 }
                 self.cases(&iterable, &mut |emitter, iterable| {
                     emitter.for_loop(item, counter.as_deref(), &iterable, body)

@@ -66,12 +66,26 @@ impl Emitter<'_, '_> {
         result: &Type,
         function: impl Fn(&Context, Vec<Value>) -> Result<Value> + Send + Sync + 'static,
     ) -> Emit {
+        self.boxed_unless(arguments, result, |_, _| None, function)
+    }
+
+    /// As [`Self::boxed`], unless `quick` can replace the arguments' words with the result's.
+    pub fn boxed_unless(
+        &mut self,
+        arguments: &[Val],
+        result: &Type,
+        quick: impl Fn(&Context, &mut [u64]) -> Option<()> + Send + Sync + 'static,
+        function: impl Fn(&Context, Vec<Value>) -> Result<Value> + Send + Sync + 'static,
+    ) -> Emit {
         let all = self.reveal_all(&Val::record(None, arguments));
         if all.ty.contains(&|ty| matches!(ty, Type::Handle(_))) {
             return unsupported("a function or range as a value");
         }
         let (types, ty) = (all.ty, result.clone());
         Ok(self.host(&all.words, result, move |cx, io| {
+            if quick(cx, io).is_some() {
+                return Ok(());
+            }
             let value = function(cx, types.offsets().map(|(at, ty)| words::read(ty, &io[at..])).collect())?;
             let mut words = Vec::new();
             words::write(&value, &ty, &cx.arena, &mut words)?;

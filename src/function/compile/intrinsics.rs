@@ -30,7 +30,10 @@ impl Emitter<'_, '_> {
             return self.on_plain_types(name, arguments);
         }
         // What is stored or passed on keeps its type, so that it need not be read.
-        let opened = if ["push", "pad", "set", "reduce"].contains(&name) { 1 } else { arguments.len() };
+        let is_searched = ["contains", "index_of"].contains(&name)
+            && arguments[0].ty.is_array()
+            && arguments[1..].iter().any(|wanted| self.is_any(wanted));
+        let opened = if is_searched || ["push", "pad", "set", "reduce"].contains(&name) { 1 } else { arguments.len() };
         self.changing_cases(&arguments[..opened], &mut |emitter, cases| {
             emitter.on_plain_types(name, &[cases, &arguments[opened..]].concat())
         })

@@ -8,6 +8,7 @@
 //! What the pass does not know is [`Stop::Unsupported`], and goes to the interpreter.
 
 mod access;
+mod any;
 mod calls;
 mod coerce;
 mod collections;

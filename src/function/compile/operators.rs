@@ -52,8 +52,11 @@ impl Emitter<'_, '_> {
 
     /// `target operator= value`.
     pub fn update(&mut self, symbol: &str, target: &Val, value: &Val) -> Emit {
-        if self.is_any(value) && (target.ty.is_number() || self.is_any(target) && symbol != "+") {
-            return self.dynamic_operator(symbol, &[target.clone(), value.clone()]);
+        if self.is_any(target) || self.is_any(value) && !target.ty.is_array() {
+            return match symbol {
+                "+" => self.dynamic_addition(target, value),
+                _ => self.dynamic_operator(symbol, &[target.clone(), value.clone()]),
+            };
         }
         self.all_cases(&[target.clone(), value.clone()], &mut |emitter, operands| match operands {
             [array, item] if symbol == "+" && array.ty.is_array() && !item.ty.is_array() => {

@@ -193,12 +193,10 @@ impl<'a> Emitter<'a, '_> {
             Role::FlatMap => {
                 let mut returned = self.invoke(call, record, Some(true))?;
                 if self.is_any(&returned) {
-                    returned =
-                        self.boxed(&[returned], &Type::list(Type::Any), |_, mut values| match values.remove(0) {
-                            Value::Null => Ok(Value::Array(Vec::new())),
-                            records @ Value::Array(_) => Ok(records),
-                            other => Err(failure::not_records(other.kind())),
-                        })?;
+                    returned = self.dynamic_list(&returned, |other| match other {
+                        Value::Null => Ok(Value::Array(Vec::new())),
+                        other => Err(failure::not_records(other.kind())),
+                    })?;
                 }
                 self.cases(&returned, &mut |emitter, returned| emitter.collect_all(call, &returned)).map(drop)
             }
