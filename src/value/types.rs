@@ -213,6 +213,8 @@ impl Type {
         match (self, other) {
             _ if self == other => self.clone(),
             (Type::Never, only) | (only, Type::Never) => only.clone(),
+            // The compiler refuses whatever holds one.
+            (Type::Handle(_), Type::Handle(_)) => self.clone(),
             (Type::Unread(_), _) => reads.read(self).unify(other, reads),
             (_, Type::Unread(_)) => self.unify(&reads.read(other), reads),
             (Type::Any, other) | (other, Type::Any) => {

@@ -149,6 +149,13 @@ const FORMS: &[(&str, &[&str], &[&str])] = &[
             "<s>.trim()",
             "<s>.sub_string(<i>, <i>)",
             "<s>.sub_string(<i>)",
+            "({ let part = <s>[<i>..<i>]; part })",
+            "({ let part = <s>[<i>..=<i>]; part })",
+            "`${<s>.get(<i>)}`",
+            "({ let text = <s>; text.remove(<s>); text })",
+            "({ let text = <s>; let last = text.pop(); `${last}${text}` })",
+            "({ let all = <l>; all += <i>; all.chop(<i>); all.join(\",\") })",
+            "`${<l>.find_map(|n| if n > 1 { n })}`",
             "<s>.replace(<s>, <s>)",
             "<s>.replace_regex(\"[aeiou]\", \"_\")",
             "<w>.join(<s>)",
@@ -290,8 +297,11 @@ const FORMS: &[(&str, &[&str], &[&str])] = &[
 ];
 
 fn generate(rng: &mut Rng, sort: &str, depth: usize) -> String {
-    // Now and then a value is of the wrong sort.
-    let sort = if sort != "do" && rng.usize(..150) == 0 { pick(rng, &["o", "s", "f"]) } else { sort };
+    // Now and then a value is of the wrong sort. As a condition it is a variable, since the parser refuses a literal.
+    let sort = match (sort != "do" && rng.usize(..150) == 0).then(|| pick(rng, &["o", "s", "f"])) {
+        Some(variable) if sort == "b" => return variable.into(),
+        wrong => wrong.unwrap_or(sort),
+    };
     let (_, leaves, forms) = FORMS.iter().find(|(name, ..)| *name == sort).unwrap();
     let form = if depth == 0 || rng.usize(..6) == 0 { pick(rng, leaves) } else { pick(rng, forms) };
     let holes = regex::Regex::new("<([a-z]+)>").unwrap();

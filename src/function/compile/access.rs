@@ -247,6 +247,17 @@ impl<'a> Emitter<'a, '_> {
                 let letter = self.helper("char_at$", &[receiver, &key]);
                 Ok((self.follow(&letter, rest, None)?.0, None))
             }
+            (Type::Str, _)
+                if assignment.is_none()
+                    && let Some(Handle::Range { start, end, inclusive, .. }) = self.handle_of(&key) =>
+            {
+                let inclusive = self.literal(Value::Bool(inclusive));
+                let part = self.helper("slice$", &[receiver, &Val::int(start), &Val::int(end), &inclusive]);
+                match self.follow(&part, rest, None)? {
+                    (result, None) => Ok((result, None)),
+                    _ => unsupported("a change to a part of a string"),
+                }
+            }
             (Type::Null, _) => self.trap(failure::not_indexable("null")),
             (Type::Tuple(_) | Type::List(_), Type::Null) => self.trap(failure::expected("long", "null")),
             (Type::Map(_), Type::Null) => self.trap(failure::expected("string", "null")),

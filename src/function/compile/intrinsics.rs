@@ -14,6 +14,15 @@ use crate::function::library::Generic;
 use crate::function::{dialect, failure};
 use crate::value::{Type, Value, words};
 
+/// In the prelude, a parameter's name says its type.
+fn fits(param: &str, ty: &Type) -> bool {
+    match param {
+        "i" | "at" | "start" | "len" => *ty == Type::Int,
+        "separator" => matches!(ty, Type::Str | Type::Char),
+        _ => true,
+    }
+}
+
 impl Emitter<'_, '_> {
     pub fn builtin(&mut self, name: &str, arguments: &[Val]) -> Emit<Outcome> {
         if arguments.iter().any(|argument| self.is_any(argument))
@@ -117,6 +126,10 @@ impl Emitter<'_, '_> {
         }
         let full_name = format!("{}_{name}", receiver.ty.kind());
         match PRELUDE.iter().find(|function| function.name == full_name && function.params.len() == rest.len()) {
+            Some(definition) if definition.params.iter().zip(rest).any(|(param, value)| !fits(param, &value.ty)) => {
+                let kinds: Vec<_> = arguments.iter().map(|argument| argument.ty.kind()).collect();
+                self.trap(failure::no_function(name, &kinds))
+            }
             Some(definition) => self.inline(definition, Some(receiver), bound(rest), true),
             None => self.no_function(name, arguments),
         }

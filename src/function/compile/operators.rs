@@ -30,6 +30,17 @@ fn is_numeric(value: &Val) -> bool {
 
 impl Emitter<'_, '_> {
     pub fn operator(&mut self, symbol: &str, operands: &[Val]) -> Emit {
+        // Rhai spells an open end as null. A bound that only happens to be null stays an error.
+        if let (".." | "..=", [start, end]) = (symbol, operands)
+            && (start.ty == Type::Null) != (end.ty == Type::Null)
+        {
+            let bounds = [(start, 0), (end, i64::MAX)];
+            let bounds =
+                bounds.map(
+                    |(bound, open)| if bound.ty == Type::Null { self.literal(Value::Int(open)) } else { bound.clone() },
+                );
+            return self.operator(symbol, &bounds);
+        }
         if operands.iter().any(|operand| self.is_any(operand)) {
             return self.dynamic_operator(symbol, operands);
         }
@@ -59,9 +70,7 @@ impl Emitter<'_, '_> {
             };
         }
         self.all_cases(&[target.clone(), value.clone()], &mut |emitter, operands| match operands {
-            [array, item] if symbol == "+" && array.ty.is_array() && !item.ty.is_array() => {
-                super::unsupported("`+=` of an element to an array")
-            }
+            [array, item] if symbol == "+" && array.ty.is_array() && !item.ty.is_array() => emitter.push(array, item),
             _ => emitter.binary(symbol, &operands[0], &operands[1]),
         })
     }

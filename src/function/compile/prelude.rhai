@@ -1,11 +1,12 @@
 // Rhai's array and map methods, for the compiler to inline. The interpreter uses Rhai's own.
-// `visit(f, item, index)` passes as many arguments as `f` takes.
+// `visit(f, item, index)` passes as many arguments as `f` takes. Some parameters' names say their types: see `fits`.
 
 fn array_map(f) { let out = []; for (x, i) in this { out.push(visit(f, x, i)); } out }
 fn array_filter(f) { let out = []; for (x, i) in this { if holds(visit(f, x, i)) { out.push(x); } } out }
 fn array_some(f) { for (x, i) in this { if holds(visit(f, x, i)) { return true; } } false }
 fn array_all(f) { for (x, i) in this { if !holds(visit(f, x, i)) { return false; } } true }
 fn array_find(f) { for (x, i) in this { if holds(visit(f, x, i)) { return x; } } }
+fn array_find_map(f) { for (x, i) in this { let found = visit(f, x, i); if type_of(found) != "()" { return found; } } }
 fn array_reduce(f) { this.reduce(f, ()) }
 fn array_reduce(f, total) { for (x, i) in this { total = visit(f, total, x, i); } total }
 fn array_contains(wanted) { for x in this { if x == wanted { return true; } } false }
@@ -16,6 +17,7 @@ fn array_clear() { this = []; }
 fn array_pop() { if this.len() > 0 { let last = this[-1]; this.shorten(this.len() - 1); last } }
 fn array_shift() { if this.len() > 0 { let first = this[0]; this = this.extract(1); first } }
 fn array_truncate(len) { if len < this.len() { this.shorten(max(len, 0)); } }
+fn array_chop(len) { if len < this.len() { this = this.extract(this.len() - max(len, 0)); } }
 fn array_pad(len, item) { while this.len() < len { this.push(item); } }
 fn array_extract(start) { this.extract(start, this.len()) }
 fn array_sort_by(f) { this.sort(f) }
@@ -123,8 +125,12 @@ fn string_make_upper() { this = this.to_upper(); }
 fn string_make_lower() { this = this.to_lower(); }
 fn string_truncate(len) { this = this.sub_string(0, len); }
 fn string_pad(len, padding) { while this.len() < len && `${padding}` != "" { this += `${padding}`.sub_string(0, len - this.len()); } }
+fn string_remove(part) { if `${part}` != "" { this.replace(part, ""); } }
+fn string_get(i) { if i < this.len() && i >= -this.len() { this[i] } }
+fn string_pop() { if this != "" { let last = this[-1]; this = this.sub_string(0, this.len() - 1); last } }
 fn string_is_empty() { this.bytes() == 0 }
 fn string_chars() { this.to_chars() }
+fn double_is_infinite() { !this.is_finite() && !this.is_nan() }
 fn long_is_even() { this % 2 == 0 }
 fn long_is_odd() { this % 2 != 0 }
 fn long_is_zero() { this == 0 }

@@ -106,6 +106,14 @@ declare_natives! {
     }
     fn "text$"(_cx, flag: bool) -> &'a str { if flag { "true" } else { "false" } }
     fn "text$"(cx, letter: char) -> &'a str { cx.arena.text(letter.encode_utf8(&mut [0; 4])) }
+    fn "slice$"(_cx, text: &'a str, start: i64, end: i64, inclusive: bool) -> &'a str {
+        let from_start = |position: i64| if position < 0 { position + characters(text) } else { position };
+        if from_start(start) < 0 && !text.is_empty() {
+            return Err(failure::out_of_bounds(start, text.chars().count()));
+        }
+        let [start, end] = [from_start(start).max(0), from_start(end).max(0).saturating_add(inclusive.into())];
+        &text[offset(text, start)..offset(text, end.max(start))]
+    }
     fn "char_at$"(_cx, text: &'a str, index: i64) -> char {
         let found = match usize::try_from(index) {
             Ok(index) => text.chars().nth(index),
