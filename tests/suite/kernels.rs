@@ -21,7 +21,8 @@ fn closures_such_as_users_type_are_compiled_and_equal_the_interpreter() {
             .for_each(|shell| _ = shell.eval(&read("tests/corpus/records.rhai")).unwrap());
         let (corpus, mut refused) = (read("tests/corpus/closures.txt"), Vec::new());
         for body in corpus.lines() {
-            let job = format!("records.call(40).map(|r| {body}).collect()");
+            // A cache, like a file, gives only the fields that are read.
+            let job = format!("records.call(40).cache().map(|r| {body}).collect()");
             match compiled.eval(&job) {
                 Err(error) if error.message.contains("cannot be compiled") => refused.push(body),
                 outcome => assert_eq!(

@@ -39,10 +39,12 @@ impl Emitter<'_, '_> {
             return self.on_plain_types(name, arguments);
         }
         // What is stored or passed on keeps its type, so that it need not be read.
-        let is_searched = ["contains", "index_of"].contains(&name)
-            && arguments[0].ty.is_array()
-            && arguments[1..].iter().any(|wanted| self.is_any(wanted));
-        let opened = if is_searched || ["push", "pad", "set", "reduce"].contains(&name) { 1 } else { arguments.len() };
+        let opened = match (name, arguments) {
+            ("push" | "set" | "reduce", _) => 1,
+            ("pad", [_, _, _]) => 2,
+            ("contains" | "index_of", [items, wanted]) if items.ty.is_array() && self.is_any(wanted) => 1,
+            _ => arguments.len(),
+        };
         self.changing_cases(&arguments[..opened], &mut |emitter, cases| {
             emitter.on_plain_types(name, &[cases, &arguments[opened..]].concat())
         })
