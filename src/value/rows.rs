@@ -184,6 +184,12 @@ impl RowStore {
         self.extend(Rows::one(row));
     }
 
+    /// Adds rows that must be replaced before they are read.
+    pub fn pad(&mut self, count: usize) {
+        self.len += count;
+        self.words.resize(self.len * self.layout.width, 0);
+    }
+
     #[inline]
     pub fn extend(&mut self, rows: Rows) {
         let (first, width) = (self.len, self.layout.width);

@@ -169,7 +169,7 @@ impl<'a> Emitter<'a, '_> {
         };
         let old = match (rest, assignment) {
             ([], Some((None, ..))) => Val::null(),
-            _ => self.dynamic_field(receiver, &key, is_property || step.link.literal_key().is_some(), is_property),
+            _ => self.dynamic_field(receiver, &key, is_property || step.link.literal_key().is_some(), is_property)?,
         };
         let (result, changed) = self.follow(&old, rest, assignment)?;
         self.locate(step.link.span);

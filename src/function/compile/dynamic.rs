@@ -35,25 +35,20 @@ impl Emitter<'_, '_> {
     }
 
     /// `receiver[key]`, or with `is_property` `receiver.key`.
-    pub fn dynamic_field(&mut self, receiver: &Val, key: &Val, is_literal: bool, is_property: bool) -> Val {
-        let (receiver, key) = (self.reveal(receiver), self.reveal_all(key));
-        self.host(&[receiver.words, key.words].concat(), &Type::Any, move |cx, io| {
-            if let (object @ [b'{', ..], (Type::Str, name)) = (words::bytes(io), words::member(&key.ty, &io[2..])) {
-                let field = words::of_bytes(json::field(object, words::text(name)).unwrap_or(b"null"));
-                io[..2].copy_from_slice(&field);
-                return Ok(());
-            }
-            if let (Type::Int, &[position, ..]) = words::member(&key.ty, &io[2..])
-                && let Some(element) = json_element(words::bytes(io), position).map(words::of_bytes)
-            {
-                io[..2].copy_from_slice(&element);
-                return Ok(());
-            }
-            let (receiver, key) = (words::read(&Type::Any, io), words::read(&key.ty, &io[2..]));
-            let mut field = Vec::new();
-            words::write(&field_of(receiver, key, is_literal, is_property)?, &Type::Any, &cx.arena, &mut field)?;
+    pub fn dynamic_field(&mut self, receiver: &Val, key: &Val, is_literal: bool, is_property: bool) -> Emit {
+        let key_type = self.reads.read_all(&key.ty);
+        let unparsed = move |_: &_, io: &mut [u64]| {
+            let field = words::of_bytes(match (words::bytes(io), words::member(&key_type, &io[2..])) {
+                (object @ [b'{', ..], (Type::Str, name)) => json::field(object, words::text(name)).unwrap_or(b"null"),
+                (array, (Type::Int, position)) => json_element(array, position[0])?,
+                _ => return None,
+            });
             io[..2].copy_from_slice(&field);
-            Ok(())
+            Some(())
+        };
+        self.boxed_unless(&[receiver.clone(), key.clone()], &Type::Any, unparsed, move |_, values| {
+            let [receiver, key] = values.try_into().expect("two arguments");
+            field_of(receiver, key, is_literal, is_property)
         })
     }
 

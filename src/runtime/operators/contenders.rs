@@ -47,7 +47,8 @@ impl Contenders {
         let Contenders { order, limit, best, groups, .. } = self;
         if number & NEW_GROUP != 0 {
             groups.push((1, best.len));
-            (0..*limit).for_each(|_| best.push(row));
+            best.push(row);
+            best.pad(*limit - 1);
             return true;
         }
         let ((count, worst), first) = (&mut groups[number as usize], number as usize * *limit);
