@@ -25,13 +25,7 @@ pub fn container_credentials(settings: &Settings, staging: &Path) -> Result<Vec<
     if settings.uses_kerberos() {
         let renewer = settings.hadoop(RESOURCE_MANAGER_PRINCIPAL);
         let renewer = renewer.ok_or_else(|| format!("Hadoop's configuration lacks `{RESOURCE_MANAGER_PRINCIPAL}`"))?;
-        for path in settings
-            .hadoop("fs.defaultFS")
-            .filter(|root| !root.starts_with("file:"))
-            .map(Path::new)
-            .into_iter()
-            .chain([staging])
-        {
+        for path in settings.shared_file_system().map(Path::new).into_iter().chain([staging]) {
             let tokens = storage::of(path).and_then(|store| store.delegation_tokens(renewer));
             for token in tokens.map_err(|error| Error::io("get a token for", path, error))? {
                 credentials.add_token(token.service().to_owned(), token);

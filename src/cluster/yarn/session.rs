@@ -58,7 +58,7 @@ impl Yarn {
     pub fn connect(config: &Config) -> Result<Yarn> {
         let settings = Settings::get().map_err(|error| error.to_string())?;
         let user = kerberos::user(settings)?;
-        let home = match settings.hadoop("fs.defaultFS").filter(|root| !root.starts_with("file:")) {
+        let home = match settings.shared_file_system() {
             Some(root) => Some(format!("{}/user/{user}", root.trim_end_matches('/')).into()),
             None => std::env::home_dir(),
         };

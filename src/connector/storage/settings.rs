@@ -56,6 +56,11 @@ impl Settings {
         _ = SETTINGS.set(self);
     }
 
+    /// Hadoop's default file system, unless that is each host's own disk.
+    pub fn shared_file_system(&self) -> Option<&str> {
+        self.hadoop("fs.defaultFS").filter(|root| !root.starts_with("file:"))
+    }
+
     pub fn uses_kerberos(&self) -> bool {
         self.hadoop("hadoop.security.authentication").is_some_and(|method| method.eq_ignore_ascii_case("kerberos"))
     }

@@ -95,7 +95,17 @@ impl<'a> Emitter<'a, '_> {
             return Ok((Val::null(), Some(value)));
         };
         if self.is_any(receiver) {
-            return self.follow_any(receiver, step, rest, assignment);
+            if !step.link.optional {
+                return self.follow_any(receiver, step, rest, assignment);
+            }
+            let is_skipped = self.is_null_any(receiver);
+            let result = self.choose(&is_skipped, &mut |emitter, is_skipped| match is_skipped {
+                true => Ok(Val::null()),
+                false => {
+                    unchanged(emitter.follow_any(receiver, step, rest, assignment)?, "a value of type any, after `?.`")
+                }
+            });
+            return Ok((result?, None));
         }
         let mut operands = vec![receiver.clone()];
         if let Access::Index = step.link.access {
@@ -125,33 +135,23 @@ impl<'a> Emitter<'a, '_> {
                 Access::Property(name) if emitter.is_computed(receiver, name) && assignment.is_none() => name,
                 _ => return emitter.follow_field(receiver, operands.get(1), step.link, rest, assignment),
             };
-            let (result, changed) = emitter.method(method, receiver, &step.arguments)?;
-            Ok((if rest.is_empty() { result } else { emitter.follow(&result, rest, assignment)?.0 }, changed))
+            emitter.follow_method(method, receiver, step, rest, assignment)
         })
     }
 
-    fn follow_any(
+    fn follow_method(
         &mut self,
+        name: &str,
         receiver: &Val,
         step: &Step<'a>,
         rest: &[Step<'a>],
         assignment: Assignment,
     ) -> Emit<Outcome> {
-        if !step.link.optional {
-            return self.step_into_any(receiver, step, rest, assignment);
-        }
-        let is_skipped = self.is_null_any(receiver);
-        let result = self.choose(&is_skipped, &mut |emitter, is_skipped| match is_skipped {
-            true => Ok(Val::null()),
-            false => match emitter.step_into_any(receiver, step, rest, assignment)? {
-                (result, None) => Ok(result),
-                _ => unsupported("a change to a value of type any, after `?.`"),
-            },
-        });
-        Ok((result?, None))
+        let (result, changed) = self.method(name, receiver, &step.arguments)?;
+        Ok((if rest.is_empty() { result } else { self.follow(&result, rest, assignment)?.0 }, changed))
     }
 
-    fn step_into_any(
+    fn follow_any(
         &mut self,
         receiver: &Val,
         step: &Step<'a>,
@@ -162,14 +162,13 @@ impl<'a> Emitter<'a, '_> {
         let (key, is_property) = match &step.link.access {
             Access::Index => (step.arguments[0].clone(), false),
             Access::Property(name) => (self.literal(name.as_str()), true),
-            Access::Method(name) => {
-                let (result, changed) = self.method(name, receiver, &step.arguments)?;
-                return Ok((if rest.is_empty() { result } else { self.follow(&result, rest, assignment)?.0 }, changed));
-            }
+            Access::Method(name) => return self.follow_method(name, receiver, step, rest, assignment),
         };
-        let old = match (rest, assignment) {
-            ([], Some((None, ..))) => Val::null(),
-            _ => self.dynamic_field(receiver, &key, is_property || step.link.literal_key().is_some(), is_property)?,
+        let is_literal = is_property || step.link.literal_key().is_some();
+        let old = if replaces(rest, assignment) {
+            Val::null()
+        } else {
+            self.dynamic_field(receiver, &key, is_literal, is_property)?
         };
         let (result, changed) = self.follow(&old, rest, assignment)?;
         self.locate(step.link.span);
@@ -202,7 +201,7 @@ impl<'a> Emitter<'a, '_> {
             },
             (_, index) => index.expect("an index has one").clone(),
         };
-        let replaces = rest.is_empty() && matches!(assignment, Some((None, ..)));
+        let replaces = replaces(rest, assignment);
         let may_change = assignment.is_some() || rest.iter().any(|step| matches!(step.link.access, Access::Method(_)));
         match (&receiver.ty, &key.ty) {
             (Type::Row(names, _), Type::Str) if let Some(name) = key.known_text() => {
@@ -216,10 +215,7 @@ impl<'a> Emitter<'a, '_> {
             }
             (Type::Row(..), Type::Str) if assignment.is_none() => {
                 let field = self.computed_field(receiver, &key)?;
-                match self.follow(&field, rest, None)? {
-                    (result, None) => Ok((result, None)),
-                    _ => unsupported("a change to a row's field by a computed name"),
-                }
+                Ok((unchanged(self.follow(&field, rest, None)?, "a row's field by a computed name")?, None))
             }
             (Type::Map(_), Type::Str) => {
                 let field = if replaces { Val::null() } else { self.entry(receiver, &key)? };
@@ -253,10 +249,7 @@ impl<'a> Emitter<'a, '_> {
             {
                 let inclusive = self.literal(Value::Bool(inclusive));
                 let part = self.helper("slice$", &[receiver, &Val::int(start), &Val::int(end), &inclusive]);
-                match self.follow(&part, rest, None)? {
-                    (result, None) => Ok((result, None)),
-                    _ => unsupported("a change to a part of a string"),
-                }
+                Ok((unchanged(self.follow(&part, rest, None)?, "a part of a string")?, None))
             }
             (Type::Null, _) => self.trap(failure::not_indexable("null")),
             (Type::Tuple(_) | Type::List(_), Type::Null) => self.trap(failure::expected("long", "null")),
@@ -338,6 +331,19 @@ impl<'a> Emitter<'a, '_> {
 
     pub fn is_context(&self, value: &Val) -> bool {
         matches!(self.handle_of(value), Some(Handle::Context))
+    }
+}
+
+/// Whether the old value is overwritten without being read.
+fn replaces(rest: &[Step], assignment: Assignment) -> bool {
+    rest.is_empty() && matches!(assignment, Some((None, ..)))
+}
+
+/// The result, where a change to `what` could not be put back.
+fn unchanged(outcome: Outcome, what: &str) -> Emit {
+    match outcome {
+        (result, None) => Ok(result),
+        _ => unsupported(format!("a change to {what}")),
     }
 }
 

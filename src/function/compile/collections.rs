@@ -146,13 +146,12 @@ impl Emitter<'_, '_> {
         self.ins().band(is_longest, fits)
     }
 
-    /// The list in order, if its elements are [comparable](is_comparable).
-    pub fn sorted(&mut self, list: &Val, descending: bool) -> Option<Val> {
-        let list = self.reveal_all(list);
-        let element = list.ty.element().filter(is_comparable)?;
+    /// The list in order. Its elements are [comparable](is_comparable).
+    pub fn sorted(&mut self, list: &Val, descending: bool) -> Val {
+        let element = list.ty.element().expect("a list");
         let (width, keyed) = (element.width(), Type::tuple([Type::tuple([]), Type::tuple([element])]));
         let codec = KeyCodec::ordered(&keyed, 0, &[descending]);
-        Some(self.host(&list.words, &list.ty, move |cx, io| {
+        self.host(&list.words, &list.ty, move |cx, io| {
             let list = List::from_words(io);
             let (rows, sorted) =
                 (Rows::new(list.elements(width), width, list.len), cx.arena.copy(list.elements(width)));
@@ -161,7 +160,7 @@ impl Emitter<'_, '_> {
             }
             io.copy_from_slice(&List::fixed(sorted, list.len).to_words());
             Ok(())
-        }))
+        })
     }
 
     /// The first `len` elements, with the room behind them free again if nobody else holds it.

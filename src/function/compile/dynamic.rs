@@ -4,6 +4,7 @@ use super::Emit;
 use super::access::Outcome;
 use super::any::{calculate, field_of, json_element, json_len, with_field};
 use super::emitter::{Emitter, Handle};
+use super::operators::find;
 use super::val::Val;
 use crate::error::Result;
 use crate::function::library::{self, Generic};
@@ -122,7 +123,7 @@ impl Emitter<'_, '_> {
                 Ok(())
             }));
         }
-        if let Some((_, comparison)) = Comparison::ALL.into_iter().find(|(known, _)| *known == symbol) {
+        if let Some(comparison) = find(&Comparison::ALL, symbol) {
             return self.boxed(operands, &Type::Bool, move |_, values| {
                 comparison.apply(&values[0], &values[1]).map(Value::Bool)
             });
@@ -131,7 +132,7 @@ impl Emitter<'_, '_> {
             let bounds = [self.coerce(start, &Type::Int)?, self.coerce(end, &Type::Int)?];
             return self.operator(symbol, &bounds);
         }
-        let operator = Arithmetic::ALL.into_iter().find(|(known, _)| *known == symbol).map(|(_, operator)| operator);
+        let operator = find(&Arithmetic::ALL, symbol);
         let symbol = symbol.to_owned();
         self.boxed(operands, &Type::Any, move |_, values| calculate(&symbol, operator, &values))
     }

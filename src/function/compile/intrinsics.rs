@@ -10,6 +10,7 @@ use super::dynamic::type_name;
 use super::emitter::{Emitter, Handle};
 use super::val::Val;
 use super::{Emit, Stop, unsupported};
+use crate::error::Result;
 use crate::function::library::Generic;
 use crate::function::{dialect, failure};
 use crate::value::{Type, Value, words};
@@ -107,23 +108,10 @@ impl Emitter<'_, '_> {
             return Ok((result.clone(), native.updates_receiver().then_some(result)));
         }
         let Some((receiver, rest)) = arguments.split_first() else { return self.no_function(name, arguments) };
-        let is_in_prelude = name == "dedup" && receiver.ty.element().is_some_and(|element| is_comparable(&element));
-        if receiver.ty.is_array() && rest.is_empty() && ["sort", "sort_desc", "dedup"].contains(&name) && !is_in_prelude
+        if receiver.ty.is_array()
+            && rest.is_empty()
+            && let Some(result) = self.rearranged(name, receiver)?
         {
-            let (list, name) = (self.as_list(receiver)?, name.to_owned());
-            if name != "dedup"
-                && let Some(sorted) = self.sorted(&list, name == "sort_desc")
-            {
-                return Ok((sorted.clone(), Some(sorted)));
-            }
-            let result =
-                self.boxed(std::slice::from_ref(&list), &self.reads.read_all(&list.ty), move |_, mut values| {
-                    match (values.remove(0), name.as_str()) {
-                        (Value::Array(items), "sort") => dialect::sort_values(items, false).map(Value::Array),
-                        (Value::Array(items), "dedup") => dialect::dedup(items).map(Value::Array),
-                        (array, name) => dialect::call_standard(name, &[array]).map(|(result, _)| result),
-                    }
-                })?;
             return Ok((result.clone(), Some(result)));
         }
         let full_name = format!("{}_{name}", receiver.ty.kind());
@@ -135,6 +123,26 @@ impl Emitter<'_, '_> {
             Some(definition) => self.inline(definition, Some(receiver), bound(rest), true),
             None => self.no_function(name, arguments),
         }
+    }
+
+    /// An array after `sort`, `sort_desc` or `dedup`, unless the prelude has the method.
+    fn rearranged(&mut self, name: &str, array: &Val) -> Emit<Option<Val>> {
+        let rearrange: fn(Vec<Value>) -> Result<Vec<Value>> = match name {
+            "sort" => |items| dialect::sort_values(items, false),
+            "sort_desc" => |items| dialect::sort_values(items, true),
+            "dedup" => dialect::dedup,
+            _ => return Ok(None),
+        };
+        let list = self.as_list(array)?;
+        let list = self.reveal_all(&list);
+        if list.ty.element().is_some_and(|element| is_comparable(&element)) {
+            return Ok((name != "dedup").then(|| self.sorted(&list, name == "sort_desc")));
+        }
+        let result = self.boxed(std::slice::from_ref(&list), &list.ty, move |_, mut values| match values.remove(0) {
+            Value::Array(items) => rearrange(items).map(Value::Array),
+            _ => unreachable!("a list is read as an array"),
+        });
+        result.map(Some)
     }
 
     /// The methods that only change their receiver. Returns its new value.

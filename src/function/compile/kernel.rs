@@ -273,7 +273,6 @@ impl Kernel {
         };
         // SAFETY: the invocation describes live memory of the types that the code was generated for.
         let site = unsafe { (self.code.entry)(cx, &mut invocation, 0) } as usize;
-
         if site == 0 {
             return invocation.flush().map_err(Error::without_row);
         }

@@ -20,7 +20,7 @@ const FLOAT_TESTS: [FloatCC; 6] = {
     [Equal, NotEqual, LessThan, LessThanOrEqual, GreaterThan, GreaterThanOrEqual]
 };
 
-fn find<T: Copy>(table: &[(&str, T)], symbol: &str) -> Option<T> {
+pub fn find<T: Copy>(table: &[(&str, T)], symbol: &str) -> Option<T> {
     table.iter().find(|(known, _)| *known == symbol).map(|(_, operator)| *operator)
 }
 

@@ -181,7 +181,7 @@ fn offset(text: &str, position: i64) -> usize {
 }
 
 fn to_int(text: &str) -> Option<i64> {
-    text.parse().or_else(|_| text.trim().parse()).ok()
+    trimmed(text).parse().ok()
 }
 
 fn to_float(text: &str) -> Option<f64> {
