@@ -4,11 +4,12 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::support::{BINARY, Ran, eventually, feed};
+use crate::support::{BINARY, Ran, eventually, feed, limited};
 
 pub const ENDLESS: &str = "senv.from_sequence(1, 1 << 60).rebalance().filter(|n| { let end = now() + millis(1); while now() < end {} true }).discard(); senv.execute(\"endless\");";
 
@@ -21,7 +22,7 @@ pub struct Cluster {
 
 /// `millrace`, with its token and temporary files in `folder`.
 pub fn millrace(folder: &Path, arguments: &[&str]) -> Command {
-    let mut command = Command::new(BINARY);
+    let mut command = limited(BINARY);
     command
         .args(arguments)
         .current_dir(folder)
@@ -92,6 +93,7 @@ impl Cluster {
                 format!("{method} {path} HTTP/1.1\r\nHost: x\r\nConnection: close\r\n{authorization}\r\n").as_bytes(),
             )
             .unwrap();
+        socket.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
         socket.read_to_string(&mut reply).unwrap();
         (reply[9..12].parse().unwrap(), reply.split_once("\r\n\r\n").unwrap().1.to_owned())
     }

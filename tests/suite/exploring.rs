@@ -240,7 +240,7 @@ fn analyze_shows_the_rows_of_each_chain() {
 #[test]
 fn completions_and_the_manual_page_name_the_flags() {
     for arguments in [&["completions", "bash"][..], &["man"]] {
-        let text = std::process::Command::new(crate::support::BINARY).args(arguments).output().unwrap().stdout;
+        let text = crate::support::limited(crate::support::BINARY).args(arguments).output().unwrap().stdout;
         assert!(String::from_utf8(text).unwrap().contains("addclasspath"));
     }
 }

@@ -6,7 +6,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 use crate::cluster::{Cluster, ENDLESS, listening, millrace};
-use crate::support::{BINARY, eventually, finish, signal};
+use crate::support::{BINARY, eventually, finish, limited, signal};
 
 /// Takes about a second at parallelism 2.
 const SLOW_SUM: &str = "benv.generate_sequence(1, 100).map(|n| { let end = now() + millis(20); while now() < end {} n }).rebalance().sum(0)";
@@ -108,7 +108,7 @@ impl Network {
 
     fn ip(&self, arguments: &str) {
         let arguments = arguments.replace('@', &self.prefix);
-        assert!(Command::new("ip").args(arguments.split(' ')).status().unwrap().success(), "ip {arguments}");
+        assert!(limited("ip").args(arguments.split(' ')).status().unwrap().success(), "ip {arguments}");
     }
 
     fn new() -> Network {
@@ -132,7 +132,7 @@ impl Network {
     }
 
     fn on(&self, host: &str, program: &str, arguments: &[&str]) -> Command {
-        let mut command = Command::new("ip");
+        let mut command = limited("ip");
         command.args(["netns", "exec", &format!("{}{host}", self.prefix), program]).args(arguments);
         command.current_dir(self.folder.path()).env("XDG_STATE_HOME", self.folder.path());
         command.stdout(std::process::Stdio::piped()).stderr(std::process::Stdio::piped());
@@ -152,7 +152,7 @@ impl Drop for Network {
     fn drop(&mut self) {
         self.processes.iter_mut().for_each(|process| _ = process.kill().and_then(|()| process.wait()));
         for host in Network::HOSTS.iter().chain(&["hub"]) {
-            _ = Command::new("ip").args(["netns", "delete", &format!("{}{host}", self.prefix)]).status();
+            _ = limited("ip").args(["netns", "delete", &format!("{}{host}", self.prefix)]).status();
         }
     }
 }

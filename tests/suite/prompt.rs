@@ -4,7 +4,7 @@ use rexpect::reader::Options;
 use rexpect::session::{PtySession, spawn_with_options};
 use tempfile::TempDir;
 
-use crate::support::{BINARY, eventually, pipe, workspace};
+use crate::support::{BINARY, eventually, limited, pipe, workspace};
 
 pub struct Prompt {
     pub terminal: PtySession,
@@ -17,7 +17,7 @@ impl Prompt {
     }
 
     fn start_in(folder: TempDir, flags: &[&str]) -> Prompt {
-        let mut command = std::process::Command::new(BINARY);
+        let mut command = limited(BINARY);
         command
             .arg("local")
             .args(flags)

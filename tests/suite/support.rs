@@ -1,9 +1,10 @@
 //! Ways to run scripts: in a real process, or in a session of this one, which is quicker.
 
 use std::io::Write;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use millrace::cluster::{Client, Config, Console};
@@ -39,8 +40,33 @@ pub struct Ran {
     pub status: i32,
 }
 
+fn rounds() -> u32 {
+    std::env::var("ROUNDS").map_or(1, |rounds| rounds.parse().unwrap())
+}
+
+/// How long any process of a test may live.
+fn time_limit() -> Duration {
+    Duration::from_secs(300) * rounds()
+}
+
+/// Every process of a test starts here. An alarm ends it at the time limit, and with it any wait for it or its output.
+pub fn limited(program: &str) -> Command {
+    unsafe extern "C" {
+        safe fn alarm(seconds: u32) -> u32;
+    }
+    let seconds = time_limit().as_secs() as u32;
+    let set_alarm = move || {
+        alarm(seconds);
+        Ok(())
+    };
+    let mut command = Command::new(program);
+    // SAFETY: `alarm` is async-signal-safe. The alarm outlasts `exec`.
+    unsafe { command.pre_exec(set_alarm) };
+    command
+}
+
 pub fn local(flags: &[&str]) -> Command {
-    let mut command = Command::new(BINARY);
+    let mut command = limited(BINARY);
     command.arg("local").args(flags).env_remove("RUST_BACKTRACE");
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
@@ -51,8 +77,13 @@ pub fn spawn(folder: &Path, flags: &[&str]) -> Child {
 }
 
 pub fn finish(child: Child) -> Ran {
-    let output = child.wait_with_output().unwrap();
+    // Its own children have no alarm, and may keep its output open.
+    let (sender, ended) = mpsc::channel();
+    std::thread::spawn(move || sender.send(child.wait_with_output().unwrap()));
+    let output = ended.recv_timeout(time_limit()).expect("the process ends within the time limit");
     let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    let has_timed_out = output.status.signal() == Some(rustix::process::Signal::ALARM.as_raw());
+    assert!(!has_timed_out, "the process was ended at the time limit, and had said: {stderr}");
     Ran { stdout, stderr, status: output.status.code().unwrap_or(-1) }
 }
 
@@ -122,7 +153,7 @@ impl Embedded {
 
 /// Runs `check` with the seeds from 0 up, on a stack that sessions can use.
 pub fn for_seeds(count: u64, check: impl Fn(&mut fastrand::Rng) + Sync) {
-    let rounds: u64 = std::env::var("ROUNDS").map_or(1, |rounds| rounds.parse().unwrap());
+    let rounds = u64::from(rounds());
     let run = || {
         let fails = |seed: &u64| {
             std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| check(&mut fastrand::Rng::with_seed(*seed))))
