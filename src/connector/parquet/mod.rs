@@ -2,6 +2,7 @@
 
 mod chunks;
 mod columns;
+mod pruning;
 mod read;
 mod write;
 
@@ -11,6 +12,7 @@ use arrow_schema::{DataType, Field, Schema};
 use indexmap::IndexMap;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::file::metadata::{FileMetaData, ParquetMetaData};
 use serde::{Deserialize, Serialize};
 
 use chunks::Chunks;
@@ -43,9 +45,27 @@ fn open(file: &InputFile) -> Result<ArrowReaderMetadata> {
             _ => field.clone(),
         });
         let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(viewed.collect::<Vec<_>>())));
-        ArrowReaderMetadata::try_new(plain.metadata().clone(), options)
+        ArrowReaderMetadata::try_new(with_true_row_count(plain.metadata()), options)
     };
     load().map_err(|error| file.failed(error))
+}
+
+/// Some writers leave the footer's count at 0, and the library reads no more rows at a time than that.
+fn with_true_row_count(metadata: &Arc<ParquetMetaData>) -> Arc<ParquetMetaData> {
+    let footer = metadata.file_metadata();
+    let rows = metadata.row_groups().iter().map(|group| group.num_rows()).fold(0, i64::saturating_add);
+    if rows == footer.num_rows() {
+        return metadata.clone();
+    }
+    let footer = FileMetaData::new(
+        footer.version(),
+        rows,
+        footer.created_by().map(String::from),
+        footer.key_value_metadata().cloned(),
+        footer.schema_descr_ptr(),
+        footer.column_orders().cloned(),
+    );
+    Arc::new(ParquetMetaData::new(footer, metadata.row_groups().to_vec()))
 }
 
 fn statistics<'a>(metadata: &'a ArrowReaderMetadata, column: &'a str) -> Option<StatisticsConverter<'a>> {

@@ -7,7 +7,7 @@ use arrow_array::{ArrayRef, NullArray, RecordBatch};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
 
-use super::{columns, open, statistics};
+use super::{columns, open, pruning};
 use crate::connector::files::InputFile;
 use crate::connector::origin::Origins;
 use crate::connector::{Emit, Position, Progress, Reader, Split, Subtask, block_rows, storage};
@@ -44,22 +44,14 @@ impl ParquetReader {
 
     fn open_split(&mut self, split: &Split) -> Result<()> {
         let metadata = open(&self.files[split.file])?;
-        let groups = metadata.metadata().row_groups();
-        let extremes = |bound: &Bound| {
-            let column = statistics(&metadata, &bound.field)?;
-            let [least, greatest] = [column.row_group_mins(groups), column.row_group_maxes(groups)]
-                .map(|extremes| columns::values(&extremes.ok()?).ok());
-            // Decimals are text here, which orders differently.
-            least.zip(greatest).filter(|_| !matches!(column.arrow_field().data_type(), data if data.is_decimal()))
-        };
-        let (extremes, mut before): (Vec<_>, _) =
-            (self.bounds.iter().filter_map(|bound| Some((bound, extremes(bound)?))).collect(), 0);
-        for (index, group) in groups.iter().enumerate() {
-            let middle =
-                group.columns().first().map_or(0, |column| column.byte_range().0) + group.compressed_size() as u64 / 2;
-            if split.range.contains(&middle)
-                && extremes.iter().all(|(bound, (least, greatest))| bound.may_hold(&least[index], &greatest[index]))
-            {
+        let is_wanted = pruning::wanted_groups(&metadata, &self.bounds);
+        let last_byte = self.files[split.file].size.unwrap_or(0).saturating_sub(1);
+        let mut before = 0;
+        for (index, group) in metadata.metadata().row_groups().iter().enumerate() {
+            let start = group.columns().first().map_or(0, |column| column.byte_range().0);
+            // Each group must fall into some split, whatever size the footer gives it.
+            let middle = start.saturating_add(group.compressed_size() as u64 / 2).min(last_byte);
+            if split.range.contains(&middle) && is_wanted[index] {
                 self.groups.push_back((index, before, Split { range: middle..middle + 1, ..split.clone() }));
             }
             before += group.num_rows() as usize;
