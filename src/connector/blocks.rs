@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::files::InputFile;
+use super::flaws::Flaws;
 use super::follow::{Followed, Trail};
 use super::lines::line_start;
 use super::live::{Live, Patient, connect};
+use super::packing::Packing;
 use super::{FileSource, Format, MAX_RECORD_BYTES, Origin, Position, Progress, Waker, storage};
 use crate::connector::Split;
 use crate::error::{Error, Result};
@@ -28,6 +30,9 @@ pub type Numbered<'a> = &'a mut dyn FnMut(Rows, &mut dyn FnMut(usize) -> usize) 
 pub trait Parser {
     /// Hands on the whole records in `text`, and returns how many bytes they took.
     fn parse(&mut self, text: &str, is_last: bool, found: Found) -> Result<usize, Placed>;
+
+    /// Tells a table's parser where the next text is not what its file holds.
+    fn set_flaws(&mut self, _: &Flaws) {}
 
     /// The last byte of a line.
     fn line_end(&self) -> u8 {
@@ -68,7 +73,9 @@ pub struct Blocks {
     /// The buffer holds bytes up to `filled`, which are valid text up to `decoded`.
     decoded: usize,
     filled: usize,
+    /// Invalid bytes are replaced in lines of text, and are flaws in a table.
     pub replaced: u64,
+    flaws: Option<Flaws>,
     /// What is left of the split. Its start moves on only where a reader could start there.
     rest: Split,
     can_cut: bool,
@@ -95,13 +102,16 @@ impl Blocks {
             Ok(match (&source.origin, file.size) {
                 (Origin::Follow(path), _) => {
                     let followed = Followed::open(path.clone(), followed)?;
+                    if path.is_file() && Packing::of_file(path)? != Packing::Plain {
+                        return Err(io::Error::other("only a file of plain UTF-8 can be followed"));
+                    }
                     trail = Some(followed.trail.clone());
                     (live(Box::new(followed)), 0)
                 }
-                _ if let Some(content) = &file.content => (file.unpack_pipe(io::Cursor::new(content.to_vec())), 0),
+                _ if let Some(content) = &file.content => (file.unpack(io::Cursor::new(content.to_vec())), 0),
                 _ if file.is_pipe() => {
                     let (head, rest) = source.sampled.take(&file)?;
-                    (live(file.unpack_pipe(head.chain(Patient(rest)))), 0)
+                    (live(file.unpack(head.chain(Patient(rest)))), 0)
                 }
                 (_, Some(size)) if file.is_plain() => {
                     let input = file.open()?;
@@ -115,9 +125,9 @@ impl Blocks {
                 }
                 // It cannot be shared out, so a large one is at least unpacked on another thread.
                 (_, Some(size)) if size > BLOCK_BYTES as u64 => {
-                    (live(file.unpack(Counted(storage::open(&file.path)?, count.clone()))?), 0)
+                    (live(file.unpack(Counted(storage::open(&file.path)?, count.clone()))), 0)
                 }
-                _ => (file.unpack(Counted(storage::open(&file.path)?, count.clone()))?, 0),
+                _ => (file.unpack(Counted(storage::open(&file.path)?, count.clone())), 0),
             })
         };
         let (input, start) = match &source.origin {
@@ -148,6 +158,7 @@ impl Blocks {
             decoded,
             filled,
             replaced,
+            flaws: (!matches!(source.format, Format::Lines)).then(Flaws::default),
         })
     }
 
@@ -168,6 +179,9 @@ impl Blocks {
         self.drop_header(line_end);
         let last_record = memchr::memrchr(parser.record_end(), &self.buffer[self.decoded..self.filled]);
         self.decode(if count == 0 { self.filled } else { self.decoded + last_record.map_or(0, |end| end + 1) });
+        if let Some(flaws) = &self.flaws {
+            parser.set_flaws(flaws);
+        }
         if self.skip > 0 {
             return self.pass_over(parser, count == 0);
         }
@@ -230,7 +244,9 @@ impl Blocks {
 
     fn decode(&mut self, end: usize) {
         let new = std::mem::replace(&mut self.decoded, end)..end;
-        if let (text, true) = encoding_rs::UTF_8.decode_without_bom_handling(&self.buffer[new.clone()]) {
+        if let Some(flaws) = &mut self.flaws {
+            flaws.mask(&mut self.buffer[..end], new.start);
+        } else if let (text, true) = encoding_rs::UTF_8.decode_without_bom_handling(&self.buffer[new.clone()]) {
             let (text, growth) = (text.to_string(), text.len() - new.len());
             self.replaced += text.matches('\u{FFFD}').count() as u64;
             self.has_grown = true;
@@ -243,6 +259,9 @@ impl Blocks {
         if bytes > 0 {
             self.lines += memchr::memchr_iter(line_end, &self.buffer[..bytes]).count();
             self.buffer.copy_within(bytes..self.filled, 0);
+            if let Some(flaws) = &mut self.flaws {
+                flaws.advance(bytes);
+            }
             (self.decoded, self.filled, self.is_at_start) =
                 (self.decoded.saturating_sub(bytes), self.filled - bytes, false);
         }

@@ -1,7 +1,7 @@
 //! From a path to its files, and from files to each subtask's splits.
 
 use std::fs::File;
-use std::io::{self, BufRead, Cursor, Read};
+use std::io::{self, Cursor, Read};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -11,6 +11,7 @@ use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
 use super::MAX_RECORD_BYTES;
+use super::packing::{Packing, Unpacked};
 use super::storage::{self, Entry, Input};
 use crate::error::{Error, Result};
 use crate::fail;
@@ -30,45 +31,6 @@ pub struct InputFile {
     packing: Packing,
     /// The encoding that the user named.
     encoding: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-enum Packing {
-    Plain,
-    Gzip,
-    Zstd,
-    /// Text whose byte-order mark says that it is not UTF-8.
-    Marked,
-}
-
-impl Packing {
-    const MAGIC_BYTES: usize = 4;
-
-    fn of(start: &[u8]) -> Packing {
-        match start {
-            [0x1F, 0x8B, ..] => Packing::Gzip,
-            [0x28, 0xB5, 0x2F, 0xFD, ..] => Packing::Zstd,
-            _ if Encoding::for_bom(start).is_some_and(|(marked, _)| marked != encoding_rs::UTF_8) => Packing::Marked,
-            _ => Packing::Plain,
-        }
-    }
-}
-
-/// A pipe's text. How it is packed is known only once its first bytes have come.
-struct Piped {
-    file: InputFile,
-    bytes: Option<io::BufReader<Box<dyn Read + Send>>>,
-    text: Box<dyn Read + Send>,
-}
-
-impl Read for Piped {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if let Some(bytes) = &mut self.bytes {
-            self.file.packing = Packing::of(bytes.fill_buf()?);
-            self.text = self.file.unpack(self.bytes.take().expect("just seen"))?;
-        }
-        self.text.read(buffer)
-    }
 }
 
 /// A pipe can be read once, so what was sampled of it waits here for the job.
@@ -131,7 +93,7 @@ impl InputFile {
             (file.size, file.inode) = (Some(metadata.len()).filter(|len| *len > 0), Some(metadata.ino()));
         }
         if file.size > Some(0) {
-            file.packing = Packing::of(&storage::of(path)?.read(path, 0..Packing::MAGIC_BYTES as u64)?);
+            file.packing = Packing::of_file(path)?;
         }
         Ok(file)
     }
@@ -166,25 +128,12 @@ impl InputFile {
     }
 
     /// Its text, from its `bytes`.
-    pub fn unpack(&self, bytes: impl Read + Send + 'static) -> io::Result<Box<dyn Read + Send>> {
-        let bytes: Box<dyn Read + Send> = match self.packing {
-            Packing::Plain if self.encoding.is_none() => return Ok(Box::new(bytes)),
-            Packing::Gzip => {
-                Box::new(flate2::bufread::MultiGzDecoder::new(io::BufReader::with_capacity(SAMPLE_BYTES, bytes)))
-            }
-            Packing::Zstd => Box::new(zstd::Decoder::new(bytes)?),
-            _ => Box::new(bytes),
-        };
+    pub fn unpack(&self, bytes: impl Read + Send + 'static) -> Box<dyn Read + Send> {
+        if self.is_plain() {
+            return Box::new(bytes);
+        }
         let encoding = self.encoding.as_ref().and_then(|label| Encoding::for_label(label.as_bytes()));
-        Ok(Box::new(
-            encoding_rs_io::DecodeReaderBytesBuilder::new().encoding(encoding).utf8_passthru(true).build(bytes),
-        ))
-    }
-
-    /// As [`Self::unpack`], for a pipe.
-    pub fn unpack_pipe(&self, bytes: impl Read + Send + 'static) -> Box<dyn Read + Send> {
-        let bytes = Some(io::BufReader::new(Box::new(bytes) as _));
-        Box::new(Piped { file: self.clone(), bytes, text: Box::new(io::empty()) })
+        Box::new(Unpacked::new(bytes, &self.path, encoding))
     }
 
     /// A checksum that tells it from a file that has replaced it. Of a large file, it takes pieces from all over.
@@ -202,10 +151,10 @@ impl InputFile {
         Ok(format!("{size} bytes, checksum {:08x}", hasher.finalize()))
     }
 
-    /// Its last `bytes`, or none unless it is plain.
-    pub fn tail(&self, bytes: usize) -> io::Result<Vec<u8>> {
-        let Some(size) = self.size.filter(|_| self.is_plain()) else { return Ok(Vec::new()) };
-        storage::of(&self.path)?.read(&self.path, size.saturating_sub(bytes as u64)..size)
+    /// Its last `bytes`, unless only reading all of it finds them.
+    pub fn tail(&self, bytes: usize) -> io::Result<Option<Vec<u8>>> {
+        let Some(size) = self.size.filter(|_| self.is_plain()) else { return Ok(None) };
+        storage::of(&self.path)?.read(&self.path, size.saturating_sub(bytes as u64)..size).map(Some)
     }
 
     /// The start of its text, and whether that is all of it.
@@ -220,12 +169,12 @@ impl InputFile {
     fn head(&self, sampled: &Sampled, bytes: usize) -> io::Result<(Vec<u8>, bool)> {
         let mut head = Vec::with_capacity(bytes.min(self.size.unwrap_or(0) as usize + 1));
         if !self.is_pipe() {
-            let is_whole = self.unpack(storage::open(&self.path)?)?.take(bytes as u64).read_to_end(&mut head)? < bytes;
+            let is_whole = self.unpack(storage::open(&self.path)?).take(bytes as u64).read_to_end(&mut head)? < bytes;
             return Ok((head, is_whole));
         }
         let (raw, is_whole) = sampled.extend(self, bytes)?;
-        let limit = if Packing::of(&raw) == Packing::Plain { usize::MAX } else { bytes };
-        match self.unpack_pipe(Cursor::new(raw)).take(limit as u64).read_to_end(&mut head) {
+        let limit = if Packing::of(&raw, &self.path)? == Packing::Plain { usize::MAX } else { bytes };
+        match self.unpack(Cursor::new(raw)).take(limit as u64).read_to_end(&mut head) {
             Err(error) if is_whole || error.kind() != io::ErrorKind::UnexpectedEof => Err(error),
             outcome => Ok((head, is_whole && outcome? < limit)),
         }

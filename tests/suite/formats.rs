@@ -1,8 +1,15 @@
 //! JSON, Parquet and compressed files.
 
 use std::fmt::Write;
+use std::path::Path;
+use std::sync::Arc;
 
-use crate::support::{Embedded, finish, for_seeds, pick, pipe, spawn, workspace};
+use arrow_array::{ArrayRef, Float64Array, RecordBatch, StringArray, UInt32Array};
+use parquet::arrow::ArrowWriter;
+use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataWriter};
+use parquet::file::statistics::Statistics;
+
+use crate::support::{Embedded, Ran, finish, for_seeds, pick, pipe, spawn, workspace};
 
 const RECORDS: &str = r#"benv.generate_sequence(1, COUNT).map(|n| #{
     n: n * 4611686018427 - 9,
@@ -80,6 +87,10 @@ fn what_stands_beyond_the_sample_counts() {
         ("a.csv", "day,n\n", "01/02/2026,1", "01/25/2026,1", ".map(|r| r.day.month()).distinct()", "1"),
         ("a.csv", "day,n\n", "01/01/2026,1", "01/25/2026,1", ".map(|r| r.day.month()).distinct()", "1"),
         ("a.csv", "x;n\n", "1,250;1", "0,5;1", ".sum(\"x\").map(|r| r.x)", "62500.5"),
+        ("a.csv", "x,n\n", "100000,1", "1E5,1", ".map(|r| r.x).max(0)", "1E5"),
+        ("a.csv", "x,n\n", "1E5,1", "2.5,1", ".map(|r| r.x).max(0)", "100000.0"),
+        ("a.csv", "x,n\n", "1E5,1", "2.5,1\nA7,1", ".map(|r| r.x).max(0)", "A7"),
+        ("a.csv", "x,n\n", "NA,1", "2.5,1\nZ7,1", ".map(|r| r.x).max(0)", "Z7"),
         ("a.csv", "day,n\n", "2026-01-02,1", "unknown,1", ".map(|r| r.day).min(0)", "2026-01-02"),
     ];
     for (name, header, usual, odd, steps, expected) in cases {
@@ -132,4 +143,164 @@ fn a_stream_writes_parquet() {
     let write = r#"senv.from_sequence(1, 100).map(|n| #{ n: n }).write_as_parquet("a.parquet"); senv.execute();"#;
     let ran = pipe(workspace().path(), &[], &format!("{write}\nbenv.read(\"a.parquet\").sum(\"n\").print()"));
     assert_eq!(ran.stdout, "{n: 5050}\n", "{}", ran.stderr);
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    std::io::Write::write_all(&mut encoder, bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+/// Runs a script whose `PATH` has `content`: as a file, compressed, and through a pipe.
+fn read_every_way(content: &[u8], flags: &[&str], script: &str) -> [Ran; 3] {
+    let folder = workspace();
+    std::fs::write(folder.path().join("plain"), content).unwrap();
+    std::fs::write(folder.path().join("packed"), gzip(content)).unwrap();
+    ["plain", "packed", "-"].map(|path| {
+        let script = script.replace("PATH", &format!("{path:?}"));
+        let mut shell = spawn(folder.path(), &[flags, &["-c", &script]].concat());
+        let mut stdin = shell.stdin.take().unwrap();
+        let piped = if path == "-" { content.to_vec() } else { Vec::new() };
+        std::thread::spawn(move || std::io::Write::write_all(&mut stdin, &piped));
+        finish(shell)
+    })
+}
+
+fn assert_prints(content: &[u8], script: &str, expected: &str) {
+    for ran in read_every_way(content, &["-p", "2"], script) {
+        assert_eq!(ran.stdout.trim_end(), expected, "{script}: {}", ran.stderr);
+    }
+}
+
+fn assert_refused(content: &[u8], script: &str, words: &[&str]) {
+    for ran in read_every_way(content, &["-p", "2"], script) {
+        let is_named = words.iter().all(|word| ran.stderr.contains(word));
+        assert!(ran.status == 1 && is_named, "{script}, {words:?}: {}{}", ran.stdout, ran.stderr);
+    }
+}
+
+#[test]
+fn other_compression_and_archives_are_refused_by_name() {
+    let tar = [&b"a.txt"[..], &[0; 252], b"ustar\x0000", &[0; 247], b"line\n"].concat();
+    let starts: [(&[u8], _); 7] = [
+        (b"BZh91AY&SY\n", "bzip2"),
+        (b"\xFD7zXZ\0\0\x04", "xz"),
+        (b"\x04\x22\x4D\x18\x64\x40", "lz4"),
+        (b"\xFF\x06\0\0sNaPpY", "snappy"),
+        (b"PK\x03\x04\x14\0", "zip"),
+        (b"7z\xBC\xAF\x27\x1C", "7z"),
+        (&tar, "tar"),
+    ];
+    for (start, name) in starts {
+        assert_refused(start, "benv.read_text_file(PATH).count()", &[name, "unpack it first"]);
+    }
+    let folder = workspace();
+    std::fs::write(folder.path().join("a.txt.br"), b"\x0B\x02\x80line\n\x03").unwrap();
+    assert!(pipe(folder.path(), &[], r#"benv.read_text_file("a.txt.br").count()"#).stderr.contains("Brotli"));
+    assert_prints(b"BZh9 is text\nPK too\n", "benv.read_text_file(PATH).count()", "2");
+}
+
+#[test]
+fn zstd_may_start_with_a_skippable_frame() {
+    let skippable = b"\x50\x2A\x4D\x18\x04\0\0\0\0\0\0\0";
+    let frame = zstd::bulk::compress("line\n".repeat(1000).as_bytes(), 0).unwrap();
+    assert_prints(&[&skippable[..], &frame].concat(), "benv.read_text_file(PATH).count()", "1000");
+}
+
+#[test]
+fn a_table_that_is_not_in_its_encoding_is_refused() {
+    let csv = ["town,n\n".as_bytes(), "Ulm,1\n".repeat(50_000).as_bytes(), b"M\xFChlen,1\nUlm,1\n"].concat();
+    let json = ["{\"town\":\"Ulm\"}\n".repeat(50_001).as_bytes(), b"{\"town\":\"M\xFChlen\"}\n"].concat();
+    for (content, read) in [(&csv, "benv.read_csv_file(PATH)"), (&json, "benv.read_json_file(PATH)")] {
+        assert_refused(content, &format!("{read}.count()"), &["`encoding`", "line 50002"]);
+        assert_prints(content, &format!("{read}.ignore_invalid_lines().count()"), "50001");
+        assert_prints(content, &format!("{read}.encoding(\"latin1\").filter(|r| r.town == \"Mühlen\").count()"), "1");
+    }
+    assert_refused(b"[{\"town\":\"M\xFChlen\"}]", "benv.read_json_file(PATH).count()", &["`encoding`"]);
+    assert_refused(b"gr\xF6\xDFe,n\n1,2\n", "benv.read_csv_file(PATH).count()", &["`encoding`", "header"]);
+    assert_refused(b"a\0,\0b\0\n\0x\0,\0y\0\n\0", "benv.read_csv_file(PATH).count()", &["`encoding`"]);
+    assert_refused(b"a\n\x82\xA0\n\x82\n", "benv.read_csv_file(PATH).encoding(\"sjis\").count()", &["line 3"]);
+    assert_refused(b"\xFF\xFEa\0\n\0\0\xD8\n\0", "benv.read_csv_file(PATH).count()", &["`encoding`", "line 2"]);
+    assert_prints("a\n\u{FFFD}\n".as_bytes(), "benv.read_csv_file(PATH).encoding(\"utf-8\").count()", "1");
+}
+
+#[test]
+fn a_line_of_totals_is_caught_wherever_the_text_comes_from() {
+    let records = format!("item,kind,n\n{}", "x,y,1\n".repeat(100_000));
+    for total in ["Total,,100000", "\"Grand total:\",,100000\r\n,,\n\n", ",Sum,100000\n"] {
+        assert_refused(format!("{records}{total}").as_bytes(), "benv.read_csv_file(PATH).count()", &["may sum up"]);
+    }
+    assert_prints(format!("{records}Total,y,1\nx,y,1\n").as_bytes(), "benv.read_csv_file(PATH).count()", "100002");
+    let labelled = format!("item,n\n{}", "x,1\nTotal,1\n".repeat(50_000));
+    assert_prints(labelled.as_bytes(), "benv.read_csv_file(PATH).count()", "100000");
+}
+
+#[test]
+fn a_preamble_may_be_longer_than_its_table() {
+    let sum = r#"benv.read_csv_file(PATH).agg(#{ qty: sum("qty") }).print()"#;
+    let table = "day,item,qty\n2026-03-01,bolt,5\n2026-03-02,nut,7\n";
+    for (note, count, gap, table) in [
+        ("Note,text\n", 28, "\n", table),
+        ("Note,text\n", 300, "", table),
+        ("Note,text,\n", 28, ",,\n", table),
+        ("Dear reader, this, too, is, prose\n", 28, "\n", table),
+        ("Note,text\n", 28, "\n", "item,qty\nbolt,5\nnut,7\n"),
+        ("Dear reader, hello\n", 28, "\n", "item;qty\nbolt;5\nnut;7\n"),
+        ("A note\n", 28, "", table),
+    ] {
+        assert_prints(format!("Statement\n{}{gap}{table}", note.repeat(count)).as_bytes(), sum, "{qty: 12}");
+    }
+    let two_tables = format!("item,qty\n{}\n{table}", "bolt,1\n".repeat(28));
+    assert_refused(two_tables.as_bytes(), sum, &["expected 2 field(s)"]);
+}
+
+/// Writes one column `x`, with these deprecated statistics, and a footer that has no column orders and counts `rows`.
+fn write_early_parquet(path: &Path, column: ArrayRef, statistics: Statistics, rows: i64) {
+    let batch = RecordBatch::try_from_iter([("x", column)]).unwrap();
+    let mut bytes = Vec::new();
+    let mut writer = ArrowWriter::try_new(&mut bytes, batch.schema(), None).unwrap();
+    writer.write(&batch).unwrap();
+    let written = writer.close().unwrap();
+    let chunk = written.row_group(0).column(0).clone().into_builder().set_statistics(statistics).build().unwrap();
+    let group = written.row_group(0).clone().into_builder().set_column_metadata(vec![chunk]).build().unwrap();
+    let footer = FileMetaData::new(1, rows, None, None, written.file_metadata().schema_descr_ptr(), None);
+    let mut new_footer = Vec::new();
+    ParquetMetaDataWriter::new(&mut new_footer, &ParquetMetaData::new(footer, vec![group])).finish().unwrap();
+    // The library counts the rows itself. That is the footer's only long that a list of one row group follows.
+    let counted = [0x16, 2 * batch.num_rows() as u8, 0x19, 0x1C];
+    let at = new_footer.windows(4).position(|found| found == counted).unwrap();
+    new_footer[at + 1] = 2 * rows as u8;
+    std::fs::write(path, [bytes, new_footer].concat()).unwrap();
+}
+
+#[test]
+fn statistics_in_another_order_skip_no_row_group() {
+    let texts = |least: &str, greatest: &str| {
+        let column: ArrayRef = Arc::new(StringArray::from(vec![least, greatest]));
+        (column, Statistics::byte_array(Some(least.into()), Some(greatest.into()), None, Some(0), true))
+    };
+    let unsigned: ArrayRef = Arc::new(UInt32Array::from(vec![4_000_000_000, 1]));
+    let doubles: ArrayRef = Arc::new(Float64Array::from(vec![1.0, f64::NAN]));
+    let cases = [
+        (texts("é", "a"), r#"r.x == "a""#),
+        (texts("é", "a"), r#"r.x > "b""#),
+        ((unsigned, Statistics::int32(Some(4_000_000_000_u32 as i32), Some(1), None, Some(0), true)), "r.x == 1"),
+        ((doubles, Statistics::double(Some(f64::NAN), Some(f64::NAN), None, Some(0), true)), "r.x < 2"),
+    ];
+    for ((column, statistics), condition) in cases {
+        let folder = workspace();
+        write_early_parquet(&folder.path().join("a.parquet"), column, statistics, 2);
+        let ran = pipe(folder.path(), &[], &format!("benv.read(\"a.parquet\").filter(|r| {condition}).count()"));
+        assert_eq!(ran.stdout, "1\n", "{condition}: {}", ran.stderr);
+    }
+}
+
+#[test]
+fn a_footer_that_counts_no_rows_hides_none() {
+    let folder = workspace();
+    let column = Arc::new(Float64Array::from(vec![1.0, 2.0, 3.0]));
+    let statistics = Statistics::double(Some(1.0), Some(3.0), None, Some(0), true);
+    write_early_parquet(&folder.path().join("a.parquet"), column, statistics, 0);
+    let ran = pipe(folder.path(), &[], r#"let t = benv.read("a.parquet"); print(t.count()); t.sum("x").print()"#);
+    assert_eq!(ran.stdout, "3\n{x: 6.0}\n", "{}", ran.stderr);
 }

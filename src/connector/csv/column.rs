@@ -20,6 +20,9 @@ pub struct Column {
     has_nulls: bool,
     /// Fields that are null only in a column that is not text, such as `NA` or a space.
     has_gaps: bool,
+    /// Fields such as `1E5`, which are codes unless another has a point or a signed exponent.
+    has_codes: bool,
+    has_sure_doubles: bool,
     /// A field that the readings do not agree on.
     disputed: Option<String>,
 }
@@ -58,13 +61,19 @@ impl Column {
             keeps_empty_text: options.is_positional() && is_flinks,
             has_nulls: by_position.is_some(),
             has_gaps: false,
+            has_codes: false,
+            has_sure_doubles: false,
             disputed: None,
         }
     }
 
     /// None for text.
     pub fn reading(&self) -> Option<&Reading> {
-        self.readings.first().filter(|_| self.has_values)
+        self.readings.first().filter(|_| self.has_values && !self.holds_codes())
+    }
+
+    fn holds_codes(&self) -> bool {
+        self.has_codes && !self.has_sure_doubles && !self.is_declared
     }
 
     pub fn value_type(&self) -> Type {
@@ -109,6 +118,10 @@ impl Column {
         let fitting =
             self.readings.iter().filter_map(|reading| Some((reading.clone(), reading.word(text, self.is_declared)?)));
         let (fitting, words): (Vec<_>, Vec<_>) = fitting.unzip();
+        if fitting.iter().any(|reading| reading.ty() == Type::Float) {
+            self.has_codes |= text.contains(['e', 'E']);
+            self.has_sure_doubles |= is_sure_double(text);
+        }
         let value = |at: usize| fitting[at].comparable(words[at]);
         if self.disputed.is_none() && (1..words.len()).any(|other| value(other) != value(0)) {
             self.disputed = Some(text.trim().into());
@@ -125,6 +138,8 @@ impl Column {
         self.has_values |= other.has_values;
         self.has_nulls |= other.has_nulls;
         self.has_gaps |= other.has_gaps;
+        self.has_codes |= other.has_codes;
+        self.has_sure_doubles |= other.has_sure_doubles;
         self.disputed = self.disputed.take().or(other.disputed.clone());
     }
 
@@ -169,8 +184,14 @@ impl Column {
 
     /// Whether a column that is read as text is still text with this field in it.
     pub fn holds_text(&self, text: &str) -> bool {
-        self.readings.iter().all(|reading| reading.word(text, false).is_none())
+        self.holds_codes() && !is_sure_double(text)
+            || self.readings.iter().all(|reading| reading.word(text, false).is_none())
     }
+}
+
+/// Whether a number has a point, a comma or a signed exponent, which no code has.
+fn is_sure_double(number: &str) -> bool {
+    number.trim().trim_start_matches('-').contains(['.', ',', '+', '-'])
 }
 
 /// How exports mark a missing value.

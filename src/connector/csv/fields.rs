@@ -33,6 +33,7 @@ pub struct Fields<'a> {
     pub ends: &'a [u32],
     /// The length of the delimiter before the field.
     pub gap: u32,
+    pub is_first: bool,
     pub is_last: bool,
 }
 
@@ -177,7 +178,11 @@ impl Wanted {
             None if self.column.is_surely_text() => {
                 let quote = fields.dialect.quote;
                 fields.store(rows, others, |start, end| match bytes.get(start..end)? {
-                    [first, ..] if *first == quote => {
+                    [first, rest @ ..] if *first == quote => {
+                        // This may start a row of nulls.
+                        if fields.is_first && rest == [quote] {
+                            return None;
+                        }
                         Some(text_words(fields.dialect.unquote(&fields.text[start..end])?, arena))
                     }
                     [] => None,

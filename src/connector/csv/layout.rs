@@ -1,6 +1,7 @@
 //! Guesses one file's delimiter, title and header.
 
 use super::column::{is_gap, is_value};
+use super::preamble;
 use super::scan::{Dialect, Index};
 use super::{FileLayout, Options};
 use crate::error::{Error, Result, excerpt};
@@ -9,28 +10,25 @@ use crate::fail;
 /// Of those that fit equally, the first is meant.
 const DELIMITERS: [&str; 4] = [",", ";", "\t", "|"];
 /// How many records decide the delimiter and header.
-const RECORDS: usize = 100;
-/// How much of a file's end is searched for a line of totals.
-pub const TAIL_BYTES: usize = 4096;
-const TOTALS: [&str; 4] = ["total", "totals", "grand total", "sum"];
+pub const RECORDS: usize = 100;
 
 /// A record of the sample that is not blank.
-struct Line {
-    start: usize,
-    end: usize,
-    fields: Vec<String>,
+pub struct Line {
+    pub start: usize,
+    pub end: usize,
+    pub fields: Vec<String>,
 }
 
 impl Line {
-    fn filled(&self) -> usize {
+    pub fn filled(&self) -> usize {
         self.fields.iter().filter(|field| !field.is_empty()).count()
     }
 }
 
-fn first_lines(dialect: &Dialect, text: &str, is_whole: bool) -> Vec<Line> {
+pub fn first_lines(dialect: &Dialect, text: &str, is_whole: bool, count: usize) -> Vec<Line> {
     let mut index = Index::default();
     index.build(dialect, text, is_whole);
-    let records = index.records().filter(|record| !index.is_blank(dialect, text, record.clone())).take(RECORDS);
+    let records = index.records().filter(|record| !index.is_blank(dialect, text, record.clone())).take(count);
     let lines = records.map(|record| {
         let (start, end) = (index.start(dialect, record.start), index.start(dialect, record.end).min(text.len()));
         let fields = index.fields(dialect, text, record).map(|field| dialect.unquote(field).unwrap_or_default());
@@ -53,18 +51,27 @@ fn is_padded(text: &str, field: &str, line: &str) -> bool {
     spaces.next().is_some_and(|mut first| first.all(|is| is)) && spaces.next().is_some_and(|mut next| next.any(|is| is))
 }
 
-/// The dialect under which most lines have the same number of fields, more than one if possible.
-fn find_dialect(options: &Options, text: &str, is_whole: bool) -> (Dialect, Vec<Line>) {
+/// Those that the options allow, the likeliest first.
+fn dialects(options: &Options, text: &str) -> Vec<Dialect> {
     let ends_in_cr = text.contains('\r') && !text.contains('\n');
     let line = options.line_delimiter.clone().filter(|line| line != "\r\n");
     let line = line.unwrap_or_else(|| if ends_in_cr { "\r" } else { "\n" }.into());
-    let candidates = options.field_delimiter.as_deref().map_or(DELIMITERS.to_vec(), |given| vec![given]);
-    let candidates = candidates.into_iter().rev().map(|field| {
-        let (quote, comment) = (options.quote.unwrap_or(b'"'), options.comment.clone());
+    let delimiters = options.field_delimiter.as_deref().map_or(DELIMITERS.to_vec(), |given| vec![given]);
+    let dialects = delimiters.into_iter().map(|field| Dialect {
+        field: field.into(),
+        line: line.clone(),
+        quote: options.quote.unwrap_or(b'"'),
+        comment: options.comment.clone(),
         // As in Flink, a space after the delimiter belongs to a field that is taken by position.
-        let is_padded = !options.is_positional() && is_padded(text, field, &line);
-        let dialect = Dialect { field: field.into(), line: line.clone(), quote, comment, is_padded };
-        let lines = first_lines(&dialect, text, is_whole);
+        is_padded: !options.is_positional() && is_padded(text, field, &line),
+    });
+    dialects.collect()
+}
+
+/// The dialect under which most lines have the same number of fields, more than one if possible.
+fn find_dialect(options: &Options, text: &str, is_whole: bool) -> (Dialect, Vec<Line>) {
+    let candidates = dialects(options, text).into_iter().rev().map(|dialect| {
+        let lines = first_lines(&dialect, text, is_whole, RECORDS);
         (dialect, lines)
     });
     let score = |(dialect, lines): &(Dialect, Vec<Line>)| match usual_width(lines) {
@@ -76,9 +83,27 @@ fn find_dialect(options: &Options, text: &str, is_whole: bool) -> (Dialect, Vec<
     candidates.max_by_key(score).expect("there are candidates")
 }
 
+/// Where the header starts below a preamble, if `lines` in the `usual` dialect do not start with it.
+fn find_preamble(options: &Options, text: &str, is_whole: bool, usual: &Dialect, lines: &[Line]) -> Option<usize> {
+    let is_told = options.is_positional() || options.header.map_or(options.ignore_first_line, |is_present| !is_present);
+    if is_told || preamble::starts_with_sure_header(lines) {
+        return None;
+    }
+    let header_start =
+        |dialect: &Dialect| preamble::header_start(dialect, dialect.field == usual.field, text, is_whole);
+    header_start(usual).or_else(|| {
+        let (width, count) = usual_width(lines);
+        let is_table = width > 1 && count == lines.len();
+        dialects(options, text)
+            .iter()
+            .filter(|dialect| !is_table && dialect.field != usual.field)
+            .find_map(header_start)
+    })
+}
+
 /// The first line is a header unless, in every column of numbers, booleans or times, it holds one too.
-fn is_header(lines: &[Line]) -> bool {
-    let Some((first, rest)) = lines.split_first() else { return false };
+pub fn is_header(lines: &[Line]) -> bool {
+    let Some((first, rest)) = lines.split_first().filter(|(first, _)| first.filled() > 0) else { return false };
     let is_typed = |position: &usize| {
         let below: Vec<_> =
             rest.iter().filter_map(|line| line.fields.get(*position)).filter(|text| !is_gap(text)).collect();
@@ -105,22 +130,6 @@ fn has_second_header(lines: &[Line]) -> bool {
         && second.fields.iter().enumerate().any(is_label)
 }
 
-/// Refuses a last line that sums up the others, which would be counted twice.
-pub fn refuse_total(dialect: &Dialect, sample: &str, tail: &[u8]) -> Result<()> {
-    let tail = String::from_utf8_lossy(&tail[tail.len().saturating_sub(TAIL_BYTES)..]);
-    let last = tail
-        .trim_end_matches(|letter: char| letter.is_whitespace() || dialect.field.contains(letter))
-        .rsplit_once(&dialect.line);
-    let Some((label, _)) = last.and_then(|(_, line)| line.split_once(&dialect.field)) else { return Ok(()) };
-    let is_total = TOTALS.iter().any(|total| label.trim_matches(['"', ' ', ':']).eq_ignore_ascii_case(total));
-    // A label that other lines have too is a value.
-    if !is_total || sample.matches(&[&dialect.line, label, &dialect.field].concat()).count() > 1 {
-        return Ok(());
-    }
-    let error = Error::new(format!("the last line starts with {label:?}, so it may sum up the others"));
-    Err(error.note(format!("`ignore_comments({label:?})` skips it, and `header(true)` takes it for a record")))
-}
-
 /// A repeated or empty name gets its position.
 fn distinct_names(header: &[String]) -> Vec<String> {
     let mut names = indexmap::IndexSet::new();
@@ -140,8 +149,12 @@ pub fn find_layout(options: &Options, text: &str, is_whole: bool) -> Result<(Fil
     let line_bytes = options.line_delimiter.as_ref().map_or(1, String::len);
     let skipped = if options.ignore_first_line { first_line.map_or(text.len(), |end| end + line_bytes) } else { 0 };
     // The skipped line of a file with names in it is its header.
-    let skipped = if options.is_positional() || options.header.is_some() { skipped } else { 0 };
-    let (dialect, mut lines) = find_dialect(options, &text[skipped..], is_whole);
+    let mut skipped = if options.is_positional() || options.header.is_some() { skipped } else { 0 };
+    let (mut dialect, mut lines) = find_dialect(options, &text[skipped..], is_whole);
+    if let Some(preamble) = find_preamble(options, &text[skipped..], is_whole, &dialect, &lines) {
+        skipped += preamble;
+        (dialect, lines) = find_dialect(options, &text[skipped..], is_whole);
+    }
     let is_included =
         |position: &usize| options.include_fields.as_ref().is_none_or(|mask| mask.get(*position) == Some(&true));
     if options.is_positional() {
@@ -155,7 +168,7 @@ pub fn find_layout(options: &Options, text: &str, is_whole: bool) -> Result<(Fil
         }
         let header = lines.first().filter(|_| options.header == Some(true)).map_or(0, |line| line.end);
         let width = positions.last().map_or(0, |last| last + 1);
-        let layout = FileLayout { dialect, header_bytes: skipped + header, width, positions: Vec::new() };
+        let layout = FileLayout { dialect, header_bytes: skipped + header, width, positions: Vec::new(), totals: None };
         return Ok((layout, names.into_iter().zip(positions).collect()));
     }
     let (width, _) = usual_width(&lines);
@@ -191,7 +204,12 @@ pub fn find_layout(options: &Options, text: &str, is_whole: bool) -> Result<(Fil
         }
         first => (distinct_names(&vec![String::new(); width]), first.map_or(0, |first| first.start)),
     };
-    let layout =
-        FileLayout { dialect, header_bytes: skipped + header_bytes, width: names.len(), positions: Vec::new() };
+    let layout = FileLayout {
+        dialect,
+        header_bytes: skipped + header_bytes,
+        width: names.len(),
+        positions: Vec::new(),
+        totals: None,
+    };
     Ok((layout, names.into_iter().zip(0..).filter(|(_, position)| is_included(position)).collect()))
 }

@@ -11,10 +11,12 @@ mod column;
 mod fields;
 mod layout;
 mod parse;
+mod preamble;
 mod quick;
 mod reading;
 mod scan;
 mod sniff;
+mod totals;
 mod write;
 
 use std::collections::BTreeSet;
@@ -24,6 +26,7 @@ use serde::{Deserialize, Serialize};
 
 use self::column::Column;
 use self::scan::Dialect;
+use self::totals::Totals;
 use super::FileSource;
 use crate::error::Result;
 use crate::value::Type;
@@ -81,6 +84,8 @@ struct FileLayout {
     width: usize,
     /// Each column's place among those fields, if this file has the column.
     positions: Vec<Option<usize>>,
+    /// Set where the last line is yet to be checked, since only reading all of the file finds it.
+    totals: Option<Totals>,
 }
 
 impl Csv {
@@ -119,7 +124,9 @@ impl Csv {
                 csv.record_type(true),
                 csv.columns
                     .iter()
-                    .map(|column| (column.reading().cloned(), column.ambiguity(true).is_some()))
+                    .map(|column| {
+                        (column.reading().cloned(), column.is_surely_text(), column.ambiguity(true).is_some())
+                    })
                     .collect::<Vec<_>>(),
             )
         };

@@ -8,6 +8,7 @@ use super::scan::{Index, Record};
 use super::{Csv, FileLayout, Options};
 use crate::connector::block_rows;
 use crate::connector::blocks::{Found, Parser, Placed};
+use crate::connector::flaws::{Flaws, invalid_text};
 use crate::error::{Cause, Error, Result};
 use crate::value::{Arena, Rows, Type};
 
@@ -18,6 +19,7 @@ struct Records {
     index: Index,
     /// The position in the index of each record's first field.
     firsts: Vec<u32>,
+    flaws: Flaws,
     rejects: Vec<String>,
 }
 
@@ -51,10 +53,41 @@ impl Records {
             self.firsts.push(record.start as u32);
         }
         let parsed = self.index.parsed_bytes(dialect).min(text.len());
+        if !self.flaws.is_empty() {
+            self.reject_flawed(text)?;
+        }
         if is_last && self.index.is_open {
             return Err((Error::new("a quoted field is never closed"), Some(parsed)));
         }
         Ok(parsed)
+    }
+
+    fn reject_flawed(&mut self, text: &str) -> Result<(), Placed> {
+        for first in std::mem::take(&mut self.firsts) {
+            let start = self.index.start(&self.layout.dialect, first as usize);
+            let record = self.whole(text, first as usize);
+            match self.flaws.first_in(start..start + record.len()) {
+                None => self.firsts.push(first),
+                Some(_) if self.options.ignore_invalid_lines => self.rejects.push(record.into()),
+                flaw => return Err((invalid_text("a field"), flaw)),
+            }
+        }
+        Ok(())
+    }
+
+    /// Leaves out what may be a line of totals, until another record follows. Returns how many bytes the rest take.
+    fn hold_back_total(&mut self, parsed: &str, is_last: bool) -> Result<usize, Placed> {
+        let FileLayout { totals, dialect, .. } = &self.layout;
+        let Some((totals, last)) = totals.as_ref().zip(self.firsts.last()) else { return Ok(parsed.len()) };
+        let start = self.index.start(dialect, *last as usize);
+        match totals.check(dialect, &parsed[start..]) {
+            Ok(()) => Ok(parsed.len()),
+            Err(error) if is_last => Err((error, Some(start))),
+            Err(_) => {
+                self.firsts.pop();
+                Ok(start)
+            }
+        }
     }
 
     fn fits(&self, text: &str, record: Record) -> bool {
@@ -66,7 +99,14 @@ impl Records {
     fn text<'a>(&self, text: &'a str, first: u32, column: usize) -> Option<Cow<'a, str>> {
         let FileLayout { dialect, positions, .. } = &self.layout;
         let field = dialect.unquote(self.index.field(dialect, text, first as usize, positions[column]?))?;
-        self.options.null_values.iter().all(|null| *null != field).then_some(field)
+        let is_null = self.options.null_values.iter().any(|null| *null == field)
+            || field.is_empty() && positions[column] == Some(0) && self.is_bare_after_first(text, first as usize);
+        (!is_null).then_some(field)
+    }
+
+    /// With `""` for its first field, such a record is a row of nulls, which would otherwise pass for an empty row.
+    fn is_bare_after_first(&self, text: &str, first: usize) -> bool {
+        (1..self.layout.width).all(|position| self.index.field(&self.layout.dialect, text, first, position).is_empty())
     }
 
     /// A column's fields in some records, unless each needs a closer look.
@@ -74,7 +114,15 @@ impl Records {
         let FileLayout { dialect, positions, width, .. } = &self.layout;
         let position = positions[column].filter(|_| self.options.null_values.is_empty() && !dialect.is_padded)?;
         let gap = if position == 0 { dialect.line.len() } else { dialect.field.len() } as u32;
-        Some(Fields { text, dialect, firsts, ends: &self.index.ends[position..], gap, is_last: position + 1 == *width })
+        Some(Fields {
+            text,
+            dialect,
+            firsts,
+            ends: &self.index.ends[position..],
+            gap,
+            is_first: position == 0,
+            is_last: position + 1 == *width,
+        })
     }
 
     /// The text of the record that starts with field `first`.
@@ -101,7 +149,14 @@ pub struct CsvParser {
 impl Csv {
     fn records(&self, file: usize) -> Records {
         let (options, layout) = (self.options.clone(), self.layouts[file].clone());
-        Records { options, layout, index: Index::default(), firsts: Vec::new(), rejects: Vec::new() }
+        Records {
+            options,
+            layout,
+            index: Index::default(),
+            firsts: Vec::new(),
+            flaws: Flaws::default(),
+            rejects: Vec::new(),
+        }
     }
 
     pub(in crate::connector) fn parser(&self, file: usize, record: &Type) -> Result<CsvParser> {
@@ -141,6 +196,7 @@ impl Csv {
 impl Parser for CsvParser {
     fn parse(&mut self, text: &str, is_last: bool, found: Found) -> Result<usize, Placed> {
         let parsed = self.records.find(text, is_last)?;
+        let parsed = self.records.hold_back_total(&text[..parsed], is_last)?;
         let CsvParser { records, wanted, width, words, arena } = self;
         let width = *width;
         let (mut others, mut invalid, mut rejects) = (Vec::new(), Vec::new(), Vec::new());
@@ -183,6 +239,10 @@ impl Parser for CsvParser {
         self.records.line_end()
     }
 
+    fn set_flaws(&mut self, flaws: &Flaws) {
+        self.records.flaws.clone_from(flaws);
+    }
+
     fn take_rejects(&mut self) -> Vec<String> {
         std::mem::take(&mut self.records.rejects)
     }
@@ -210,5 +270,9 @@ impl Parser for Survey<'_> {
 
     fn line_end(&self) -> u8 {
         self.records.line_end()
+    }
+
+    fn set_flaws(&mut self, flaws: &Flaws) {
+        self.records.flaws.clone_from(flaws);
     }
 }

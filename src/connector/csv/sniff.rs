@@ -3,17 +3,34 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::Csv;
 use super::column::Column;
-use super::layout::{TAIL_BYTES, find_layout, refuse_total};
+use super::layout::find_layout;
+use super::totals::{TAIL_BYTES, Totals};
+use super::{Csv, Dialect};
 use crate::connector::SAMPLED_FILES;
 use crate::connector::blocks::{BYTE_ORDER_MARK, Parser};
 use crate::connector::files::{InputFile, Sampled};
+use crate::connector::flaws::{Flaws, invalid_text};
 use crate::error::{Error, Result, nearest};
 
-/// Text of the same length as `bytes`, so that offsets in one hold in the other.
-fn sample_text(bytes: &[u8]) -> String {
-    bytes.utf8_chunks().flat_map(|chunk| [chunk.valid(), &"???"[..chunk.invalid().len()]]).collect()
+/// The first records of a file.
+struct Sample {
+    text: String,
+    flaws: Flaws,
+    is_whole: bool,
+}
+
+/// Checks a file's last line, or else gives what its reader is to check that with.
+fn check_totals(file: &InputFile, dialect: &Dialect, sample: &Sample) -> Result<Option<Totals>> {
+    let totals = || Totals::new(dialect, &sample.text);
+    let check = |tail: &str| if Totals::may_end(dialect, tail) { totals().check(dialect, tail) } else { Ok(()) };
+    if sample.is_whole {
+        return check(&sample.text).map(|()| None);
+    }
+    match file.tail(TAIL_BYTES).map_err(|error| file.failed(error))? {
+        Some(tail) => check(&String::from_utf8_lossy(&tail)).map(|()| None),
+        None => Ok(Some(totals())),
+    }
 }
 
 impl Csv {
@@ -22,32 +39,40 @@ impl Csv {
         (self.columns, self.is_settled) = (Vec::new(), files.len() <= SAMPLED_FILES);
         let mut known: Option<(String, _)> = None;
         for file in files {
-            let (bytes, is_whole) = file.sample(sampled, 10)?;
+            let (mut bytes, is_whole) = file.sample(sampled, 10)?;
             let mark = if bytes.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
-            let text = sample_text(&bytes[mark..]);
+            bytes.drain(..mark);
+            let (text, mut flaws) = Flaws::of(bytes);
             let in_file = |error: Error| error.note(format!("in {}", file.name()));
+            // That is UTF-16 without its mark, whose bytes happen to be valid UTF-8.
+            if self.options.field_delimiter.as_deref() != Some("\0") && text.bytes().take(2).any(|byte| byte == 0) {
+                return Err(in_file(invalid_text("the first line")));
+            }
             // Files with one header are laid out alike, which saves guessing for each of thousands.
             let (mut layout, fields) = match &known {
                 Some((header, found)) if text.starts_with(header.as_str()) => Clone::clone(found),
                 _ => find_layout(&self.options, &text, is_whole).map_err(in_file)?,
             };
             let header = &text[..layout.header_bytes];
+            if !self.options.is_positional() && flaws.first_in(0..header.len()).is_some() {
+                return Err(in_file(invalid_text("the header")));
+            }
+            flaws.advance(header.len());
+            let sample = Sample { text: text[header.len()..].to_owned(), flaws, is_whole };
             let has_names = !self.options.is_positional()
                 && layout.width > 1
                 && header.ends_with(&layout.dialect.line)
                 && fields.iter().any(|(name, _)| header.contains(name));
-            if has_names && self.options.header.is_none() && self.options.comment.is_none() {
-                let tail =
-                    (!is_whole).then(|| file.tail(TAIL_BYTES)).transpose().map_err(|error| file.failed(error))?;
-                refuse_total(&layout.dialect, &text, tail.as_ref().unwrap_or(&bytes)).map_err(in_file)?;
-            }
             known = has_names.then(|| (header.to_owned(), (layout.clone(), fields.clone())));
+            if has_names && self.options.header.is_none() && self.options.comment.is_none() {
+                layout.totals = check_totals(file, &layout.dialect, &sample).map_err(in_file)?;
+            }
             for (name, position) in fields {
                 let index = *indices.entry(name.clone()).or_insert_with(|| self.add_column(name));
                 layout.positions.resize(layout.positions.len().max(index + 1), None);
                 layout.positions[index] = Some(position);
             }
-            samples.extend((samples.len() < SAMPLED_FILES).then(|| (text[layout.header_bytes..].to_owned(), is_whole)));
+            samples.extend((samples.len() < SAMPLED_FILES).then_some(sample));
             self.is_settled &= is_whole;
             layout.header_bytes += mark;
             layouts.push(layout);
@@ -56,9 +81,11 @@ impl Csv {
         self.can_be_cut = layouts.iter().all(|layout| layout.dialect.can_be_cut());
         (self.layouts, self.known_starts) = (Arc::new(layouts), Arc::default());
         let mut columns = self.columns.clone();
-        for (file, (text, is_whole)) in samples.iter().enumerate() {
+        for (file, sample) in samples.iter().enumerate() {
+            let mut survey = self.survey(file, &mut columns);
+            survey.set_flaws(&sample.flaws);
             // The job reports a quote that is never closed, with its line.
-            _ = self.survey(file, &mut columns).parse(text, *is_whole, &mut |_, _| Ok(()));
+            _ = survey.parse(&sample.text, sample.is_whole, &mut |_, _| Ok(()));
         }
         self.is_settled |= self.options.types.is_some();
         self.columns = columns;

@@ -1,4 +1,5 @@
-//! Records as CSV that reads back equal: null is an empty field, and an empty string is `""`.
+//! Records as CSV. Null is an empty field, and an empty string is `""`. A row of nulls starts with `""`, since
+//! readers skip empty rows.
 
 use crate::error::Result;
 use crate::fail;
@@ -63,7 +64,9 @@ impl CsvEncoder {
         self.header(ty, out)?;
         let is_record = matches!(ty, Type::Tuple(_) | Type::Row(..));
         let fields: Vec<_> = if is_record { ty.offsets().collect() } else { vec![(0, ty)] };
+        let delimiter_bytes = fields.len().saturating_sub(1) * self.field.len() + self.line.len();
         for row in rows.iter() {
+            let row_start = out.len();
             for (position, (at, ty)) in fields.iter().enumerate() {
                 let start = out.len();
                 match words::member(ty, &row[*at..]) {
@@ -82,6 +85,9 @@ impl CsvEncoder {
                     [byte] => out.push(*byte),
                     longer => out.extend(longer),
                 }
+            }
+            if out.len() - row_start == delimiter_bytes {
+                out.splice(row_start..row_start, *b"\"\"");
             }
         }
         Ok(())

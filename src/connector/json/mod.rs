@@ -16,6 +16,7 @@ use self::shape::Shape;
 use self::values::{Layout, Taker, Values};
 use super::blocks::{BYTE_ORDER_MARK, Found, Parser, Placed};
 use super::files::{InputFile, Sampled};
+use super::flaws::Flaws;
 use super::{FileSource, SAMPLED_FILES};
 use crate::error::Result;
 use crate::value::Type;
@@ -46,10 +47,14 @@ impl Json {
         (self.shape, self.is_settled) = (Shape::default(), files.len() <= SAMPLED_FILES);
         for (index, file) in files.iter().enumerate() {
             let (bytes, is_whole) = file.sample(sampled, 2)?;
-            let text = String::from_utf8_lossy(bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes));
+            let (text, flaws) = Flaws::of(bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes).to_vec());
             layouts.push(Layout::of(&text));
             if index < SAMPLED_FILES {
                 let mut survey = Values::new(layouts[index], true, &mut self.shape);
+                // A flaw in a document stops the job, whose closures must still find their fields.
+                if layouts[index] == Layout::Lines {
+                    survey.set_flaws(&flaws);
+                }
                 let end = if is_whole {
                     text.len()
                 } else {

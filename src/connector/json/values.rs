@@ -4,6 +4,7 @@ use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType};
 use serde::{Deserialize, Serialize};
 
 use crate::connector::blocks::{Found, Parser, Placed};
+use crate::connector::flaws::{Flaws, invalid_text};
 use crate::error::{Cause, Error, Result, excerpt};
 use crate::value::json;
 
@@ -88,6 +89,7 @@ pub struct Values<T> {
     skips_invalid: bool,
     taker: T,
     place: Place,
+    flaws: Flaws,
     rejects: Vec<String>,
 }
 
@@ -121,7 +123,7 @@ fn placed(refusal: Refusal, text: &str, start: usize) -> Placed {
 
 impl<T: Taker> Values<T> {
     pub fn new(layout: Layout, skips_invalid: bool, taker: T) -> Values<T> {
-        Values { layout, skips_invalid, taker, place: Place::BeforeArray, rejects: Vec::new() }
+        Values { layout, skips_invalid, taker, place: Place::BeforeArray, flaws: Flaws::default(), rejects: Vec::new() }
     }
 
     fn parse_lines(&mut self, text: &str, found: Found) -> Result<usize, Placed> {
@@ -129,6 +131,13 @@ impl<T: Taker> Values<T> {
         for end in memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]) {
             let start = std::mem::replace(&mut next, end + 1);
             let line = &text.as_bytes()[start..end];
+            if let Some(flaw) = self.flaws.first_in(start..end) {
+                if !self.skips_invalid {
+                    return Err((invalid_text("a record"), Some(flaw)));
+                }
+                self.rejects.push(text[start..end].trim_end().into());
+                continue;
+            }
             if line.trim_ascii().is_empty()
                 || self.taker.take_plain(line.strip_suffix(b"\r").unwrap_or(line), start, found)?
             {
@@ -187,10 +196,16 @@ impl<T: Taker> Parser for Values<T> {
     fn parse(&mut self, text: &str, is_last: bool, found: Found) -> Result<usize, Placed> {
         let parsed = if self.layout == Layout::Lines {
             self.parse_lines(text, found)
+        } else if let Some(flaw) = self.flaws.first_in(0..text.len()) {
+            Err((invalid_text("a record"), Some(flaw)))
         } else {
             self.parse_document(text, is_last, found)
         };
         self.taker.flush(found).and(parsed)
+    }
+
+    fn set_flaws(&mut self, flaws: &Flaws) {
+        self.flaws.clone_from(flaws);
     }
 
     fn record_end(&self) -> u8 {

@@ -1,0 +1,69 @@
+//! Finds the header below a preamble that has more lines than the table, or has as many fields.
+//!
+//! What is skipped is lost, so the header must stand out, and what is above it must not be a table itself.
+
+use super::column::{is_gap, is_value};
+use super::layout::{Line, RECORDS, first_lines, is_header};
+use super::scan::Dialect;
+
+const MAX_LINES: usize = 2000;
+
+/// How many fields there are up to the last that is filled. A spreadsheet pads each line to the table's width.
+fn used_width(line: &Line) -> usize {
+    line.fields.iter().rposition(|field| !field.is_empty()).map_or(0, |last| last + 1)
+}
+
+/// The records below the first line, if that has only names and nearly all of them have its number of fields.
+fn records(lines: &[Line]) -> Option<Vec<&Line>> {
+    let (header, below) = lines.split_first()?;
+    let below = &below[..below.len().min(RECORDS)];
+    let fitting: Vec<_> = below.iter().filter(|line| line.fields.len() == header.fields.len()).collect();
+    let is_table = header.filled() > 1 && !fitting.is_empty() && 4 * fitting.len() >= 3 * below.len();
+    (is_table && !header.fields.iter().any(|name| is_value(name))).then_some(fitting)
+}
+
+/// Whether a column that `header` names has only numbers, booleans or times.
+fn has_column_of_values(header: &Line, records: &[&Line]) -> bool {
+    (0..header.fields.len()).filter(|position| !is_gap(&header.fields[*position])).any(|position| {
+        let fields = records.iter().filter_map(|line| line.fields.get(position));
+        let mut column = fields.filter(|text| !is_gap(text)).peekable();
+        column.peek().is_some() && column.all(|text| is_value(text))
+    })
+}
+
+pub fn starts_with_sure_header(lines: &[Line]) -> bool {
+    records(lines).is_some_and(|records| has_column_of_values(&lines[0], &records))
+}
+
+/// Whether the lines have a header and records of their own, below any title.
+fn is_table(lines: &[Line]) -> bool {
+    let titles = lines.iter().take_while(|line| line.filled() < 2).count();
+    let table = &lines[titles..];
+    table.len() > 2 && is_header(table) && has_column_of_values(&table[0], &Vec::from_iter(&table[1..]))
+}
+
+/// Where the header starts. Only in the dialect that `is_usual` in the text may all of the table be text.
+pub fn header_start(dialect: &Dialect, is_usual: bool, text: &str, is_whole: bool) -> Option<usize> {
+    let lines = first_lines(dialect, text, is_whole, MAX_LINES);
+    let has_title = lines.first()?.filled() == 1;
+    let mut widest = 0;
+    let mut notes = 0;
+    let header = (1..lines.len()).find(|at| {
+        let above = &lines[at - 1];
+        let line = &lines[*at];
+        notes += usize::from(above.filled() > 1);
+        widest = widest.max(used_width(above));
+        let is_wider = used_width(line) > widest;
+        let is_set_apart = line.start > above.end;
+        // The line above may be the first of two headers, or this one may hold its units.
+        if !is_set_apart && line.fields.len() == above.fields.len() && (1..=2).contains(&notes) {
+            return false;
+        }
+        if is_wider && is_set_apart && is_usual && line.fields.len() > above.fields.len() {
+            return records(&lines[*at..]).is_some();
+        }
+        let stands_out = is_wider || is_set_apart && (has_title || line.fields.len() != above.fields.len());
+        stands_out && starts_with_sure_header(&lines[*at..])
+    })?;
+    (!is_table(&lines[..header])).then(|| lines[header].start)
+}
