@@ -10,7 +10,7 @@ use super::follow::{Followed, Trail};
 use super::lines::line_start;
 use super::live::{Live, Patient, connect};
 use super::packing::Packing;
-use super::{FileSource, Format, MAX_RECORD_BYTES, Origin, Position, Progress, Waker, storage};
+use super::{FileSource, Format, MAX_RECORD_BYTES, Origin, Position, Progress, Waker};
 use crate::connector::Split;
 use crate::error::{Error, Result};
 use crate::fail;
@@ -110,7 +110,7 @@ impl Blocks {
                 }
                 _ if let Some(content) = &file.content => (file.unpack(io::Cursor::new(content.to_vec())), 0),
                 _ if file.is_pipe() => {
-                    let (head, rest) = source.sampled.take(&file)?;
+                    let (head, rest) = source.sampled.take(&file.path)?;
                     (live(file.unpack(head.chain(Patient(rest)))), 0)
                 }
                 (_, Some(size)) if file.is_plain() => {
@@ -125,9 +125,9 @@ impl Blocks {
                 }
                 // It cannot be shared out, so a large one is at least unpacked on another thread.
                 (_, Some(size)) if size > BLOCK_BYTES as u64 => {
-                    (live(file.unpack(Counted(storage::open(&file.path)?, count.clone()))), 0)
+                    (live(file.unpack(Counted(file.bytes()?, count.clone()))), 0)
                 }
-                _ => (file.unpack(Counted(storage::open(&file.path)?, count.clone())), 0),
+                _ => (file.unpack(Counted(file.bytes()?, count.clone())), 0),
             })
         };
         let (input, start) = match &source.origin {

@@ -1,18 +1,16 @@
 //! From a path to its files, and from files to each subtask's splits.
 
-use std::fs::File;
 use std::io::{self, Cursor, Read};
-use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
 use super::MAX_RECORD_BYTES;
 use super::packing::{Packing, Unpacked};
-use super::storage::{self, Entry, Input};
+pub use super::storage::Sampled;
+use super::storage::{self, Entry, Input, Tag, Version};
 use crate::error::{Error, Result};
 use crate::fail;
 
@@ -24,8 +22,8 @@ pub struct InputFile {
     pub path: PathBuf,
     /// Unknown for a pipe.
     pub size: Option<u64>,
-    /// Tells it from another host's file of the same name.
-    pub inode: Option<u64>,
+    /// What it held when the job was planned, which is all that the job reads of it.
+    version: Option<Version>,
     /// All that a pipe of the shell's gave, for a job on a cluster.
     pub content: Option<Arc<serde_bytes::ByteBuf>>,
     packing: Packing,
@@ -33,35 +31,27 @@ pub struct InputFile {
     encoding: Option<String>,
 }
 
-/// A pipe can be read once, so what was sampled of it waits here for the job.
-#[derive(Clone, Debug, Default)]
-pub struct Sampled(Arc<Mutex<Option<StartedPipe>>>);
-
-/// What has been read, and the rest.
-type StartedPipe = (Vec<u8>, File);
-
 /// The files that a file, folder or glob names, in order.
 pub fn list(path: &Path, encoding: Option<&str>) -> Result<Vec<InputFile>> {
-    let find =
-        |path: &Path, size| InputFile::find(path, size, encoding).map_err(|error| Error::io("read", path, error));
-    match members(path).map_err(|error| Error::io("read", path, error))? {
-        None => Ok(vec![find(path, None)?]),
-        Some(entries) if entries.is_empty() => fail!("there are no files to read in {}", path.display()),
-        Some(entries) => entries.iter().map(|entry| find(&entry.path, Some(entry.size))).collect(),
+    let unread = |path: &Path| InputFile { encoding: encoding.map(str::to_owned), ..InputFile::live(path.into()) };
+    if path == "-" {
+        return Ok(vec![unread(path)]);
     }
+    let failed = |error| Error::io("read", path, error);
+    let entries = match members(path).map_err(failed)? {
+        None => vec![storage::existing(path).map_err(failed)?],
+        Some(entries) if entries.is_empty() => fail!("there are no files to read in {}", path.display()),
+        Some(entries) => entries,
+    };
+    let pin = |entry: &Entry| unread(&entry.path).pinned(entry).map_err(|error| Error::io("read", &entry.path, error));
+    entries.iter().map(pin).collect()
 }
 
 /// Those of a folder or a glob. Any other path has none.
 pub fn members(path: &Path) -> io::Result<Option<Vec<Entry>>> {
     let store = storage::of(path)?;
     let entries = match store.stat(path)? {
-        Some(found) if found.is_folder => Some(
-            store
-                .list(path)?
-                .into_iter()
-                .filter(|entry| !entry.is_folder && !entry.name().starts_with(['.', '_']))
-                .collect(),
-        ),
+        Some(found) if found.is_folder => Some(storage::files_in(store.as_ref(), path)?),
         Some(_) => None,
         None => storage::matches(store.as_ref(), &path.to_string_lossy())?,
     };
@@ -77,25 +67,22 @@ pub fn members(path: &Path) -> io::Result<Option<Vec<Entry>>> {
 impl InputFile {
     /// One whose end is not known.
     pub fn live(path: PathBuf) -> InputFile {
-        InputFile { path, size: None, inode: None, content: None, packing: Packing::Plain, encoding: None }
+        InputFile { path, size: None, version: None, content: None, packing: Packing::Plain, encoding: None }
     }
 
-    fn find(path: &Path, size: Option<u64>, encoding: Option<&str>) -> io::Result<InputFile> {
-        let mut file = InputFile { encoding: encoding.map(str::to_owned), ..InputFile::live(path.into()) };
-        if !storage::is_local(path) {
-            let missing = || io::Error::other("there is no such file");
-            file.size = Some(
-                size.map_or_else(|| storage::of(path)?.stat(path)?.map(|entry| entry.size).ok_or_else(missing), Ok)?,
-            );
-        } else if path != "-" {
-            // Files such as those in /proc report no size, yet have content.
-            let metadata = path.metadata()?;
-            (file.size, file.inode) = (Some(metadata.len()).filter(|len| *len > 0), Some(metadata.ino()));
+    fn pinned(self, entry: &Entry) -> io::Result<InputFile> {
+        // Pipes, and files such as those in /proc, report no size yet have content.
+        if entry.size == 0 && storage::is_local(&self.path) {
+            return Ok(self);
         }
-        if file.size > Some(0) {
-            file.packing = Packing::of_file(path)?;
-        }
-        Ok(file)
+        let (version, start) = Version::take(storage::of(&self.path)?.as_ref(), entry)?;
+        let packing = if start.is_empty() { Packing::Plain } else { Packing::of(&start, &self.path)? };
+        Ok(InputFile { size: Some(version.size), version: Some(version), packing, ..self })
+    }
+
+    /// Tells it from another host's file of the same name.
+    pub fn inode(&self) -> Option<u64> {
+        if let Tag::Inode(inode) = self.version.as_ref()?.tag { Some(inode) } else { None }
     }
 
     pub fn name(&self) -> String {
@@ -117,14 +104,19 @@ impl InputFile {
     }
 
     pub fn open(&self) -> io::Result<Arc<dyn Input>> {
-        storage::of(&self.path)?.open(&self.path)
+        let store = storage::of(&self.path)?;
+        match &self.version {
+            Some(version) => store.open_version(&self.path, version),
+            None => store.open(&self.path),
+        }
     }
 
-    fn open_pipe(&self) -> io::Result<File> {
-        if self.path == Path::new("-") {
-            return Ok(io::stdin().as_fd().try_clone_to_owned()?.into());
+    /// All of it, as it is stored.
+    pub fn bytes(&self) -> io::Result<Box<dyn Read + Send>> {
+        match self.size {
+            Some(size) => Ok(self.open()?.stream(0..size)),
+            None => storage::open(&self.path),
         }
-        File::open(&self.path)
     }
 
     /// Its text, from its `bytes`.
@@ -142,11 +134,12 @@ impl InputFile {
         const PIECE_BYTES: u64 = 64 << 10;
         let (size, mut hasher) = (self.size.unwrap_or(0), crc32fast::Hasher::new());
         let step = (size.saturating_sub(PIECE_BYTES) / (PIECES - 1)).max(PIECE_BYTES);
-        let store = storage::of(&self.path).map_err(|error| self.failed(error))?;
+        let input = self.open().map_err(|error| self.failed(error))?;
         for start in (0..size).step_by(step as usize) {
-            hasher.update(
-                &store.read(&self.path, start..size.min(start + PIECE_BYTES)).map_err(|error| self.failed(error))?,
-            );
+            let mut piece = Vec::with_capacity(PIECE_BYTES as usize);
+            let mut stream = input.clone().stream(start..size.min(start + PIECE_BYTES));
+            stream.read_to_end(&mut piece).map_err(|error| self.failed(error))?;
+            hasher.update(&piece);
         }
         Ok(format!("{size} bytes, checksum {:08x}", hasher.finalize()))
     }
@@ -154,7 +147,9 @@ impl InputFile {
     /// Its last `bytes`, unless only reading all of it finds them.
     pub fn tail(&self, bytes: usize) -> io::Result<Option<Vec<u8>>> {
         let Some(size) = self.size.filter(|_| self.is_plain()) else { return Ok(None) };
-        storage::of(&self.path)?.read(&self.path, size.saturating_sub(bytes as u64)..size).map(Some)
+        let mut tail = Vec::with_capacity(bytes);
+        self.open()?.stream(size.saturating_sub(bytes as u64)..size).read_to_end(&mut tail)?;
+        Ok(Some(tail))
     }
 
     /// The start of its text, and whether that is all of it.
@@ -169,41 +164,14 @@ impl InputFile {
     fn head(&self, sampled: &Sampled, bytes: usize) -> io::Result<(Vec<u8>, bool)> {
         let mut head = Vec::with_capacity(bytes.min(self.size.unwrap_or(0) as usize + 1));
         if !self.is_pipe() {
-            let is_whole = self.unpack(storage::open(&self.path)?).take(bytes as u64).read_to_end(&mut head)? < bytes;
+            let is_whole = self.unpack(self.bytes()?).take(bytes as u64).read_to_end(&mut head)? < bytes;
             return Ok((head, is_whole));
         }
-        let (raw, is_whole) = sampled.extend(self, bytes)?;
+        let (raw, is_whole) = sampled.head(&self.path, bytes)?;
         let limit = if Packing::of(&raw, &self.path)? == Packing::Plain { usize::MAX } else { bytes };
         match self.unpack(Cursor::new(raw)).take(limit as u64).read_to_end(&mut head) {
             Err(error) if is_whole || error.kind() != io::ErrorKind::UnexpectedEof => Err(error),
             outcome => Ok((head, is_whole && outcome? < limit)),
         }
-    }
-}
-
-impl Sampled {
-    fn extend(&self, file: &InputFile, bytes: usize) -> io::Result<(Vec<u8>, bool)> {
-        let mut sampled = self.0.lock().expect("not poisoned");
-        let (head, pipe) = match &mut *sampled {
-            Some(started) => started,
-            none => none.insert((Vec::new(), file.open_pipe()?)),
-        };
-        // A live pipe may not deliver more for a long time, so a header and one record will do.
-        let mut chunk = vec![0; bytes];
-        while head.len() < bytes && (super::live::is_ready(&*pipe, 50) || memchr::memchr_iter(b'\n', head).count() < 2)
-        {
-            match pipe.read(&mut chunk)? {
-                0 => return Ok((head.clone(), true)),
-                count => head.extend(&chunk[..count]),
-            }
-        }
-        Ok((head.clone(), false))
-    }
-
-    /// What was sampled of a pipe, and the rest.
-    pub fn take(&self, file: &InputFile) -> io::Result<(Cursor<Vec<u8>>, File)> {
-        let started = self.0.lock().expect("not poisoned").take();
-        let (head, rest) = started.map_or_else(|| file.open_pipe().map(|pipe| (vec![], pipe)), Ok)?;
-        Ok((Cursor::new(head), rest))
     }
 }

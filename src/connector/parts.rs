@@ -2,11 +2,12 @@
 //!
 //! Invariant: a part is named after the checkpoint that commits it, and appears only once that is published.
 
-use std::io;
+use std::io::{self, BufRead};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::storage::{self, Store};
+use super::storage::{self, Entry, Store};
 use super::writer::Writer;
 use super::{Compression, Encoding, Target};
 use crate::error::{Error, Result};
@@ -25,6 +26,9 @@ pub struct Pending {
     closed: Vec<[String; 2]>,
     /// The part that goes on past the checkpoint, with its length then.
     open: Option<([String; 2], u64)>,
+    /// The CRC-32 of that much of it, by which it is known under a later name. Release 0.1.0 stored none.
+    #[serde(default)]
+    open_checksum: Option<u32>,
 }
 
 pub fn is_part(name: &str) -> bool {
@@ -33,6 +37,10 @@ pub fn is_part(name: &str) -> bool {
 
 fn checkpoint_of(name: &str) -> Option<u64> {
     name.strip_prefix("part-")?.split_once('-').filter(|(number, _)| number.len() == 10)?.0.parse().ok()
+}
+
+fn subtask_of(name: &str) -> Option<&str> {
+    name.split('-').nth(2)
 }
 
 pub struct Parts {
@@ -97,18 +105,26 @@ impl Parts {
         let is_young =
             |(.., begun): &&mut (_, _, i64)| !closes_all && now - begun < self.target.roll_interval.unwrap_or(0);
         let mut open = None;
+        let mut open_checksum = None;
         if let Some((writer, hidden, _)) = self.current.as_mut().filter(is_young)
             && let Some(sync) = writer.syncer()
         {
             writer.flush(&|| Ok(()))?;
             self.chores.push(sync);
             open = Some((hidden.clone(), writer.bytes));
+            open_checksum = writer.checksum.clone().map(crc32fast::Hasher::finalize);
         } else {
             self.close()?;
         }
         let open = open.map(|(hidden, len)| (self.names(&hidden), len));
         self.checkpoint += 1;
-        Ok((Pending { closed: std::mem::take(&mut self.closed), open }, std::mem::take(&mut self.chores)))
+        if !self.chores.is_empty() {
+            // The checkpoint knows its parts by their hidden names.
+            let folder = self.target.path.clone();
+            self.chores.push(Box::new(move || storage::of(&folder)?.sync_folder(&folder)));
+        }
+        let pending = Pending { closed: std::mem::take(&mut self.closed), open, open_checksum };
+        Ok((pending, std::mem::take(&mut self.chores)))
     }
 
     /// When, in a job without checkpoints, [`Self::commit_now`] is due.
@@ -142,12 +158,13 @@ impl Target {
     /// Makes the folder hold just what was written up to a checkpoint, or for a new job nothing.
     pub fn recover(&self, checkpoint: Option<u64>, pending: &[&Pending]) -> Result<()> {
         let store = storage::of(&self.path).map_err(|error| self.failed(error))?;
+        self.make_parent().map_err(|error| self.failed(error))?;
         let is_file = store.stat(&self.path).map_err(|error| self.failed(error))?.is_some_and(|entry| !entry.is_folder);
         let entries = if is_file { Vec::new() } else { store.list(&self.path).map_err(|error| self.failed(error))? };
         let later = entries.iter().find(|entry| checkpoint_of(entry.name()) > checkpoint);
         if is_file || checkpoint.is_none() && entries.iter().any(|entry| !entry.name().starts_with(HIDDEN)) {
             self.check()?;
-            store.remove(&self.path).map_err(|error| self.failed(error))?;
+            store.remove(&self.real_path()).map_err(|error| self.failed(error))?;
         } else if let Some(later) = later.filter(|_| !self.overwrite) {
             let error = Error::new(format!(
                 "{} was written after the checkpoint that the job starts from",
@@ -155,7 +172,7 @@ impl Target {
             ));
             return Err(error.note("its records would be written twice; write to another folder, or pass `#{ overwrite: true }` to remove such parts"));
         }
-        store.make_folder(&self.path).map_err(|error| self.failed(error))?;
+        store.make_folder(&self.real_path()).map_err(|error| self.failed(error))?;
         pending.iter().try_for_each(|pending| self.commit(pending))?;
         self.clear_after(store.as_ref(), checkpoint, pending).map_err(|error| self.failed(error))
     }
@@ -166,17 +183,55 @@ impl Target {
         checkpoint: Option<u64>,
         pending: &[&Pending],
     ) -> io::Result<()> {
-        // A copy, and not the part itself: a worker that was only frozen may still write to that.
-        for ([hidden, name], len) in pending.iter().filter_map(|pending| pending.open.as_ref()) {
-            if store.stat(&self.path.join(hidden))?.is_some() {
-                store.publish(&self.path.join(name), &mut store.open(&self.path.join(hidden))?.stream(0..*len))?;
+        let entries = store.list(&self.path)?;
+        for pending in pending {
+            if let Some(([_, name], len)) = &pending.open
+                && let Some(part) = pending.find_open_part(store, &entries)?
+            {
+                // A copy, and not the part itself: a worker that was only frozen may still write to that.
+                store.publish(&self.path.join(name), &mut store.open(&part)?.stream(0..*len))?;
             }
         }
         let is_void = |name: &str| name.starts_with(HIDDEN) || checkpoint_of(name) > checkpoint;
-        store
-            .list(&self.path)?
-            .iter()
-            .filter(|entry| is_void(entry.name()))
-            .try_for_each(|entry| store.remove(&entry.path))
+        entries.iter().filter(|entry| is_void(entry.name())).try_for_each(|entry| store.remove(&entry.path))?;
+        store.sync_folder(&self.path)
     }
+}
+
+impl Pending {
+    /// The file that starts with what the open part held at the checkpoint, unless that is committed or taken away.
+    fn find_open_part(&self, store: &dyn Store, entries: &[Entry]) -> io::Result<Option<PathBuf>> {
+        let Some(([hidden, name], len)) = &self.open else { return Ok(None) };
+        if entries.iter().any(|entry| entry.name() == name) {
+            return Ok(None);
+        }
+        if let Some(part) = entries.iter().find(|entry| entry.name() == hidden) {
+            if part.size < *len {
+                return Err(io::Error::other(format!("{hidden} is shorter than it was at the checkpoint")));
+            }
+            return Ok(Some(part.path.clone()));
+        }
+        // A later checkpoint, which is now given up, may have committed it. It is then its subtask's next part.
+        let is_later = |entry: &&Entry| {
+            checkpoint_of(entry.name()) > checkpoint_of(name) && subtask_of(entry.name()) == subtask_of(name)
+        };
+        let next = entries.iter().filter(is_later).min_by_key(|entry| entry.name());
+        let Some(next) = next.filter(|next| next.size >= *len) else { return Ok(None) };
+        let is_the_same = match self.open_checksum {
+            Some(stored) => checksum(store.open(&next.path)?.stream(0..*len))? == stored,
+            None => true,
+        };
+        Ok(is_the_same.then(|| next.path.clone()))
+    }
+}
+
+fn checksum(bytes: impl io::Read) -> io::Result<u32> {
+    let mut input = io::BufReader::with_capacity(256 << 10, bytes);
+    let mut hasher = crc32fast::Hasher::new();
+    while let piece @ [_, ..] = input.fill_buf()? {
+        hasher.update(piece);
+        let len = piece.len();
+        input.consume(len);
+    }
+    Ok(hasher.finalize())
 }

@@ -88,6 +88,9 @@ impl Source {
             Origin::Follow(path) => vec![InputFile::live(path.clone())],
             Origin::Socket { host, port } => vec![InputFile::live(format!("{host}:{port}").into())],
         });
+        if let Some(pipe) = files.iter().find(|file| matches!(origin, Origin::Path(_)) && file.is_pipe()) {
+            sampled.prepare(&pipe.path).map_err(|error| pipe.failed(error))?;
+        }
         match format {
             Format::Lines => Ok(()),
             Format::Csv(csv) => csv.sniff(files, sampled),
@@ -108,7 +111,7 @@ impl Source {
                     Origin::Follow(path) => *path = storage::absolute(path)?,
                     Origin::Path(_) if !file.is_pipe() => file.path = storage::absolute(&file.path)?,
                     Origin::Path(_) => {
-                        let ((head, rest), mut content) = (sampled.take(file)?, Vec::new());
+                        let ((head, rest), mut content) = (sampled.take(&file.path)?, Vec::new());
                         if head.chain(rest).take(MAX_PIPED_BYTES).read_to_end(&mut content)? as u64 == MAX_PIPED_BYTES {
                             return Err(std::io::ErrorKind::FileTooLarge.into());
                         }
@@ -125,14 +128,16 @@ impl Source {
     /// The files that it reads.
     pub fn paths(&self) -> Vec<&Path> {
         let Source::File(source) = self else { return Vec::new() };
-        source.files.iter().map(|file| file.path.as_path()).collect()
+        let paths = source.files.iter().map(|file| file.path.as_path());
+        // It leads to the file from which stdin is redirected, if it is.
+        paths.map(|path| if path == "-" { Path::new("/dev/stdin") } else { path }).collect()
     }
 
     /// A file that is not, here, the one that was prepared.
     pub fn foreign_path(&self) -> Option<&Path> {
         let Source::File(source) = self else { return None };
         let is_foreign = |file: &&InputFile| {
-            file.size.and(file.inode).is_some_and(|inode| !file.path.metadata().is_ok_and(|here| here.ino() == inode))
+            file.inode().is_some_and(|inode| !file.path.metadata().is_ok_and(|here| here.ino() == inode))
         };
         source.files.iter().find(is_foreign).map(|file| file.path.as_path())
     }

@@ -1,10 +1,10 @@
 //! Makes a batch job's files appear whole or not at all. They are written beside their target, then renamed.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::storage::{self, Store};
+use super::storage::{self, Scratch, Store, UNFINISHED};
 use super::{Encoding, Target, parquet, parts};
 use crate::error::{Error, Result};
 use crate::fail;
@@ -12,10 +12,12 @@ use crate::fail;
 /// Dropping it removes all that was written.
 pub struct Staging {
     target: Target,
+    /// Where the target's links lead. They stay links, to the new output.
+    path: PathBuf,
     parts: usize,
     is_parquet: bool,
     store: Arc<dyn Store>,
-    folder: PathBuf,
+    scratch: Scratch,
 }
 
 impl Target {
@@ -23,48 +25,76 @@ impl Target {
         Error::io("write", &self.path, error)
     }
 
+    /// Where the output lies, past any links and `..`.
+    pub(super) fn real_path(&self) -> PathBuf {
+        if storage::is_local(&self.path) { storage::resolve(&self.path) } else { self.path.clone() }
+    }
+
     /// Refuses a target that exists, unless it is to be overwritten and holds nothing but a sink's output.
     pub fn check(&self) -> Result<()> {
-        let (store, path) = (storage::of(&self.path).map_err(|error| self.failed(error))?, self.path.display());
-        let Some(old) = store.stat(&self.path).map_err(|error| self.failed(error))? else { return Ok(()) };
+        let failed = |error| self.failed(error);
+        let store = storage::of(&self.path).map_err(failed)?;
+        let name = self.path.display();
+        // A path through a folder that is still to be made leads somewhere only once it is resolved.
+        let found = match store.stat(&self.path).map_err(failed)? {
+            None if storage::is_local(&self.path) => store.stat(&self.real_path()).map_err(failed)?,
+            found => found,
+        };
+        let Some(old) = found else { return Ok(()) };
         if !self.overwrite {
-            return Err(Error::new(format!("{path} already exists")).note("to replace it, pass `#{ overwrite: true }`"));
+            return Err(Error::new(format!("{name} already exists")).note("to replace it, pass `#{ overwrite: true }`"));
         }
         if !old.is_folder {
-            let is_device = storage::is_local(&self.path) && !self.path.is_file();
-            return if is_device { Err(format!("{path} is not a file or folder").into()) } else { Ok(()) };
+            let is_device = storage::is_local(&old.path) && !old.path.is_file();
+            return if is_device { Err(format!("{name} is not a file or folder").into()) } else { Ok(()) };
         }
-        let mut entries = store.list(&self.path).map_err(|error| self.failed(error))?;
+        let mut entries = store.list(&old.path).map_err(failed)?;
+        let is_unfinished = entries.iter().any(|entry| entry.name() == UNFINISHED);
+        entries.retain(|entry| entry.name() != UNFINISHED);
         entries.sort_by_key(|entry| (entry.name().len(), entry.path.clone()));
         for (entry, part) in entries.iter().zip(1..) {
-            if entry.is_folder || entry.name() != part.to_string() && !parts::is_part(entry.name()) {
-                fail!("{path} was not overwritten: it holds `{}`, which no sink wrote", entry.name());
+            let is_numbered = entry
+                .name()
+                .parse::<usize>()
+                .is_ok_and(|number| entry.name() == number.to_string() && (number == part || is_unfinished));
+            if entry.is_folder || !is_numbered && !parts::is_part(entry.name()) {
+                fail!("{name} was not overwritten: it holds `{}`, which no sink wrote", entry.name());
             }
         }
         Ok(())
     }
 
+    /// Makes the folders on the way to it, as it is spelt.
+    pub(super) fn make_parent(&self) -> io::Result<()> {
+        storage::of(&self.path)?.make_folder(&storage::parent(&self.path))
+    }
+
     /// Clears the way for a stream, whose output is visible as it runs.
     pub fn prepare_in_place(&self, parts: usize) -> Result<()> {
+        let path = self.real_path();
+        storage::sweep_beside(&path);
         self.check()?;
         let prepare = || {
-            let store = storage::of(&self.path)?;
-            if store.stat(&self.path)?.is_some_and(|old| old.is_folder || parts > 1) {
-                store.remove(&self.path)?;
+            let store = storage::of(&path)?;
+            if store.stat(&path)?.is_some_and(|old| old.is_folder || parts > 1) {
+                store.remove(&path)?;
             }
-            store.make_folder(if parts > 1 { &self.path } else { self.path.parent().unwrap_or(Path::new("")) })
+            self.make_parent()?;
+            if parts > 1 { store.make_folder(&path) } else { Ok(()) }
         };
         prepare().map_err(|error| self.failed(error))
     }
 
     pub fn stage(&mut self, encoding: &Encoding, parts: usize) -> Result<Staging> {
+        let path = self.real_path();
+        storage::sweep_beside(&path);
         self.check()?;
-        // A link stays a link to the new output.
-        let target = Target { path: self.path.canonicalize().unwrap_or_else(|_| self.path.clone()), ..self.clone() };
-        let store = storage::of(&target.path).map_err(|error| self.failed(error))?;
-        let folder = target.path.with_file_name(format!(".millrace-{:016x}", fastrand::u64(..)));
-        store.make_folder(self.staged_in.insert(folder.join("new"))).map_err(|error| self.failed(error))?;
-        Ok(Staging { target, parts, is_parquet: matches!(encoding, Encoding::Parquet), store, folder })
+        let store = storage::of(&path).map_err(|error| self.failed(error))?;
+        self.make_parent().map_err(|error| self.failed(error))?;
+        let scratch = Scratch::beside(&path).map_err(|error| self.failed(error))?;
+        self.staged_in = Some(scratch.output());
+        let is_parquet = matches!(encoding, Encoding::Parquet);
+        Ok(Staging { target: self.clone(), path, parts, is_parquet, store, scratch })
     }
 }
 
@@ -75,31 +105,39 @@ impl Staging {
     }
 
     fn publish(&self) -> io::Result<()> {
-        let (store, path) = (self.store.as_ref(), &self.target.path);
-        let parts: Vec<_> = (1..=self.parts).map(|part| self.folder.join(format!("new/{part}"))).collect();
         let is_folder = self.parts > 1 && !self.target.is_one_file;
-        let new = match &parts[..] {
+        let new = self.assemble(is_folder)?;
+        let old_is_folder = self.store.stat(&self.path)?.map(|old| old.is_folder);
+        if old_is_folder == Some(is_folder) {
+            self.store.copy_permissions(&self.path, &new)?;
+        }
+        if is_folder || old_is_folder == Some(true) {
+            self.scratch.replace(&new, &self.path)?;
+        } else {
+            self.store.rename(&new, &self.path)?;
+        }
+        self.store.sync_folder(&storage::parent(&self.path))
+    }
+
+    /// Makes the output of its parts, and gives its path. It is synced, or a crash could leave its name without its bytes.
+    fn assemble(&self, is_folder: bool) -> io::Result<PathBuf> {
+        let store = self.store.as_ref();
+        let folder = self.scratch.output();
+        if store.list(&folder)?.len() < self.parts {
+            return Err(io::Error::other(format!("parts have been removed from {}", folder.display())));
+        }
+        let parts: Vec<_> = (1..=self.parts).map(|part| folder.join(part.to_string())).collect();
+        if is_folder {
+            parts.iter().try_for_each(|part| store.sync_file(part))?;
+            store.sync_folder(&folder)?;
+            return Ok(folder);
+        }
+        let file = match &parts[..] {
             [only] => only.clone(),
-            _ if is_folder => self.folder.join("new"),
             _ if self.is_parquet => parquet::concatenate(store, &parts)?,
             _ => store.concatenate(&parts)?,
         };
-        let Some(old) = store.stat(path)? else { return store.rename(&new, path) };
-        if old.is_folder == is_folder {
-            store.copy_permissions(path, &new)?;
-        }
-        if !old.is_folder && !is_folder {
-            return store.rename(&new, path);
-        }
-        // A folder cannot be renamed over, so the old output steps aside first.
-        let aside = self.folder.join("old");
-        store.rename(path, &aside)?;
-        store.rename(&new, path).inspect_err(|_| _ = store.remove(path).and_then(|()| store.rename(&aside, path)))
-    }
-}
-
-impl Drop for Staging {
-    fn drop(&mut self) {
-        _ = self.store.remove(&self.folder);
+        store.sync_file(&file)?;
+        Ok(file)
     }
 }

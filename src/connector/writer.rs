@@ -82,6 +82,8 @@ pub struct Writer {
     /// Gone once it is finished.
     output: Option<Box<dyn storage::Output>>,
     pub bytes: u64,
+    /// Of those bytes, in a part that may go on past a checkpoint.
+    pub checksum: Option<crc32fast::Hasher>,
 }
 
 impl Writer {
@@ -102,11 +104,21 @@ impl Writer {
                 Form::Csv(csv.into())
             }
         };
-        let output = storage::of(path)
+        let mut output = storage::of(path)
             .and_then(|store| store.create(path))
             .map_err(|error| Error::io("write", &target.path, error))?;
-        let (encoder, compression) = (Encoder { record: record.clone(), form, text }, Compression::of(&target.path));
-        Ok(Writer { encoder, name: target.path.display().to_string(), compression, output: Some(output), bytes: 0 })
+        // The others are only copied into the first.
+        if is_first {
+            output.write_behind();
+        }
+        Ok(Writer {
+            encoder: Encoder { record: record.clone(), form, text },
+            name: target.path.display().to_string(),
+            compression: Compression::of(&target.path),
+            output: Some(output),
+            bytes: 0,
+            checksum: target.roll_interval.map(|_| crc32fast::Hasher::new()),
+        })
     }
 
     pub fn socket(host: &str, port: u16, record: &Type) -> Result<Writer> {
@@ -120,6 +132,7 @@ impl Writer {
             compression: None,
             output: Some(Box::new(socket)),
             bytes: 0,
+            checksum: None,
         })
     }
 
@@ -137,6 +150,9 @@ impl Writer {
             compression.map(|compression| compression.member(&self.encoder.text)).transpose().map_err(failed)?;
         let mut rest = &member.as_ref().unwrap_or(&self.encoder.text)[..];
         self.bytes += rest.len() as u64;
+        if let Some(checksum) = &mut self.checksum {
+            checksum.update(rest);
+        }
         while let Some(output) = self.output.as_mut().filter(|_| !rest.is_empty()) {
             match output.write(rest) {
                 Ok(count) => rest = &rest[count..],

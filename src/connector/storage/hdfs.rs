@@ -13,9 +13,13 @@ use hdfs_native::client::FileStatus;
 use hdfs_native::file::{FileReader, FileWriter};
 use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
 
+use super::lease::{self, Claim, Register};
 use super::ranged::Ranged;
-use super::{Entry, Input, Output, Settings, Store, parse_url, runtime, unless_missing};
+use super::version::changed;
+use super::{Entry, Input, Lock, Output, Settings, Store, Tag, Version};
+use super::{install_cryptography, parent, parse_url, runtime, unless_missing};
 
+#[derive(Clone)]
 pub struct Hdfs(Client);
 
 fn inside(path: &Path) -> String {
@@ -37,20 +41,67 @@ fn wait<T>(call: impl Future<Output = hdfs_native::Result<T>>) -> io::Result<T> 
 }
 
 fn entry(path: PathBuf, status: &FileStatus) -> Entry {
-    Entry { path, size: status.length as u64, is_folder: status.isdir, modified: status.modification_time as i64 }
+    let modified = status.modification_time as i64;
+    Entry { path, size: status.length as u64, is_folder: status.isdir, modified, tag: Tag::Unknown }
 }
 
 impl Hdfs {
     pub fn connect(root: &str, settings: &Settings) -> io::Result<Hdfs> {
+        install_cryptography();
         let builder = ClientBuilder::new().with_url(root).with_config(settings.hadoop.clone());
         builder.with_io_runtime(runtime().handle().clone()).build().map(Hdfs).map_err(plainly)
     }
 }
 
-impl Ranged for FileReader {
+/// The first `len` bytes of a file. Its blocks stay as they were when it was opened.
+struct Reader {
+    file: FileReader,
+    len: u64,
+}
+
+impl Ranged for Reader {
     fn fetch(self: Arc<Self>, range: Range<u64>) -> BoxFuture<'static, io::Result<Vec<Bytes>>> {
-        let [start, end] = [range.start, range.end].map(|offset| offset.min(self.file_length() as u64) as usize);
-        Box::pin(async move { self.read_range_stream(start, end - start).try_collect().await.map_err(plainly) })
+        let [start, end] = [range.start, range.end].map(|offset| offset.min(self.len) as usize);
+        Box::pin(async move { self.file.read_range_stream(start, end - start).try_collect().await.map_err(plainly) })
+    }
+}
+
+/// A lease's claim, as the name of the only file in a folder. Renaming it fails once another has.
+struct ClaimFolder {
+    hdfs: Hdfs,
+    path: PathBuf,
+}
+
+impl ClaimFolder {
+    /// Unless another does so first.
+    fn make(&self, text: &str) -> io::Result<()> {
+        let draft = parent(&self.path).join(format!(".{text}"));
+        self.hdfs.make_folder(&draft)?;
+        self.hdfs.create(&draft.join(text))?.finish()?;
+        let renamed = wait(self.hdfs.0.rename(&inside(&draft), &inside(&self.path), false));
+        self.hdfs.remove(&draft)?;
+        renamed
+    }
+}
+
+impl Register for ClaimFolder {
+    fn read(&self) -> io::Result<Option<Claim>> {
+        let claim = |status: FileStatus| {
+            // Release 0.1.0 kept rewriting a file in the folder's place, and a file is listed as itself.
+            let tag = (status.path == inside(&self.path)).then(|| status.modification_time.to_string());
+            Claim { text: status.path.rsplit('/').next().unwrap_or_default().into(), tag }
+        };
+        let listed = unless_missing(wait(self.hdfs.0.list_status(&inside(&self.path), false)))?;
+        Ok(listed.into_iter().flatten().next().map(claim))
+    }
+
+    fn replace(&self, seen: Option<&Claim>, text: &str) -> io::Result<()> {
+        let replaced = match seen {
+            Some(Claim { text: old, tag: None }) => self.hdfs.rename(&self.path.join(old), &self.path.join(text)),
+            // This removes a file, but no folder that holds a claim.
+            _ => wait(self.hdfs.0.delete(&inside(&self.path), false)).and_then(|_| self.make(text)),
+        };
+        replaced.or_else(|error| if self.read()?.as_ref() == seen { Err(error) } else { Ok(()) })
     }
 }
 
@@ -86,7 +137,33 @@ impl Store for Hdfs {
     }
 
     fn open(&self, path: &Path) -> io::Result<Arc<dyn Input>> {
-        Ok(Arc::new(wait(self.0.read(&inside(path)))?))
+        let file = wait(self.0.read(&inside(path)))?;
+        Ok(Arc::new(Reader { len: file.file_length() as u64, file }))
+    }
+
+    fn open_version(&self, path: &Path, version: &Version) -> io::Result<Arc<dyn Input>> {
+        let file = wait(self.0.read(&inside(path)))?;
+        if (file.file_length() as u64) < version.size {
+            return Err(changed("cut short or reopened"));
+        }
+        let input: Arc<dyn Input> = Arc::new(Reader { file, len: version.size });
+        version.check(&self.stat(path)?.ok_or_else(|| changed("removed"))?, &input)?;
+        Ok(input)
+    }
+
+    /// Only the DataNodes know the length of a block that is being written. The client does not ask them, nor does it
+    /// say that there is such a block. But the NameNode charges that block in full, as no other last block is.
+    fn check_readable(&self, file: &Entry) -> io::Result<()> {
+        let path = inside(&file.path);
+        let (status, summary) =
+            wait(futures::future::try_join(self.0.get_file_info(&path), self.0.get_content_summary(&path)))?;
+        let block = status.blocksize.unwrap_or(0);
+        let Some(full_blocks) = summary.length.checked_div(block) else { return Ok(()) };
+        let if_open = (full_blocks + 1) * block * u64::from(status.replication.unwrap_or(0));
+        if if_open > 0 && summary.space_consumed == if_open {
+            return Err(io::Error::other("it is still being written, and can be read once its writer has closed it"));
+        }
+        Ok(())
     }
 
     fn create(&self, path: &Path) -> io::Result<Box<dyn Output>> {
@@ -103,6 +180,10 @@ impl Store for Hdfs {
 
     fn remove(&self, path: &Path) -> io::Result<()> {
         wait(self.0.delete(&inside(path), true)).map(drop)
+    }
+
+    fn lock(&self, path: &Path) -> io::Result<Option<Box<dyn Lock>>> {
+        lease::take(ClaimFolder { hdfs: self.clone(), path: path.into() })
     }
 
     fn delegation_tokens(&self, renewer: &str) -> io::Result<Vec<Token>> {

@@ -1,88 +1,93 @@
-//! A lock for stores that have none: a file that its holder keeps rewriting. One that stays the same is free.
+//! A lock for stores that have none: a claim that its holder keeps renewing. One that stays the same is free.
+//!
+//! Invariant: a claim is only ever replaced if it is still the one that was read. So a holder that has stalled can
+//! neither take the lease back nor release another's.
 
 use std::io;
-use std::path::{Path, PathBuf};
-use std::thread::JoinHandle;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crossbeam::channel::{RecvTimeoutError, Sender, bounded};
-
 use super::Lock;
+use super::heartbeat::Heartbeat;
 
 const RENEWAL: Duration = Duration::from_secs(1);
 const EXPIRY: Duration = Duration::from_secs(10);
-/// Of two that write at once, the later has written by then.
+/// Some imitations of S3 ignore conditions. Of two that write there at once, the later has written by then.
 const SETTLING: Duration = Duration::from_millis(200);
+const RELEASED: &str = "released";
 
-#[derive(Clone)]
-struct Claim {
-    path: PathBuf,
-    holder: String,
+#[derive(PartialEq)]
+pub struct Claim {
+    pub text: String,
+    /// What else the store needs to replace this very claim.
+    pub tag: Option<String>,
 }
 
-pub struct Lease {
-    claim: Claim,
-    renewing: Option<(Sender<()>, JoinHandle<()>)>,
+/// Where a store keeps a claim.
+pub trait Register: Send + Sync + 'static {
+    fn read(&self) -> io::Result<Option<Claim>>;
+
+    /// In one step. It does nothing unless the register still holds what was `seen`.
+    fn replace(&self, seen: Option<&Claim>, text: &str) -> io::Result<()>;
 }
 
-impl Claim {
-    fn read(&self) -> io::Result<Option<Vec<u8>>> {
-        super::unless_missing(super::of(&self.path)?.read(&self.path, 0..u64::MAX))
+struct Holder {
+    register: Box<dyn Register>,
+    name: String,
+}
+
+struct Lease {
+    holder: Arc<Holder>,
+    renewals: Heartbeat,
+}
+
+impl Holder {
+    fn new_claim(&self) -> String {
+        format!("{}-{:016x}", self.name, fastrand::u64(..))
     }
 
-    fn write(&self) -> io::Result<()> {
-        super::of(&self.path)?
-            .publish(&self.path, &mut format!("{} {}\n", self.holder, jiff::Timestamp::now()).as_bytes())
+    fn own_claim(&self) -> io::Result<Option<Claim>> {
+        Ok(self.register.read()?.filter(|claim| claim.text.starts_with(&self.name)))
     }
 
-    fn holds(&self) -> io::Result<bool> {
-        // HDFS drops a file's blocks as it is replaced, so a read during a renewal can fail.
-        Ok(self.read().or_else(|_| self.read())?.is_some_and(|text| text.starts_with(self.holder.as_bytes())))
+    fn replace_own_claim(&self, text: &str) -> io::Result<()> {
+        self.own_claim()?.map_or(Ok(()), |own| self.register.replace(Some(&own), text))
     }
 }
 
-impl Lease {
-    pub fn take(path: &Path) -> io::Result<Option<Lease>> {
-        let (claim, started) =
-            (Claim { path: path.into(), holder: format!("{:032x}", fastrand::u128(..)) }, Instant::now());
-        let first = claim.read()?;
-        while first.is_some() && started.elapsed() < EXPIRY {
-            std::thread::sleep(RENEWAL);
-            match claim.read()? {
-                None => break,
-                now if now != first => return Ok(None),
-                _ => {}
-            }
-        }
-        claim.write()?;
-        std::thread::sleep(SETTLING);
-        if !claim.holds()? {
+/// Gives `None` if another has it.
+pub fn take(register: impl Register) -> io::Result<Option<Box<dyn Lock>>> {
+    let is_claimed = |seen: &Option<Claim>| seen.as_ref().is_some_and(|claim| claim.text != RELEASED);
+    let mut seen = register.read()?;
+    let started = Instant::now();
+    while is_claimed(&seen) && started.elapsed() < EXPIRY {
+        std::thread::sleep(RENEWAL);
+        let now = register.read()?;
+        if is_claimed(&now) && now != seen {
             return Ok(None);
         }
-        let ((keep, dropped), renewed) = (bounded(0), claim.clone());
-        let thread = std::thread::spawn(move || {
-            while dropped.recv_timeout(RENEWAL) == Err(RecvTimeoutError::Timeout) {
-                _ = renewed.holds().and_then(|holds| if holds { renewed.write() } else { Ok(()) });
-            }
-        });
-        Ok(Some(Lease { claim, renewing: Some((keep, thread)) }))
+        seen = now;
     }
+    let holder = Arc::new(Holder { register: Box::new(register), name: format!("{:032x}", fastrand::u128(..)) });
+    holder.register.replace(seen.as_ref(), &holder.new_claim())?;
+    std::thread::sleep(SETTLING);
+    if holder.own_claim()?.is_none() {
+        return Ok(None);
+    }
+    let renewer = holder.clone();
+    let renewals = Heartbeat::start(RENEWAL, move || _ = renewer.replace_own_claim(&renewer.new_claim()))?;
+    Ok(Some(Box::new(Lease { holder, renewals })))
 }
 
 impl Lock for Lease {
     fn is_held(&self) -> io::Result<bool> {
-        self.claim.holds()
+        Ok(self.holder.own_claim()?.is_some())
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if let Some((keep, thread)) = self.renewing.take() {
-            drop(keep);
-            _ = thread.join();
-        }
-        if self.claim.holds().unwrap_or(false) {
-            _ = super::of(&self.claim.path).and_then(|store| store.remove(&self.claim.path));
-        }
+        self.renewals.stop();
+        _ = self.holder.replace_own_claim(RELEASED);
     }
 }

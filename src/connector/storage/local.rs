@@ -1,13 +1,22 @@
 //! The files of this machine.
 
+use std::ffi::c_int;
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Read, Seek};
+use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::ops::Range;
+use std::os::fd::IntoRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::{Entry, Input, Lock, Output, Store, unless_missing};
+use super::version::changed;
+use super::{Entry, Input, Lock, Output, Store, Tag, Version, unless_missing};
+
+/// A file that will be synced is handed to the disk in pieces of this size, so that the sync has little left to do.
+const WRITE_BEHIND_BYTES: u64 = 8 << 20;
+/// An append changes a file's time first, and by then its size too.
+const APPENDING: Duration = Duration::from_millis(100);
 
 pub struct Local;
 
@@ -16,6 +25,9 @@ struct Stream(Arc<File>, Range<u64>);
 impl Read for Stream {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let len = (buffer.len() as u64).min(self.1.end.saturating_sub(self.1.start)) as usize;
+        if len == 0 {
+            return Ok(0);
+        }
         self.0.read_at(&mut buffer[..len], self.1.start).inspect(|count| self.1.start += *count as u64)
     }
 }
@@ -26,14 +38,118 @@ impl Input for File {
     }
 }
 
-impl Output for File {
+/// A file that others may change. A write shows in its time before it does in its bytes, so looking after each read
+/// finds any that the read has met.
+struct Watched {
+    file: Arc<File>,
+    version: Version,
+}
+
+struct WatchedStream {
+    watched: Arc<Watched>,
+    stream: Stream,
+    /// The size and time at which the file was last found to hold the version.
+    checked: Option<(u64, i64)>,
+}
+
+impl Input for Watched {
+    fn stream(self: Arc<Self>, range: Range<u64>) -> Box<dyn Read + Send> {
+        let stream = Stream(self.file.clone(), self.version.clamp(range));
+        Box::new(WatchedStream { watched: self, stream, checked: None })
+    }
+}
+
+impl Read for WatchedStream {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.stream.1.is_empty() || buffer.is_empty() {
+            return Ok(0);
+        }
+        let count = self.stream.read(buffer)?;
+        let Watched { file, version } = self.watched.as_ref();
+        let look = || file.metadata().map(|found| entry(PathBuf::new(), &found));
+        let mut now = look()?;
+        // Files such as those in /sys end before their size.
+        if version.is_untouched(&now) {
+            return Ok(count);
+        }
+        if count == 0 {
+            return Err(changed("cut short"));
+        }
+        if self.checked != Some((now.size, now.modified)) {
+            if now.size == version.size && now.tag == version.tag {
+                std::thread::sleep(APPENDING);
+                now = look()?;
+            }
+            version.check(&now, &(file.clone() as _))?;
+            self.checked = Some((now.size, now.modified));
+        }
+        Ok(count)
+    }
+}
+
+struct NewFile {
+    file: File,
+    /// If it is written behind, how many bytes the disk has not been handed.
+    held_back: Option<u64>,
+}
+
+impl Write for NewFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let count = self.file.write(bytes)?;
+        if let Some(held_back) = &mut self.held_back {
+            *held_back += count as u64;
+            if *held_back >= WRITE_BEHIND_BYTES {
+                *held_back = 0;
+                hand_to_disk(&self.file);
+            }
+        }
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Output for NewFile {
     fn syncer(&self) -> Option<Box<dyn FnOnce() -> io::Result<()> + Send>> {
-        let file = self.try_clone();
+        let file = self.file.try_clone();
         Some(Box::new(|| file?.sync_data()))
     }
 
+    fn write_behind(&mut self) {
+        self.held_back = Some(0);
+    }
+
     fn finish(self: Box<Self>) -> io::Result<()> {
-        Ok(())
+        close(self.file)
+    }
+}
+
+/// It does not wait. What goes wrong is reported by the sync that follows.
+#[cfg(target_os = "linux")]
+fn hand_to_disk(file: &File) {
+    use std::os::fd::AsRawFd;
+    const SYNC_FILE_RANGE_WRITE: std::ffi::c_uint = 2;
+    unsafe extern "C" {
+        fn sync_file_range(descriptor: c_int, offset: i64, len: i64, flags: std::ffi::c_uint) -> c_int;
+    }
+    // SAFETY: the descriptor is open, and no memory is passed.
+    unsafe { sync_file_range(file.as_raw_fd(), 0, 0, SYNC_FILE_RANGE_WRITE) };
+}
+
+#[cfg(not(target_os = "linux"))]
+fn hand_to_disk(_: &File) {}
+
+/// NFS reports a full disk or quota only now, and dropping the file would ignore that.
+fn close(file: File) -> io::Result<()> {
+    unsafe extern "C" {
+        fn close(descriptor: c_int) -> c_int;
+    }
+    // SAFETY: the descriptor is open, and nothing else owns it.
+    match unsafe { close(file.into_raw_fd()) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
     }
 }
 
@@ -43,6 +159,7 @@ fn entry(path: PathBuf, found: &fs::Metadata) -> Entry {
         size: found.len(),
         is_folder: found.is_dir(),
         modified: found.mtime() * 1000 + found.mtime_nsec() / 1_000_000,
+        tag: Tag::Inode(found.ino()),
     }
 }
 
@@ -54,21 +171,33 @@ impl Store for Local {
     }
 
     fn list(&self, folder: &Path) -> io::Result<Vec<Entry>> {
-        let describe = |found: io::Result<fs::DirEntry>| {
-            let path = folder.join(found?.file_name());
-            // A link that leads nowhere is listed, so that reading it fails.
-            Ok(unless_missing(path.metadata().or_else(|_| path.symlink_metadata()))?.map(|found| entry(path, &found)))
-        };
-        let entries = unless_missing(fs::read_dir(Path::new(".").join(folder)))?.into_iter().flatten();
-        entries.filter_map(|found| describe(found).transpose()).collect()
+        self.list_starting_with(folder, "")
+    }
+
+    fn list_starting_with(&self, folder: &Path, start: &str) -> io::Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        for found in unless_missing(fs::read_dir(Path::new(".").join(folder)))?.into_iter().flatten() {
+            let name = found?.file_name();
+            if name.as_encoded_bytes().starts_with(start.as_bytes()) {
+                let path = folder.join(name);
+                // A link that leads nowhere is listed, so that reading it fails.
+                let metadata = unless_missing(path.metadata().or_else(|_| path.symlink_metadata()))?;
+                entries.extend(metadata.map(|metadata| entry(path, &metadata)));
+            }
+        }
+        Ok(entries)
     }
 
     fn open(&self, path: &Path) -> io::Result<Arc<dyn Input>> {
         Ok(Arc::new(File::open(path)?))
     }
 
+    fn open_version(&self, path: &Path, version: &Version) -> io::Result<Arc<dyn Input>> {
+        Ok(Arc::new(Watched { file: Arc::new(File::open(path)?), version: version.clone() }))
+    }
+
     fn create(&self, path: &Path) -> io::Result<Box<dyn Output>> {
-        Ok(Box::new(File::create(path)?))
+        Ok(Box::new(NewFile { file: File::create(path)?, held_back: None }))
     }
 
     fn make_folder(&self, path: &Path) -> io::Result<()> {
@@ -83,8 +212,15 @@ impl Store for Local {
         unless_missing(if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }).map(drop)
     }
 
+    fn sync_file(&self, path: &Path) -> io::Result<()> {
+        File::open(path)?.sync_data()
+    }
+
     fn sync_folder(&self, path: &Path) -> io::Result<()> {
-        File::open(Path::new(".").join(path))?.sync_all()
+        // A folder may be writable yet not readable, and some file systems cannot sync one.
+        const CANNOT: [ErrorKind; 3] = [ErrorKind::PermissionDenied, ErrorKind::InvalidInput, ErrorKind::Unsupported];
+        let synced = File::open(Path::new(".").join(path)).and_then(|folder| folder.sync_all());
+        synced.or_else(|error| if CANNOT.contains(&error.kind()) { Ok(()) } else { Err(error) })
     }
 
     fn copy_permissions(&self, old: &Path, new: &Path) -> io::Result<()> {
@@ -94,7 +230,13 @@ impl Store for Local {
     fn concatenate(&self, parts: &[PathBuf]) -> io::Result<PathBuf> {
         let mut whole = File::options().write(true).open(&parts[0])?;
         whole.seek(io::SeekFrom::End(0))?;
-        parts[1..].iter().try_for_each(|part| io::copy(&mut File::open(part)?, &mut whole).map(drop))?;
+        for part in &parts[1..] {
+            let part = File::open(part)?;
+            while io::copy(&mut (&part).take(WRITE_BEHIND_BYTES), &mut whole)? == WRITE_BEHIND_BYTES {
+                hand_to_disk(&whole);
+            }
+        }
+        close(whole)?;
         Ok(parts[0].clone())
     }
 

@@ -1,16 +1,26 @@
 //! Files, wherever they are kept. A path's scheme says where.
 
+mod aws;
 mod hdfs;
+mod heartbeat;
 mod lease;
 mod local;
 mod pattern;
+mod pipe;
+mod place;
 mod ranged;
 mod s3;
+mod scratch;
 mod settings;
+mod version;
 
-pub use pattern::matches;
+pub use pattern::{files_in, matches};
+pub use pipe::{Sampled, is_stdin};
+pub use place::{Place, resolve};
 pub use ranged::runtime;
+pub use scratch::{Scratch, sweep_beside};
 pub use settings::Settings;
+pub use version::{Tag, Version};
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
@@ -20,6 +30,9 @@ use std::sync::{Arc, Mutex};
 
 use hadoop_native::security::user::Token;
 
+/// Where a folder cannot be renamed in one step, it holds a file of this name for as long as it lacks others.
+pub const UNFINISHED: &str = "_millrace_unfinished";
+
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub path: PathBuf,
@@ -27,6 +40,7 @@ pub struct Entry {
     pub is_folder: bool,
     /// In epoch milliseconds.
     pub modified: i64,
+    pub tag: Tag,
 }
 
 impl Entry {
@@ -48,6 +62,9 @@ pub trait Output: Write + Send {
         None
     }
 
+    /// Says that it will be synced, so that the disk may start on it early.
+    fn write_behind(&mut self) {}
+
     fn finish(self: Box<Self>) -> io::Result<()>;
 }
 
@@ -57,7 +74,20 @@ pub trait Store: Send + Sync {
     /// What is directly in a folder. One that is missing is empty.
     fn list(&self, folder: &Path) -> io::Result<Vec<Entry>>;
 
+    /// As [`Self::list`], for the few names that have this start.
+    fn list_starting_with(&self, folder: &Path, start: &str) -> io::Result<Vec<Entry>> {
+        Ok(self.list(folder)?.into_iter().filter(|entry| entry.name().starts_with(start)).collect())
+    }
+
     fn open(&self, path: &Path) -> io::Result<Arc<dyn Input>>;
+
+    /// It gives the bytes of that version, or an error.
+    fn open_version(&self, path: &Path, version: &Version) -> io::Result<Arc<dyn Input>>;
+
+    /// Fails if a file holds more than the store can give of it.
+    fn check_readable(&self, _file: &Entry) -> io::Result<()> {
+        Ok(())
+    }
 
     /// Its folder must have been made.
     fn create(&self, path: &Path) -> io::Result<Box<dyn Output>>;
@@ -70,6 +100,11 @@ pub trait Store: Send + Sync {
 
     /// With all that it holds. It may be missing.
     fn remove(&self, path: &Path) -> io::Result<()>;
+
+    /// Makes a finished file outlast a crash.
+    fn sync_file(&self, _path: &Path) -> io::Result<()> {
+        Ok(())
+    }
 
     /// Makes the names in a folder outlast a crash.
     fn sync_folder(&self, _path: &Path) -> io::Result<()> {
@@ -95,9 +130,7 @@ pub trait Store: Send + Sync {
     }
 
     /// Keeps other processes from taking the same lock until the result is dropped, or gives `None` if one has it.
-    fn lock(&self, path: &Path) -> io::Result<Option<Box<dyn Lock>>> {
-        Ok(lease::Lease::take(path)?.map(|lease| Box::new(lease) as _))
-    }
+    fn lock(&self, path: &Path) -> io::Result<Option<Box<dyn Lock>>>;
 }
 
 pub trait Lock: Send {
@@ -117,6 +150,13 @@ pub fn is_local(path: &Path) -> bool {
     parse_url(path).is_none()
 }
 
+/// The folder that holds it. The standard library would take the slashes off `hdfs:///`.
+pub fn parent(path: &Path) -> PathBuf {
+    let Some((scheme, authority, inside)) = parse_url(path) else { return path.parent().unwrap_or(path).into() };
+    let folder = inside.rsplit_once('/').map_or("", |(folder, _)| folder);
+    format!("{scheme}://{authority}/{folder}").into()
+}
+
 /// The path as a process in another folder needs it.
 pub fn absolute(path: &Path) -> io::Result<PathBuf> {
     if is_local(path) { std::path::absolute(path) } else { Ok(path.into()) }
@@ -134,6 +174,15 @@ pub fn of(path: &Path) -> io::Result<Arc<dyn Store>> {
     };
     connected.insert(root, store.clone());
     Ok(store)
+}
+
+/// Fails if nothing is there.
+pub fn existing(path: &Path) -> io::Result<Entry> {
+    let missing = || match is_local(path) {
+        true => rustix::io::Errno::NOENT.into(),
+        false => io::Error::other("there is no such file"),
+    };
+    of(path)?.stat(path)?.ok_or_else(missing)
 }
 
 /// A whole file, from its start.
@@ -158,17 +207,23 @@ impl dyn Store {
 
     /// Makes a file that outlasts a crash, and is whole or absent.
     pub fn publish(&self, path: &Path, content: &mut dyn Read) -> io::Result<()> {
-        let draft = path.with_file_name(format!(".part-{:016x}", fastrand::u64(..)));
+        let draft = parent(path).join(format!(".part-{:016x}", fastrand::u64(..)));
         let mut output = self.create(&draft)?;
         io::copy(content, &mut output)?;
         finish_durably(output)?;
         self.rename(&draft, path)?;
-        self.sync_folder(path.parent().unwrap_or(path))
+        self.sync_folder(&parent(path))
     }
 }
 
 pub fn finish_durably(output: Box<dyn Output>) -> io::Result<()> {
     output.syncer().map_or(Ok(()), |sync| sync()).and_then(|()| output.finish())
+}
+
+/// The clients of S3 and of Hadoop's key server take their TLS from the process.
+fn install_cryptography() {
+    #[expect(deprecated, reason = "it is the provider that is built in")]
+    let _already_there = rustls::crypto::ring::default_provider().install_default();
 }
 
 fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {

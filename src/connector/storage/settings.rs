@@ -2,22 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 
+use super::aws::{self, AwsSettings};
+
 /// Hadoop's own limit on variables within variables.
 const MAX_SUBSTITUTIONS: usize = 20;
-/// Hadoop's keys, and the variables that they stand for.
-const S3A: [(&str, &str); 5] = [
-    ("fs.s3a.access.key", "aws_access_key_id"),
-    ("fs.s3a.secret.key", "aws_secret_access_key"),
-    ("fs.s3a.session.token", "aws_session_token"),
-    ("fs.s3a.endpoint", "aws_endpoint_url"),
-    ("fs.s3a.endpoint.region", "aws_region"),
-];
 
 static SETTINGS: OnceLock<Settings> = OnceLock::new();
 
@@ -25,8 +18,8 @@ static SETTINGS: OnceLock<Settings> = OnceLock::new();
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Settings {
     pub hadoop: BTreeMap<String, String>,
-    /// By the names of the variables, in lower case.
-    pub aws: BTreeMap<String, String>,
+    /// What is wrong with them matters only to one who uses S3.
+    aws: Result<AwsSettings, String>,
 }
 
 impl Settings {
@@ -35,19 +28,7 @@ impl Settings {
             return Ok(settings);
         }
         let hadoop = hadoop()?;
-        let from_hadoop = S3A.iter().filter_map(|(key, name)| Some((name.to_string(), hadoop.get(*key)?.clone())));
-        let variables = std::env::vars_os()
-            .filter_map(|(name, value)| Some((name.to_str()?.to_lowercase(), value.into_string().ok()?)));
-        let mut aws = BTreeMap::new();
-        for source in
-            [from_hadoop.collect(), profile()?, variables.filter(|(name, _)| name.starts_with("aws_")).collect()]
-        {
-            // A session token belongs to the key that came with it.
-            if source.contains_key("aws_access_key_id") {
-                aws.remove("aws_session_token");
-            }
-            aws.extend(source);
-        }
+        let aws = aws::settings(&hadoop);
         Ok(SETTINGS.get_or_init(|| Settings { hadoop, aws }))
     }
 
@@ -63,6 +44,10 @@ impl Settings {
 
     pub fn uses_kerberos(&self) -> bool {
         self.hadoop("hadoop.security.authentication").is_some_and(|method| method.eq_ignore_ascii_case("kerberos"))
+    }
+
+    pub(super) fn aws(&self) -> io::Result<&AwsSettings> {
+        self.aws.as_ref().map_err(|fault| io::Error::other(fault.clone()))
     }
 
     pub fn hadoop(&self, key: &str) -> Option<&str> {
@@ -88,22 +73,4 @@ fn hadoop() -> io::Result<BTreeMap<String, String>> {
         .iter()
         .map(|(key, value)| (key.into(), (0..MAX_SUBSTITUTIONS).fold(value.into(), |text, _| substitute(text))))
         .collect())
-}
-
-fn profile() -> io::Result<BTreeMap<String, String>> {
-    let (name, mut settings) = (std::env::var("AWS_PROFILE").unwrap_or("default".into()), BTreeMap::new());
-    for (variable, usual) in [("AWS_CONFIG_FILE", ".aws/config"), ("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials")] {
-        let path = std::env::var_os(variable).map(PathBuf::from).or(std::env::home_dir().map(|home| home.join(usual)));
-        let Some(path) = path.filter(|path| path.exists()) else { continue };
-        let file = ini::Ini::load_from_file_noescape(&path)
-            .map_err(|error| io::Error::other(format!("{}: {error}", path.display())))?;
-        let section = file.section(Some(format!("profile {name}"))).or(file.section(Some(&name)));
-        settings.extend(
-            section
-                .into_iter()
-                .flatten()
-                .map(|(key, value)| (format!("aws_{}", key.trim_start_matches("aws_")), value.into())),
-        );
-    }
-    Ok(settings)
 }

@@ -126,7 +126,7 @@ fn read_by_extension(env: &Flow, args: &Arguments) -> Result<Flow> {
 }
 
 fn read(env: &Flow, args: &Arguments, format: Format) -> Result<Flow> {
-    let is_stdin = args.word(0)? == "-";
+    let is_stdin = connector::storage::is_stdin(&path(args, 0)?);
     if is_stdin && !args.runtime.stdin_is_free {
         return Err(
             Error::new("stdin holds the script, so it cannot hold data too").note("pass the script with `-f` or `-c`")

@@ -1,0 +1,108 @@
+//! Pipes and stdin, which can be read once. What was sampled of one waits for the job, and a second job is refused.
+
+use std::collections::BTreeMap;
+use std::fs::{File, Metadata};
+use std::io::{self, Cursor, Read};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use crate::connector::live::is_ready;
+
+/// A source's hold on its pipe, if it reads one.
+#[derive(Clone, Debug, Default)]
+pub struct Sampled {
+    state: Arc<Mutex<State>>,
+    /// Tells this source in this job from all others.
+    reader: u64,
+}
+
+#[derive(Debug, Default)]
+enum State {
+    #[default]
+    Unread,
+    Started {
+        head: Vec<u8>,
+        rest: File,
+    },
+    /// Only that reader may open it again, as its job restarts.
+    Taken {
+        reader: u64,
+    },
+}
+
+fn open(path: &Path) -> io::Result<File> {
+    if path == "-" { Ok(io::stdin().as_fd().try_clone_to_owned()?.into()) } else { File::open(path) }
+}
+
+/// It does not open a named pipe, which would wait for a writer.
+fn describe(path: &Path) -> Option<Metadata> {
+    if path == "-" { open(path).ok()?.metadata().ok() } else { path.metadata().ok() }
+}
+
+fn identity(file: Metadata) -> (u64, u64) {
+    (file.dev(), file.ino())
+}
+
+/// Whether reading it takes from stdin, as `/dev/stdin` does too if that is a pipe.
+pub fn is_stdin(path: &Path) -> bool {
+    let pipe = || describe(path).filter(|file| file.file_type().is_fifo());
+    path == "-" || pipe().is_some_and(|pipe| Some(identity(pipe)) == describe(Path::new("-")).map(identity))
+}
+
+fn used_up() -> io::Error {
+    io::Error::other("it can be read only once, and has been; to use its records again, read it once with `cache()`")
+}
+
+impl Sampled {
+    /// Readies it for a new job.
+    pub fn prepare(&mut self, path: &Path) -> io::Result<()> {
+        static WITHOUT_A_NAME: Mutex<BTreeMap<(u64, u64), Arc<Mutex<State>>>> = Mutex::new(BTreeMap::new());
+        self.reader = fastrand::u64(..);
+        let Some(file) = describe(path) else { return Ok(()) };
+        if is_stdin(path) || path.canonicalize().is_err() {
+            // No new writer can come to it, so it is the same pipe for every source.
+            self.state = WITHOUT_A_NAME.lock().expect("not poisoned").entry(identity(file)).or_default().clone();
+        } else if !file.file_type().is_fifo() {
+            // A device such as /dev/null is not used up.
+            self.state = Arc::default();
+        }
+        match *self.state.lock().expect("not poisoned") {
+            State::Taken { .. } => Err(used_up()),
+            _ => Ok(()),
+        }
+    }
+
+    /// About its first `bytes`, and whether that is all.
+    pub fn head(&self, path: &Path, bytes: usize) -> io::Result<(Vec<u8>, bool)> {
+        let mut state = self.state.lock().expect("not poisoned");
+        if let State::Unread = *state {
+            *state = State::Started { head: Vec::new(), rest: open(path)? };
+        }
+        let State::Started { head, rest } = &mut *state else { return Err(used_up()) };
+        // A live pipe may not deliver more for a long time, so a header and one record will do.
+        let mut chunk = vec![0; bytes];
+        while head.len() < bytes && (is_ready(&*rest, 50) || memchr::memchr_iter(b'\n', head).count() < 2) {
+            match rest.read(&mut chunk)? {
+                0 => return Ok((head.clone(), true)),
+                count => head.extend(&chunk[..count]),
+            }
+        }
+        Ok((head.clone(), false))
+    }
+
+    /// What was sampled, and the rest.
+    pub fn take(&self, path: &Path) -> io::Result<(Cursor<Vec<u8>>, File)> {
+        let mut state = self.state.lock().expect("not poisoned");
+        if matches!(*state, State::Taken { reader } if reader != self.reader) {
+            return Err(used_up());
+        }
+        let before = std::mem::replace(&mut *state, State::Taken { reader: self.reader });
+        drop(state);
+        match before {
+            State::Started { head, rest } => Ok((Cursor::new(head), rest)),
+            _ => Ok((Cursor::default(), open(path)?)),
+        }
+    }
+}
