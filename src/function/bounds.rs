@@ -6,7 +6,8 @@ use super::Function;
 use super::capture::Captured;
 use super::ir::{Expr, Kind};
 use crate::value::Value;
-use crate::value::ops::{self, Comparison};
+use crate::value::compare;
+use crate::value::ops::Comparison;
 
 /// `field comparison value`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -19,7 +20,8 @@ pub struct Bound {
 impl Bound {
     /// False only if no value from `least` to `greatest` satisfies it.
     pub fn may_hold(&self, least: &Value, greatest: &Value) -> bool {
-        let [Ok(Some(least)), Ok(Some(greatest))] = [least, greatest].map(|extreme| ops::order(extreme, &self.value))
+        let [Ok(Some(least)), Ok(Some(greatest))] =
+            [least, greatest].map(|extreme| compare::order(extreme, &self.value))
         else {
             return true;
         };

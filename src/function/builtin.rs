@@ -14,12 +14,8 @@ const HELPERS: &str = r#"
         if type_of(a) == "string" || type_of(a) == "array" { throw "`sum` needs a field of numbers" }
         if b == () { a } else if a == () { b } else { a + b }
     }
-    // NaN is the greatest number, as in a sort.
-    fn below(a, b) { a < b || (b != b && a == a) }
-    fn beats_min(a, b) { b != () && (a == () || below(b, a)) }
-    fn beats_max(a, b) { b != () && (a == () || below(a, b)) }
-    fn min_of(a, b) { if beats_min(a, b) { b } else { a } }
-    fn max_of(a, b) { if beats_max(a, b) { b } else { a } }
+    fn min_of(a, b) { if sorts_before(b, a, false) { b } else { a } }
+    fn max_of(a, b) { if sorts_before(b, a, true) { b } else { a } }
 "#;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,6 +55,11 @@ impl Aggregate {
     pub fn name(self) -> &'static str {
         ["sum", "min", "max"][self as usize]
     }
+
+    /// The condition that one record's field `f{index}` is less than another's, or for `Max` greater.
+    fn prefers(self, winner: &str, loser: &str, index: usize) -> String {
+        format!("sorts_before(field_at({winner}, f{index}), field_at({loser}, f{index}), {})", self == Aggregate::Max)
+    }
 }
 
 /// What the part `f{index}`, which is a closure or a field, makes of `record`.
@@ -91,7 +92,7 @@ impl Function {
     /// As [`Self::builtin`], where `f0`, `f1`, … may be the user's closures, which call on `scripts`.
     pub fn around(parts: &[Dynamic], scripts: &[&Module], params: &str, body: &str, span: Span) -> Result<Function> {
         let leading = joined(parts, "", |index, _| format!("f{index}, "));
-        let helpers = if body.contains("_of(") || body.contains("beats_") { HELPERS } else { "" };
+        let helpers = if body.contains("_of(") { HELPERS } else { "" };
         // Where the user's closures are among them, what goes wrong here is placed on the operator's line.
         let padding = "\n".repeat(if scripts.is_empty() { 0 } else { usize::from(span.line.saturating_sub(1)) });
         let source = format!("{padding}fn builtin_({leading}{params}) {{ {body} }} {helpers}");
@@ -120,23 +121,32 @@ impl Function {
         Function::builtin(&joined(fields, ", ", |_, field| field.to_string()), fields, "record", &body, span)
     }
 
-    /// A reducer that aggregates these fields and keeps the first record's others.
-    pub fn aggregate(aggregates: &[(Aggregate, Field)], span: Span) -> Result<Function> {
+    /// A reducer that aggregates these fields and keeps the first record's others. If it `keeps_winner`, a row's
+    /// others are instead those that came with the first field's least or greatest value.
+    pub fn aggregate(aggregates: &[(Aggregate, Field)], keeps_winner: bool, span: Span) -> Result<Function> {
+        let kept = match aggregates {
+            [(which @ (Aggregate::Min | Aggregate::Max), _), ..] if keeps_winner => {
+                let is_row = r#"(type_of(a) == "row" || type_of(a) == "map")"#;
+                format!("if {is_row} && {} {{ b }} else {{ a }}", which.prefers("b", "a", 0))
+            }
+            _ => "a".into(),
+        };
         let steps = joined(aggregates, "", |index, (aggregate, _)| {
             let value = format!("{}_of(field_at(a, f{index}), field_at(b, f{index}))", aggregate.name());
-            format!("a = with_field_at(a, f{index}, {value}); ")
+            format!("kept = with_field_at(kept, f{index}, {value}); ")
         });
         let label = joined(aggregates, ", ", |_, (aggregate, field)| format!("{}({field})", aggregate.name()));
         let fields: Vec<_> = aggregates.iter().map(|(_, field)| field.clone()).collect();
-        Function::builtin(&label, &fields, "a, b", &format!("{steps} a"), span)
+        Function::builtin(&label, &fields, "a, b", &format!("let kept = {kept}; {steps} kept"), span)
     }
 
     /// A reducer that keeps the record with the least or greatest of these fields.
     pub fn extreme(which: Aggregate, fields: &[Field], first_wins: bool, span: Span) -> Result<Function> {
         let name = which.name();
         let steps = joined(fields, "", |index, _| {
-            let (a, b) = (format!("field_at(a, f{index})"), format!("field_at(b, f{index})"));
-            format!("if beats_{name}({a}, {b}) {{ return b }} if beats_{name}({b}, {a}) {{ return a }} ")
+            let b_wins = which.prefers("b", "a", index);
+            let a_wins = which.prefers("a", "b", index);
+            format!("if {b_wins} {{ return b }} if {a_wins} {{ return a }} ")
         });
         let label = format!("{name}_by({})", joined(fields, ", ", |_, field| field.to_string()));
         Function::builtin(&label, fields, "a, b", &format!("{steps} {}", if first_wins { "a" } else { "b" }), span)

@@ -98,17 +98,6 @@ impl Function {
         }
         found
     }
-
-    /// Refuses a body that ends in an assignment, and would so return null for every record.
-    pub fn check_returns_record(&self, arguments: usize) -> Result<()> {
-        for result in self.definition(arguments).map(|definition| definition.body.results()).unwrap_or_default() {
-            if let Kind::Assign { root, .. } = &result.kind {
-                let error = Error::new("this closure ends in an assignment, which gives null").at(result.span);
-                return Err(error.note(format!("add `; {root}` to return the changed record")));
-            }
-        }
-        Ok(())
-    }
 }
 
 fn called_names(expr: &Expr) -> impl Iterator<Item = &str> {

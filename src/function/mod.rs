@@ -13,6 +13,7 @@ mod interpreter;
 mod ir;
 pub mod library;
 mod lower;
+mod slips;
 pub mod stream;
 
 pub use bounds::Bound;

@@ -4,7 +4,7 @@
 //! consumers runs once. What does not depend on a loop's variables is outside the loop.
 
 use super::{Build, Exchange, Fold, Graph, Input, Node, Operator, Parallelism};
-use crate::connector::{FileSource, Format, Source};
+use crate::connector::{FileSource, Format, Sink, Source};
 use crate::function::compile::Role;
 use crate::value::Type;
 
@@ -17,9 +17,24 @@ fn sole_feeder<'a>(graph: &'a Graph, input: &Input) -> Option<&'a Node> {
     (graph.consumers(input.from).count() == 1).then(|| &graph.nodes[input.from])
 }
 
-/// Moves a filter before a sort or an exchange. It sees the same records there, so it fails on the same ones.
+/// For each node, whether what follows may stop it before it has seen all of its input.
+fn may_stop_early(graph: &Graph) -> Vec<bool> {
+    let mut may_stop = vec![false; graph.nodes.len()];
+    for (id, node) in graph.nodes.iter().enumerate().rev() {
+        let stops = match node.operator {
+            Operator::Limit(_) | Operator::Sink(Sink::Show { .. }) => true,
+            Operator::Sort { .. } | Operator::Reduce { .. } | Operator::Group { .. } => false,
+            _ => may_stop[id],
+        };
+        node.inputs.iter().for_each(|input| may_stop[input.from] |= stops);
+    }
+    may_stop
+}
+
+/// Moves a filter before a sort or an exchange, if it sees the same records there, and so fails on the same ones.
 pub fn push_filters_down(graph: &mut Graph) {
-    for start in 0..graph.nodes.len() {
+    let may_stop_early = may_stop_early(graph);
+    for start in (0..graph.nodes.len()).filter(|id| !may_stop_early[*id]) {
         let mut id = start;
         while let Node {
             operator: Operator::Call(Role::Filter, call), inputs, parallelism: Parallelism::OfInput, ..

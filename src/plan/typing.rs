@@ -315,6 +315,7 @@ fn can_equal(a: &Type, b: &Type) -> bool {
     let pair = |a: &Type, b: &Type| match (a, b) {
         (Type::Any, _) | (_, Type::Any) => true,
         (Type::Tuple(a), Type::Tuple(b)) => a.len() == b.len() && a.iter().zip(b.iter()).all(|(a, b)| can_equal(a, b)),
+        (Type::Row(..), Type::Map(_)) | (Type::Map(_), Type::Row(..)) => true,
         _ => a.kind() == b.kind() || a.is_number() && b.is_number() || is_text(a) && is_text(b),
     };
     let (a, b) = (values(a), values(b));

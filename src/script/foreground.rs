@@ -11,7 +11,7 @@ use crate::cluster::{Outcome, Progress};
 use crate::connector::Sink;
 use crate::error::{Error, Result};
 use crate::plan::{Graph, Operator};
-use crate::value::{Value, canonical_bytes};
+use crate::value::{Collation, Value};
 use crate::view::{Table, counted, progress};
 
 const REFRESH: Duration = Duration::from_millis(100);
@@ -31,11 +31,8 @@ fn live_table(progress: &Progress, rows: usize, width: Option<usize>) -> Option<
     if is_keyed {
         let halves =
             records.into_iter().filter_map(|keyed| if let Value::Array(halves) = keyed { Some(halves) } else { None });
-        let by_key = halves.map(|mut halves| {
-            let mut key = Vec::new();
-            canonical_bytes(&halves[1], &mut key);
-            (key, halves.swap_remove(0))
-        });
+        let collation = Collation { descending: false, by_name: false };
+        let by_key = halves.map(|mut halves| (collation.rank(&halves[1]), halves.swap_remove(0)));
         records = BTreeMap::from_iter(by_key).into_values().collect();
     }
     let has_more = *has_more || records.len() > rows;

@@ -138,7 +138,7 @@ impl Session {
     pub fn run(&mut self, source: &str, line: usize) -> Result<Dynamic> {
         let padded = "\n".repeat(line - 1) + source;
         let entry = self.engine.compile(padded).map_err(|error| dialect::to_error(error.into()))?;
-        dialect::note_script(&entry);
+        dialect::admit_script(&entry)?;
         self.methods.register_calls(&entry, &mut self.engine);
         self.functions += entry;
         self.runtime.set_scripts(AsRef::<Arc<rhai::Module>>::as_ref(&self.functions).clone());

@@ -1,17 +1,14 @@
-//! How keys hash and order.
-//!
-//! `1` and `1.0` are one key, as are `0.0` and `-0.0`, and all NaNs. NaN sorts above every number. Null sorts last,
-//! in either direction.
+//! Hashes and orders keys where they lie in rows, as [`compare`](super::compare) defines.
 
 use std::cmp::Ordering;
 use std::hash::BuildHasher;
 use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use foldhash::quality::FixedState;
 
+use super::compare::{Collation, FieldOrders, SIGN, ordered_float};
 use super::{Rows, Type, Value, words};
-
-const SIGN: u64 = 1 << 63;
 
 /// One step in the comparison of two keys, at an offset of the row.
 #[derive(Clone)]
@@ -21,8 +18,26 @@ pub enum KeyPart {
     Int(usize),
     Float(usize),
     Text(usize),
-    /// Anything else, compared through [`canonical_bytes`].
-    Mixed(usize, Type),
+    /// Anything else, compared through a [`Collation`].
+    Mixed(usize, Mixed),
+}
+
+#[derive(Clone)]
+pub struct Mixed {
+    ty: Type,
+    descending: bool,
+    /// In a sort of what may hold rows: the orders that their fields have come in.
+    field_orders: Option<Arc<Mutex<FieldOrders>>>,
+}
+
+impl Mixed {
+    fn field_orders(&self) -> Option<MutexGuard<'_, FieldOrders>> {
+        self.field_orders.as_ref().map(|orders| orders.lock().expect("not poisoned"))
+    }
+
+    fn collation(&self) -> Collation {
+        Collation { descending: self.descending, by_name: self.field_orders().is_none_or(|orders| orders.differ()) }
+    }
 }
 
 impl KeyPart {
@@ -42,9 +57,9 @@ impl KeyPart {
     pub fn bytes<'a>(&self, row: &'a [u64], scratch: &'a mut Vec<u8>) -> &'a [u8] {
         match self {
             KeyPart::Text(at) => words::bytes(&row[*at..]),
-            KeyPart::Mixed(at, ty) => {
+            KeyPart::Mixed(at, mixed) => {
                 scratch.clear();
-                canonical_bytes(&words::read(ty, &row[*at..]), scratch);
+                mixed.collation().write(&words::read(&mixed.ty, &row[*at..]), scratch);
                 scratch
             }
             _ => &[],
@@ -55,13 +70,22 @@ impl KeyPart {
         !matches!(self, KeyPart::Text(_) | KeyPart::Mixed(..))
     }
 
+    /// Whether it is null, or holds a null.
     #[inline]
-    pub fn is_null(&self, row: &[u64]) -> bool {
+    fn has_null(&self, row: &[u64]) -> bool {
         match self {
             KeyPart::NullFlag(at) => row[*at] != 0,
-            KeyPart::Mixed(at, ty) => words::read(ty, &row[*at..]) == Value::Null,
+            KeyPart::Mixed(at, mixed) => holds_null(&words::read(&mixed.ty, &row[*at..])),
             _ => false,
         }
+    }
+}
+
+fn holds_null(value: &Value) -> bool {
+    match value {
+        Value::Array(items) | Value::Row(_, items) => items.iter().any(holds_null),
+        Value::Map(entries) => entries.values().any(holds_null),
+        other => *other == Value::Null,
     }
 }
 
@@ -74,12 +98,44 @@ pub struct KeyCodec {
 }
 
 impl KeyCodec {
+    /// For telling keys apart.
     pub fn new(keyed: &Type, fields: Range<usize>) -> KeyCodec {
-        KeyCodec::ordered(keyed, fields.start, &vec![false; fields.len()])
+        KeyCodec::of_fields(keyed, fields.start, &vec![false; fields.len()])
     }
 
-    /// The key fields from `first` on, one for each direction.
+    /// For sorting by the key fields from `first` on, one for each direction.
     pub fn ordered(keyed: &Type, first: usize, descending: &[bool]) -> KeyCodec {
+        let mut codec = KeyCodec::of_fields(keyed, first, descending);
+        for (part, _) in &mut codec.parts {
+            if let KeyPart::Mixed(_, mixed) = part
+                && mixed.ty.contains(&|ty| matches!(ty, Type::Row(..) | Type::Any))
+            {
+                mixed.field_orders = Some(Arc::new(FieldOrders::of_type(&mixed.ty).into()));
+            }
+        }
+        codec
+    }
+
+    /// For sorting values that are their own keys.
+    pub fn of_values(ty: &Type, descending: bool) -> KeyCodec {
+        KeyCodec::ordered(&Type::tuple([Type::tuple([]), Type::tuple([ty.clone()])]), 0, &[descending])
+    }
+
+    /// Looks at rows that are to be sorted. Returns whether they change how rows sort: see [`FieldOrders`].
+    pub fn note_field_orders<'a>(&self, rows: impl Iterator<Item = &'a [u64]> + Clone) -> bool {
+        let mut has_changed = false;
+        for (part, _) in &self.parts {
+            if let KeyPart::Mixed(at, mixed) = part
+                && let Some(mut orders) = mixed.field_orders().filter(|orders| !orders.differ())
+            {
+                rows.clone().for_each(|row| orders.note(&words::read(&mixed.ty, &row[*at..])));
+                has_changed |= orders.differ();
+            }
+        }
+        has_changed
+    }
+
+    fn of_fields(keyed: &Type, first: usize, descending: &[bool]) -> KeyCodec {
         fn flatten(ty: &Type, at: usize, descending: bool, parts: &mut Vec<(KeyPart, bool)>) {
             match (ty, ty.parts()) {
                 (Type::Bool | Type::Int | Type::Char | Type::Time | Type::Duration, _) => {
@@ -94,7 +150,10 @@ impl KeyCodec {
                     parts.push((KeyPart::NullFlag(at), false));
                     flatten(only, at + 1, descending, parts);
                 }
-                _ => parts.push((KeyPart::Mixed(at, ty.clone()), descending)),
+                _ => {
+                    let mixed = Mixed { ty: ty.clone(), descending, field_orders: None };
+                    parts.push((KeyPart::Mixed(at, mixed), descending));
+                }
             }
         }
         let (start, key) = keyed.offsets().nth(1).expect("a keyed row");
@@ -116,14 +175,7 @@ impl KeyCodec {
     }
 
     pub fn has_null(&self, row: &[u64]) -> bool {
-        fn holds_null(value: &Value) -> bool {
-            *value == Value::Null
-                || matches!(value, Value::Array(items) | Value::Row(_, items) if items.iter().any(holds_null))
-        }
-        self.parts.iter().any(|(part, _)| match part {
-            KeyPart::Mixed(at, ty) => holds_null(&words::read(ty, &row[*at..])),
-            _ => part.is_null(row),
-        })
+        self.parts.iter().any(|(part, _)| part.has_null(row))
     }
 
     /// Deals rows out to `count` partitions by key. It is the same in every process; each `salt` deals differently.
@@ -154,7 +206,7 @@ impl KeyCodec {
     pub fn prefix(&self, row: &[u64]) -> u64 {
         let mut flags = self.parts.iter().take_while(|(part, _)| matches!(part, KeyPart::NullFlag(_)));
         let (prefix, descending) = match self.parts.get(flags.clone().count()) {
-            _ if flags.any(|(flag, _)| flag.is_null(row)) => return u64::MAX,
+            _ if flags.any(|(flag, _)| flag.has_null(row)) => return u64::MAX,
             Some((KeyPart::Text(at), descending)) => {
                 let text = words::bytes(&row[*at..]);
                 (u64::from_be_bytes(std::array::from_fn(|at| text.get(at).copied().unwrap_or(0))), descending)
@@ -170,7 +222,6 @@ impl KeyCodec {
         for (part, descending) in &self.parts {
             let order = match (part.word(a), part.word(b)) {
                 (Some(a), Some(b)) => a.cmp(&b),
-                _ if *descending && part.is_null(a) != part.is_null(b) => part.is_null(b).cmp(&part.is_null(a)),
                 _ => part.bytes(a, &mut Vec::new()).cmp(part.bytes(b, &mut Vec::new())),
             };
             if order.is_ne() {
@@ -178,55 +229,5 @@ impl KeyCodec {
             }
         }
         Ordering::Equal
-    }
-}
-
-#[inline]
-pub fn ordered_float(number: f64) -> u64 {
-    let bits = if number.is_nan() { f64::NAN.abs() } else { number + 0.0 }.to_bits();
-    if bits & SIGN == 0 { bits | SIGN } else { !bits }
-}
-
-pub fn from_ordered_float(word: u64) -> f64 {
-    f64::from_bits(if word & SIGN == 0 { !word } else { word ^ SIGN })
-}
-
-/// Appends bytes that order as `value` does. Values of different kinds order by kind.
-pub fn canonical_bytes(value: &Value, out: &mut Vec<u8>) {
-    fn number(nearest: f64, remainder: i16, out: &mut Vec<u8>) {
-        out.push(2);
-        out.extend(ordered_float(nearest).to_be_bytes());
-        out.extend((remainder as u16 ^ 0x8000).to_be_bytes());
-    }
-    fn text(text: &str, out: &mut Vec<u8>) {
-        out.push(3);
-        // UTF-8 has no byte above 0xF4, so adding one frees zero for the end.
-        out.extend(text.bytes().map(|byte| byte + 1));
-        out.push(0);
-    }
-    match value {
-        Value::Bool(flag) => out.extend([1, u8::from(*flag)]),
-        Value::Int(whole) => number(*whole as f64, (i128::from(*whole) - *whole as f64 as i128) as i16, out),
-        Value::Float(float) => number(*float, 0, out),
-        Value::Char(letter) => text(letter.encode_utf8(&mut [0; 4]), out),
-        Value::Str(string) => text(string, out),
-        Value::Array(items) | Value::Row(_, items) => {
-            out.push(4);
-            items.iter().for_each(|item| canonical_bytes(item, out));
-            out.push(0);
-        }
-        Value::Map(entries) => {
-            out.push(5);
-            for (key, item) in entries {
-                text(key, out);
-                canonical_bytes(item, out);
-            }
-            out.push(0);
-        }
-        Value::Time(micros) | Value::Duration(micros) => {
-            out.push(6 + u8::from(matches!(value, Value::Time(_))));
-            out.extend((*micros as u64 ^ SIGN).to_be_bytes());
-        }
-        Value::Null => out.push(0xFF),
     }
 }

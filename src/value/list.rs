@@ -67,6 +67,13 @@ impl List {
         (0..self.len).map(move |i| &elements[i * width..][..width])
     }
 
+    /// A map's entries in the order in which users see them.
+    pub fn entries_by_key<'a>(self, width: usize) -> Vec<&'a [u64]> {
+        let mut entries: Vec<_> = self.iter(width).collect();
+        entries.sort_unstable_by_key(|entry| words::bytes(entry));
+        entries
+    }
+
     /// An unshared copy with room for `capacity` elements.
     pub fn copied(self, width: usize, capacity: usize, is_map: bool, arena: &Arena) -> List {
         let start = arena.words(capacity * width);

@@ -6,6 +6,7 @@
 
 mod arena;
 mod batch;
+pub mod compare;
 mod copy;
 pub mod json;
 mod key;
@@ -27,8 +28,9 @@ use serde::{Deserialize, Serialize};
 
 pub use arena::{Arena, Pin};
 pub use batch::{Batch, BatchBuilder};
+pub use compare::{Collation, from_ordered_float, ordered_float};
 pub use copy::{CACHED_WORDS, fetching_ahead, positions_where, prefetch};
-pub use key::{KeyCodec, KeyPart, canonical_bytes, from_ordered_float, ordered_float};
+pub use key::{KeyCodec, KeyPart};
 pub use rows::{Layout, RowStore, Rows, STACK_VARIABLE, reserve_generously};
 pub use to_json::write_json;
 pub use types::{Column, Reads, Type};

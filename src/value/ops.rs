@@ -1,10 +1,11 @@
-//! What arithmetic and comparison mean. The interpreter calls these; generated code is tested against them.
+//! What the operators of arithmetic and comparison mean. The interpreter calls these; generated code is tested against them.
 
 use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
 
 use super::Value;
+use super::compare::{equal, order};
 use super::time::Time;
 use crate::error::{Error, Result};
 use crate::fail;
@@ -131,68 +132,5 @@ pub fn as_millis(value: &Value) -> Option<i64> {
         Value::Int(millis) => Some(*millis),
         Value::Time(micros) => Some(Time(*micros).millis()),
         _ => None,
-    }
-}
-
-fn named(value: &Value) -> Option<Vec<(&String, &Value)>> {
-    let mut fields: Vec<_> = match value {
-        Value::Row(names, fields) => names.iter().zip(fields).collect(),
-        Value::Map(entries) => entries.iter().collect(),
-        _ => return None,
-    };
-    fields.sort_by_key(|(name, _)| *name);
-    Some(fields)
-}
-
-fn all_equal<'a>(pairs: impl Iterator<Item = (&'a Value, &'a Value)>) -> Result<bool> {
-    pairs.map(|(a, b)| equal(a, b)).find(|same| !matches!(same, Ok(true))).unwrap_or(Ok(true))
-}
-
-fn equal(a: &Value, b: &Value) -> Result<bool> {
-    let is_composite = |value: &Value| matches!(value, Value::Array(_) | Value::Row(..) | Value::Map(_));
-    Ok(match (a, b) {
-        (Value::Null, _) | (_, Value::Null) => a == b,
-        (Value::Array(a), Value::Array(b)) => a.len() == b.len() && all_equal(a.iter().zip(b))?,
-        _ if let Some((a, b)) = named(a).zip(named(b)) => {
-            a.iter().map(|field| field.0).eq(b.iter().map(|field| field.0))
-                && all_equal(a.iter().zip(&b).map(|(a, b)| (a.1, b.1)))?
-        }
-        _ if is_composite(a) || is_composite(b) => false,
-        _ => order(a, b)? == Some(Ordering::Equal),
-    })
-}
-
-/// `None` where null or NaN decides.
-pub fn order(a: &Value, b: &Value) -> Result<Option<Ordering>> {
-    Ok(match (a, b) {
-        (Value::Null, _) | (_, Value::Null) => None,
-        (Value::Bool(a), Value::Bool(b)) => Some(a.cmp(b)),
-        (Value::Int(a), Value::Int(b))
-        | (Value::Time(a), Value::Time(b))
-        | (Value::Duration(a), Value::Duration(b)) => Some(a.cmp(b)),
-        (Value::Str(a), Value::Str(b)) => Some(a.cmp(b)),
-        (Value::Time(a), Value::Str(text)) if let Some(b) = Time::spelt(text) => Some(a.cmp(&b.0)),
-        (Value::Str(_), Value::Time(_)) => order(b, a)?.map(Ordering::reverse),
-        (Value::Char(a), Value::Str(_) | Value::Char(_)) => order(&Value::Str(a.to_string()), b)?,
-        (Value::Str(_), Value::Char(b)) => order(a, &Value::Str(b.to_string()))?,
-        (Value::Array(a), Value::Array(b)) => {
-            let mut orders = a.iter().zip(b).map(|(a, b)| order(a, b));
-            orders
-                .find(|order| !matches!(order, Ok(Some(Ordering::Equal))))
-                .unwrap_or(Ok(Some(a.len().cmp(&b.len()))))?
-        }
-        _ if let Some((a, b)) = as_float(a).zip(as_float(b)) => a.partial_cmp(&b),
-        _ => return Err(incomparable(a.kind(), b.kind())),
-    })
-}
-
-pub fn incomparable(a: &str, b: &str) -> Error {
-    let error = Error::new(format!("cannot compare {a} with {b}"));
-    if [a, b] == ["time", "string"] {
-        error.note("a string must spell a time, as \"2026-03-01\" does")
-    } else if a == "string" || b == "string" {
-        error.note("convert one side with parse_int, parse_float or to_string")
-    } else {
-        error
     }
 }

@@ -3,7 +3,7 @@
 //! Each row becomes one word: as many leading bits of its key as fit, then its position. Only the bits in which the
 //! rows differ count, so most keys fit whole. Words that tie are refined with the key's next bits.
 
-use super::{KeyCodec, KeyPart, Rows, words};
+use super::{KeyCodec, Rows, words};
 
 /// Fewer rows are sorted by comparing them.
 const FEW: usize = 24;
@@ -13,6 +13,7 @@ const TEXT_DIGIT: usize = 7;
 
 /// Sorts `positions`, which are in ascending order.
 pub fn sort(rows: Rows, codec: &KeyCodec, positions: &mut [u64]) {
+    codec.note_field_orders(positions.iter().map(|position| rows.get(*position as usize)));
     let position_bits = u64::BITS - (rows.len as u64).leading_zeros();
     let sorter = Sorter { rows, codec, position_bits, mask: (1 << position_bits) - 1 };
     sorter.refine(positions, 0, 0);
@@ -82,9 +83,6 @@ impl Sorter<'_> {
         }
         let (mut scratch, mut goes_on) = (Vec::new(), false);
         digits.extend(rows.map(|row| {
-            if matches!(part, KeyPart::Mixed(..)) && part.is_null(row) {
-                return u64::MAX;
-            }
             let rest = part.bytes(row, &mut scratch).get(offset..).unwrap_or_default();
             let mut digit = words::short_text(&rest[..rest.len().min(TEXT_DIGIT)]).unwrap_or_default()[0].to_le_bytes();
             digit[TEXT_DIGIT] = rest.len().min(TEXT_DIGIT + 1) as u8;

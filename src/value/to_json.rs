@@ -19,8 +19,12 @@ pub fn write_json(ty: &Type, row: &[u64], out: &mut Vec<u8>) {
             write_all(*b"[]", List::from_words(row).iter(element.width()).map(|item| (None, (&**element, item))), out)
         }
         Type::Map(value) => {
-            let entries = List::from_words(row).iter(2 + value.width());
-            write_all(*b"{}", entries.map(|entry| (Some(words::text(entry)), (&**value, &entry[2..]))), out);
+            let entries = List::from_words(row).entries_by_key(2 + value.width());
+            write_all(
+                *b"{}",
+                entries.into_iter().map(|entry| (Some(words::text(entry)), (&**value, &entry[2..]))),
+                out,
+            );
         }
         Type::Any => {
             let (value, arena, mut typed) = (words::read(ty, row), Arena::default(), Vec::new());

@@ -154,7 +154,7 @@ impl Type {
         }
     }
 
-    fn children(&self) -> &[Type] {
+    pub fn children(&self) -> &[Type] {
         match self {
             Type::List(inner) | Type::Map(inner) => std::slice::from_ref(inner),
             other => other.parts(),

@@ -10,7 +10,7 @@ use serde_bytes::ByteBuf;
 
 use crate::error::Result;
 use crate::value::ops::{self, as_float};
-use crate::value::{Type, Value, canonical_bytes, from_ordered_float, ordered_float, words};
+use crate::value::{Collation, Type, Value, compare, from_ordered_float, ordered_float, words};
 
 /// How many different values are counted exactly.
 const EXACT_VALUES: usize = 20_000;
@@ -68,12 +68,8 @@ fn as_number(value: &Value) -> Option<f64> {
 
 impl Totals {
     fn widen(&mut self, value: &Value) {
-        let key = |value: &Value| {
-            let mut key = Vec::new();
-            canonical_bytes(value, &mut key);
-            key
-        };
-        let order = |a: &Value, b: &Value| ops::order(a, b).ok().flatten().unwrap_or_else(|| key(a).cmp(&key(b)));
+        let sorted = |a: &Value, b: &Value| Collation::KEYS.rank(a).cmp(&Collation::KEYS.rank(b));
+        let order = |a: &Value, b: &Value| compare::order(a, b).ok().flatten().unwrap_or_else(|| sorted(a, b));
         let [least, greatest] = self.extremes.get_or_insert_with(|| [value.clone(), value.clone()]);
         if order(value, least).is_lt() {
             *least = value.clone();

@@ -39,15 +39,15 @@ impl<'a> Emitter<'a, '_> {
     pub fn call(&mut self, name: &str, arguments: &'a [Expr], span: Span) -> Emit {
         let script = self.script_function(name, arguments.len());
         let is_operator = !name.starts_with(|first: char| first.is_alphabetic() || first == '_');
-        // Rhai passes a leading variable by reference, after it has evaluated the other arguments.
+        // Rhai passes a function its leading variable by reference, after it has evaluated the other arguments.
         let slot = match arguments.first().map(|first| &first.kind) {
-            Some(Kind::Variable(variable)) => self.slot_of(variable),
+            Some(Kind::Variable(variable)) if !is_operator => self.slot_of(variable),
             _ => None,
         };
         let mut values = self.expressions(&arguments[usize::from(slot.is_some())..])?;
         if let Some(slot) = slot {
             values.insert(0, self.slots[slot].value.clone());
-            if script.is_some() || is_operator {
+            if script.is_some() {
                 self.share(&values[0]);
             }
         }

@@ -149,8 +149,8 @@ impl Emitter<'_, '_> {
     /// The list in order. Its elements are [comparable](is_comparable).
     pub fn sorted(&mut self, list: &Val, descending: bool) -> Val {
         let element = list.ty.element().expect("a list");
-        let (width, keyed) = (element.width(), Type::tuple([Type::tuple([]), Type::tuple([element])]));
-        let codec = KeyCodec::ordered(&keyed, 0, &[descending]);
+        let width = element.width();
+        let codec = KeyCodec::of_values(&element, descending);
         self.host(&list.words, &list.ty, move |cx, io| {
             let list = List::from_words(io);
             let (rows, sorted) =
@@ -217,8 +217,8 @@ impl Emitter<'_, '_> {
     pub fn keys(&mut self, map: &Val) -> Val {
         let width = map.ty.element().expect("a map").width();
         self.host(&map.words, &Type::list(Type::Str), move |cx, io| {
-            let mut keys: Vec<_> = List::from_words(io).iter(width).map(|entry| [entry[0], entry[1]]).collect();
-            keys.sort_unstable_by(|a, b| words::bytes(a).cmp(words::bytes(b)));
+            let entries = List::from_words(io).entries_by_key(width);
+            let keys: Vec<_> = entries.iter().map(|entry| [entry[0], entry[1]]).collect();
             io.copy_from_slice(&List::fixed(cx.arena.copy(keys.as_flattened()), keys.len()).to_words());
             Ok(())
         })

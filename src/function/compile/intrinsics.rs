@@ -68,6 +68,9 @@ impl Emitter<'_, '_> {
                 self.share(record);
                 self.cases(record, &mut |emitter, record| emitter.field_at(&record, field, new.first()))?
             }
+            ("sorts_before", [a, b, Val { known: Some(descending), .. }]) => {
+                self.sorts_before(a, b, **descending == Value::Bool(true))?
+            }
             _ if let Some(generic) = Generic::find(name, arguments.len()) => self.generic(generic, arguments)?,
             ("output", [context, tag, record]) if self.is_context(context) => self.side_output(tag, record)?,
             ("collect", [context, record]) if self.is_context(context) => {

@@ -12,6 +12,7 @@ mod any;
 mod calls;
 mod coerce;
 mod collections;
+mod comparison;
 mod control;
 mod dynamic;
 mod emitter;

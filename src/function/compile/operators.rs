@@ -1,24 +1,15 @@
-//! Arithmetic, comparison and text, as [`crate::value::ops`] defines them. Operands here are never unions.
+//! Operators, arithmetic and text, as [`crate::value::ops`] defines them. Operands here are never unions.
 
 use cranelift_codegen::ir::InstBuilder;
-use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
+use cranelift_codegen::ir::condcodes::IntCC;
 
 use super::Emit;
 use super::access::with_named_field;
 use super::emitter::{Emitter, Handle};
 use super::val::{Val, Word};
 use crate::function::dialect;
-use crate::value::ops::{self, Arithmetic, Comparison};
+use crate::value::ops::{Arithmetic, Comparison};
 use crate::value::{Type, Value};
-
-const INT_TESTS: [IntCC; 6] = {
-    use IntCC::*;
-    [Equal, NotEqual, SignedLessThan, SignedLessThanOrEqual, SignedGreaterThan, SignedGreaterThanOrEqual]
-};
-const FLOAT_TESTS: [FloatCC; 6] = {
-    use FloatCC::*;
-    [Equal, NotEqual, LessThan, LessThanOrEqual, GreaterThan, GreaterThanOrEqual]
-};
 
 pub fn find<T: Copy>(table: &[(&str, T)], symbol: &str) -> Option<T> {
     table.iter().find(|(known, _)| *known == symbol).map(|(_, operator)| *operator)
@@ -197,76 +188,6 @@ impl Emitter<'_, '_> {
         };
         self.trap_if(overflowed, operator.overflow());
         result
-    }
-
-    fn compare(&mut self, comparison: Comparison, a: &Val, b: &Val) -> Emit {
-        if let Some(Ok(known)) = a.known.as_ref().zip(b.known.as_ref()).map(|(a, b)| comparison.apply(a, b)) {
-            return Ok(self.literal(Value::Bool(known)));
-        }
-        let test = INT_TESTS[comparison as usize];
-        let outcome = match (&a.ty, &b.ty) {
-            (Type::Null, _) | (_, Type::Null) => {
-                return Ok(self.literal(Value::Bool(comparison.with_null(a.ty == b.ty))));
-            }
-            (Type::Int, Type::Int) if comparison.is_equality() && b.known_int() == Some(0) => {
-                let word = self.zero_test_operand(a.words[0]);
-                self.ins().icmp_imm_s(test, word, 0)
-            }
-            (Type::Int | Type::Bool | Type::Char | Type::Time | Type::Duration, _) if a.ty == b.ty => {
-                self.ins().icmp(test, a.words[0], b.words[0])
-            }
-            (Type::Int | Type::Float, Type::Int | Type::Float) => {
-                let (a, b) = (self.float(a), self.float(b));
-                self.ins().fcmp(FLOAT_TESTS[comparison as usize], a, b)
-            }
-            (Type::Time, Type::Str) if let Some(time) = b.known_text().and_then(crate::value::time::Time::spelt) => {
-                self.ins().icmp_imm_s(test, a.words[0], time.0)
-            }
-            (Type::Str, Type::Str) if comparison.is_equality() => {
-                let lengths_decide = self.ins().icmp(test, a.words[1], b.words[1]);
-                let by_length = self.flag(lengths_decide);
-                if a.known_text() == Some("") || b.known_text() == Some("") {
-                    return Ok(by_length);
-                }
-                let same_length = self.ins().icmp(IntCC::Equal, a.words[1], b.words[1]);
-                return self.branch(same_length, &mut |emitter, same_length| {
-                    Ok(if same_length { emitter.compare_texts(test, a, b) } else { by_length.clone() })
-                });
-            }
-            (Type::Str | Type::Char, Type::Str | Type::Char) => {
-                let (a, b) = (self.text(a)?, self.text(b)?);
-                return Ok(self.compare_texts(test, &a, &b));
-            }
-            (Type::Str, Type::Int | Type::Float) | (Type::Int | Type::Float, Type::Str) => {
-                return self.trap(ops::incomparable(a.ty.kind(), b.ty.kind()));
-            }
-            _ => {
-                let apply = move |_: &_, values: Vec<Value>| comparison.apply(&values[0], &values[1]).map(Value::Bool);
-                return self.boxed(&[a.clone(), b.clone()], &Type::Bool, apply);
-            }
-        };
-        Ok(self.flag(outcome))
-    }
-
-    /// A word that is zero exactly when `word` is. For `x % 8`, the low bits of `x` tell sooner.
-    fn zero_test_operand(&mut self, word: Word) -> Word {
-        use cranelift_codegen::ir::{InstructionData, Opcode};
-        let graph = &self.builder.func.dfg;
-        let source = |word| graph.value_def(word).inst().map(|instruction| graph.insts[instruction]);
-        if let Some(InstructionData::Binary { opcode: Opcode::Srem, args: [dividend, divisor] }) = source(word)
-            && let Some(InstructionData::UnaryImm { imm, .. }) = source(divisor)
-            && imm.bits() > 0
-            && imm.bits().count_ones() == 1
-        {
-            return self.ins().band_imm_s(dividend, imm.bits() - 1);
-        }
-        word
-    }
-
-    fn compare_texts(&mut self, test: IntCC, a: &Val, b: &Val) -> Val {
-        let order = self.helper("compare$", &[a, b]).words[0];
-        let outcome = self.ins().icmp_imm_s(test, order, 0);
-        self.flag(outcome)
     }
 
     /// As Rhai's `to_string`.

@@ -88,8 +88,12 @@ impl Call {
             let error = format!("this function must take {arity} parameter(s), or one more for the context");
             return Err(Error::new(error).at(function.span));
         }
-        if role == Role::Map || (role == Role::Pair && function.takes(arity)) {
-            function.check_returns_record(if function.takes(arity) { arity } else { arity + 1 })?;
+        let parameters = if function.takes(arity) { arity } else { arity + 1 };
+        match role {
+            Role::Filter => function.check_returns_condition(parameters)?,
+            Role::Map => function.check_returns_record(parameters)?,
+            Role::Pair if parameters == arity => function.check_returns_record(parameters)?,
+            _ => {}
         }
         let (mut emitted, mut learned) = (Vec::new(), Vec::new());
         let attempt = kernel::attempt(reads, &mut |emitter| {

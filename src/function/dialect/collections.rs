@@ -9,8 +9,9 @@ use rhai::{Array, Dynamic, EvalAltResult, FnPtr, Module, Position};
 use super::{Outcome, raise, register_raw, to_dynamic, to_value, update};
 use crate::error::{Error, Result};
 use crate::function::failure;
+use crate::value::compare::{self, FieldOrders};
 use crate::value::ops::{self, Comparison};
-use crate::value::{Value, canonical_bytes};
+use crate::value::{Collation, Value};
 
 /// Flink's tuples end at `f24`.
 const NAMED_POSITIONS: usize = 25;
@@ -115,16 +116,12 @@ pub fn field_position(
 /// Sorts as `sort_by` does: stable, with NaN above the numbers and null last.
 pub fn sort_values(mut items: Vec<Value>, descending: bool) -> Result<Vec<Value>> {
     if let Some(first) = items.iter().find(|item| **item != Value::Null) {
-        items.iter().try_for_each(|item| ops::order(first, item).map(drop))?;
+        items.iter().try_for_each(|item| compare::check_comparable(first, item))?;
     }
-    items.sort_by_cached_key(|item| {
-        let mut key = Vec::new();
-        canonical_bytes(item, &mut key);
-        if descending && *item != Value::Null {
-            key.iter_mut().for_each(|byte| *byte = !*byte);
-        }
-        key
-    });
+    let mut orders = FieldOrders::default();
+    items.iter().for_each(|item| orders.note(item));
+    let collation = Collation { descending, by_name: orders.differ() };
+    items.sort_by_cached_key(|item| collation.rank(item));
     Ok(items)
 }
 

@@ -4,15 +4,14 @@ mod collections;
 mod convert;
 mod operators;
 mod row;
+mod tokens;
 
 use std::any::TypeId;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use rhai::packages::{Package, StandardPackage};
 use rhai::{
     AST, Dynamic, Engine, EvalAltResult, FuncRegistration, Module, NativeCallContext, OptimizationLevel, RhaiFunc,
-    Token,
 };
 
 pub use collections::{dedup, field_position, sort_values};
@@ -20,8 +19,8 @@ pub use convert::{kind, raise, span, to_dynamic, to_error, to_value};
 pub use row::Row;
 pub(super) use row::{ROW_LITERAL, note_literal_keys, row_names};
 
-use super::ir::{Access, Expr};
-use super::{MAX_CALL_DEPTH, library, lower};
+use super::ir::{Access, Definition, Expr};
+use super::{MAX_CALL_DEPTH, library, lower, slips};
 use crate::error::Result;
 use crate::value::Value;
 
@@ -48,19 +47,9 @@ pub fn engine() -> Engine {
     engine.set_fast_operators(false).set_optimization_level(OptimizationLevel::None);
     engine.set_max_expr_depths(20_000, 20_000).set_max_call_levels(MAX_CALL_DEPTH);
     row::register_literal(&mut engine);
-    let after_dot = AtomicBool::new(false);
+    let rewriter = Mutex::new(tokens::Rewriter::default());
     #[expect(deprecated, reason = "marked so because it is volatile")]
-    engine.on_parse_token(move |token, _, _| {
-        let is_member = after_dot.swap(matches!(token, Token::Period | Token::Elvis), Ordering::Relaxed);
-        match token {
-            Token::MapStart => Token::Identifier(Box::new(ROW_LITERAL.into())),
-            Token::Reserved(name) if is_member && *name == "print" => Token::Identifier(Box::new(PRINT_METHOD.into())),
-            Token::Reserved(name) if is_member && !["call", "curry", "type_of"].contains(&name.as_str()) => {
-                Token::Identifier(name)
-            }
-            other => other,
-        }
-    });
+    engine.on_parse_token(move |token, _, _| rewriter.lock().expect("not poisoned").rewrite(token));
     engine
 }
 
@@ -83,17 +72,27 @@ pub(super) fn call_standard(name: &str, arguments: &[Value]) -> Result<(Value, V
     Ok((to_value(&result.map_err(|error| to_error(*error))?)?, to_value(&arguments[0])?))
 }
 
-/// A script's statements, and the bodies of its functions and closures.
-fn bodies(script: &AST) -> impl Iterator<Item = Expr> {
+/// A script's functions and closures.
+fn definitions(script: &AST) -> impl Iterator<Item = Definition> {
     let module: &Module = script.as_ref();
     let sources =
         script.iter_functions().filter_map(|function| module.get_script_fn(function.name, function.params.len()));
-    sources.map(|source| lower::definition(source).body).chain([lower::block(script.statements())])
+    sources.map(|source| lower::definition(source))
 }
 
-/// Makes the field names that `script` spells out strict: see [`row`].
-pub fn note_script(script: &AST) {
-    bodies(script).for_each(|body| note_literal_keys(&body));
+/// A script's statements, and the bodies of its functions and closures.
+fn bodies(script: &AST) -> impl Iterator<Item = Expr> {
+    definitions(script).map(|definition| definition.body).chain([lower::block(script.statements())])
+}
+
+/// Refuses a script with [`slips`]. Makes the field names that it spells out strict: see [`row`].
+pub fn admit_script(script: &AST) -> Result<()> {
+    let definitions: Vec<_> = definitions(script).collect();
+    for body in bodies(script) {
+        slips::check_conditions(&body, &definitions)?;
+        note_literal_keys(&body);
+    }
+    Ok(())
 }
 
 /// The name and number of arguments of each method call.
@@ -120,8 +119,27 @@ pub fn register_eprint(engine: &mut Engine, print: impl Fn(&str) + Clone + Send 
     });
 }
 
+/// Whether a function may change its first argument.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Receiver {
+    /// If that is a part of a string, Rhai writes it back into the whole.
+    MayChange,
+    /// Rhai passes a copy, so this is for what is cheap to copy.
+    Stays,
+}
+
 /// Registers a function on raw arguments. It may be called on a constant, and must then leave it alone.
 pub fn register_raw(
+    module: &mut Module,
+    name: &str,
+    params: &[TypeId],
+    body: impl Fn(NativeCallContext, &mut [&mut Dynamic]) -> Outcome + Send + Sync + 'static,
+) {
+    register_on(Receiver::MayChange, module, name, params, body);
+}
+
+pub(super) fn register_on(
+    receiver: Receiver,
     module: &mut Module,
     name: &str,
     params: &[TypeId],
@@ -130,7 +148,10 @@ pub fn register_raw(
     let func = Arc::new(move |context: Option<NativeCallContext>, arguments: &mut [&mut Dynamic]| {
         body(context.expect("registered with a context"), arguments)
     });
-    let function = RhaiFunc::Method { func, has_context: true, is_pure: true, is_volatile: true };
+    let function = match receiver {
+        Receiver::MayChange => RhaiFunc::Method { func, has_context: true, is_pure: true, is_volatile: true },
+        Receiver::Stays => RhaiFunc::Pure { func, has_context: true, is_pure: true, is_volatile: true },
+    };
     FuncRegistration::new(name).in_global_namespace().set_into_module_raw(module, params, function);
 }
 

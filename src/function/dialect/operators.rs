@@ -7,7 +7,8 @@ use rhai::{Array, Dynamic, Map, Module};
 use super::{kind, raise, register_raw, to_dynamic, to_value};
 use crate::error::{Error, Result};
 use crate::value::Value;
-use crate::value::ops::{self, Arithmetic, Comparison};
+use crate::value::compare::{FieldOrders, incomparable, precedes};
+use crate::value::ops::{Arithmetic, Comparison};
 
 pub fn register(module: &mut Module) {
     let (int, float, null) = (TypeId::of::<i64>(), TypeId::of::<f64>(), TypeId::of::<()>());
@@ -35,6 +36,10 @@ pub fn register(module: &mut Module) {
             });
         }
     }
+    module.set_native_fn("sorts_before", |a: Dynamic, b: Dynamic, descending: bool| {
+        let outcome = || precedes(&to_value(&a)?, &to_value(&b)?, descending, FieldOrders::default());
+        outcome().map_err(raise)
+    });
     module.set_native_fn("to_string", |error: &mut Error| Ok(error.message.clone()));
     module.set_native_fn("print", |error: &mut Error| Ok(error.message.clone()));
     module.set_native_fn("to_debug", |error: &mut Error| Ok(error.message.clone()));
@@ -46,6 +51,6 @@ fn compare(operator: Comparison, a: &Dynamic, b: &Dynamic) -> Result<bool> {
     if a.is_unit() || b.is_unit() {
         return Ok(operator.with_null(a.is_unit() && b.is_unit()));
     }
-    let value = |operand| -> Result<Value> { to_value(operand).map_err(|_| ops::incomparable(kind(a), kind(b))) };
+    let value = |operand| -> Result<Value> { to_value(operand).map_err(|_| incomparable(kind(a), kind(b))) };
     operator.apply(&value(a)?, &value(b)?)
 }

@@ -9,9 +9,7 @@ use crate::error::Result;
 use crate::function::{Context, failure};
 use crate::value::list::List;
 use crate::value::ops::as_float;
-use crate::value::{
-    Rows, Type, Value, canonical_bytes, fetching_ahead, json, ordered_float, prefetch, words, write_json,
-};
+use crate::value::{Collation, Rows, Type, Value, fetching_ahead, json, ordered_float, prefetch, words, write_json};
 
 /// A type, and the words that start with a value of it.
 pub type Argument<'a> = (&'a Type, &'a [u64]);
@@ -168,9 +166,8 @@ fn count_distinct(ty: &Type, items: &mut dyn ExactSizeIterator<Item = &[u64]>) -
             (Type::Float, value) if is_plain => _ = numbers.insert(ordered_float(f64::from_bits(value[0]))),
             (Type::Str, text) if is_plain => texts.push(words::bytes(text)),
             (ty, value) => {
-                let (value, mut key) = (words::read(ty, value), Vec::new());
-                canonical_bytes(&value, &mut key);
-                others.extend((value != Value::Null).then_some(key));
+                let value = words::read(ty, value);
+                others.extend((value != Value::Null).then(|| Collation::KEYS.rank(&value)));
             }
         }
     }

@@ -42,11 +42,8 @@ declare_natives! {
     fn ceiling(_cx, x: f64) -> f64 { x.ceil() }
     /// Rounds to the nearest whole number, halves away from zero.
     fn round(_cx, x: f64) -> f64 { x.round() }
-    /// Rounds to `decimals` digits after the point.
-    fn round(_cx, x: f64, decimals: i64) -> f64 {
-        let scale = 10f64.powi(decimals.clamp(-308, 308) as i32);
-        if (x * scale).is_finite() { (x * scale).round() / scale } else { x }
-    }
+    /// Rounds to `decimals` digits after the point, halves away from zero.
+    fn round(_cx, x: f64, decimals: i64) -> f64 { rounded(x, decimals) }
     /// The square root.
     fn sqrt(_cx, x: f64) -> f64 { x.sqrt() }
     /// e to the power of `x`.
@@ -102,4 +99,17 @@ declare_natives! {
 
 fn shift(bits: i64) -> Result<i64, &'static str> {
     if (0..64).contains(&bits) { Ok(bits) } else { Err("a shift must be from 0 to 63 bits") }
+}
+
+pub fn rounded(number: f64, decimals: i64) -> f64 {
+    /// From here on a double has no fraction.
+    const WHOLE: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+    let scale = 10f64.powi(decimals.unsigned_abs().min(f64::MAX_10_EXP as u64) as i32);
+    if decimals < 0 {
+        (number / scale).round() * scale
+    } else if (number * scale).abs() < WHOLE {
+        (number * scale).round() / scale
+    } else {
+        number
+    }
 }

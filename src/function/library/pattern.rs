@@ -1,6 +1,7 @@
 //! Regular expressions. Each context compiles a pattern once.
 
 use std::cell::RefCell;
+use std::sync::LazyLock;
 
 use regex::{CaptureLocations, Regex};
 use regex_syntax::hir::{HirKind, Repetition};
@@ -36,9 +37,9 @@ declare_natives! {
             Some(ListOf::new(cx, texts))
         })?
     }
-    /// The text with every match of `pattern` replaced. `$1` and `${name}` stand for groups.
+    /// The text with every match of `pattern` replaced. `$1` and `${name}` stand for groups, and `$$` for `$`.
     fn replace_regex(cx, text: &'a str, pattern: &'a str, replacement: &'a str) -> &'a str {
-        cx.patterns.with(pattern, |pattern| pattern.replace(cx, text, replacement))?
+        cx.patterns.with(pattern, |pattern| pattern.replace(cx, text, replacement))??
     }
 }
 
@@ -51,6 +52,8 @@ struct Pattern {
     /// Where the pattern is one class of characters, repeated, as in `\W+`: which ASCII characters are in it.
     separators: Option<Class>,
     runs: Option<Runs>,
+    /// The last replacement, as it was given and as the regex crate is to read it.
+    replacement: [String; 2],
 }
 
 impl Patterns {
@@ -84,15 +87,47 @@ impl Pattern {
             runs: Runs::new(&parsed, regex.captures_len()),
             regex,
             separators,
+            replacement: Default::default(),
         })
     }
 
-    fn replace<'a>(&self, cx: &'a Context, text: &'a str, replacement: &str) -> &'a str {
-        match &self.separators {
+    fn replace<'a>(&mut self, cx: &'a Context, text: &'a str, replacement: &str) -> Result<&'a str> {
+        if self.replacement[0] != replacement {
+            self.replacement = [replacement.into(), self.with_braces(replacement)?];
+        }
+        Ok(match &self.separators {
             Some(separators) if text.is_ascii() && !replacement.contains('$') => {
                 cx.join(Pieces::new(text, separators), replacement)
             }
-            _ => cx.arena.text(&self.regex.replace_all(text, replacement)),
+            _ => cx.arena.text(&self.regex.replace_all(text, &self.replacement[1])),
+        })
+    }
+
+    /// The regex crate would read `$1_old` as one name, and put nothing for a group that does not exist.
+    fn with_braces(&self, replacement: &str) -> Result<String> {
+        static REFERENCE: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"\$(?:\$|[0-9]+|\{[^}]*\}|[A-Za-z_][0-9A-Za-z_]*)").expect("valid"));
+        if !replacement.contains('$') {
+            return Ok(replacement.into());
+        }
+        let mut braced = String::new();
+        let mut copied = 0;
+        for reference in REFERENCE.find_iter(replacement).filter(|found| found.as_str() != "$$") {
+            let group = reference.as_str()[1..].trim_matches(['{', '}']);
+            if !self.has_group(group) {
+                let error = Error::new(format!("`{}` has no group `{group}`", self.regex.as_str()));
+                return Err(error.note("write `$$` for a dollar sign, and `${1}0` for a group before a digit"));
+            }
+            braced.extend([&replacement[copied..reference.start()], "${", group, "}"]);
+            copied = reference.end();
+        }
+        Ok(braced + &replacement[copied..])
+    }
+
+    fn has_group(&self, group: &str) -> bool {
+        match group.parse::<usize>() {
+            Ok(number) => number < self.regex.captures_len(),
+            Err(_) => self.regex.capture_names().any(|name| name == Some(group)),
         }
     }
 

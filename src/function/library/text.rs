@@ -3,9 +3,10 @@
 use std::fmt::Write;
 
 use super::declare_natives;
+use super::maths::rounded;
 use super::pieces::{between, between_spaces, find, pieces};
 use super::word::ListOf;
-use crate::error::{Error, excerpt};
+use crate::error::{Error, Result, excerpt};
 use crate::fail;
 use crate::function::{Context, failure};
 use crate::value::text::{plain_float, write_fixed};
@@ -47,12 +48,7 @@ declare_natives! {
     }
     /// The text with every `from` replaced by `to`.
     fn replace(cx, text: &'a str, from: &'a str, to: &'a str) -> &'a str {
-        match from.as_bytes() {
-            _ if text.is_empty() => text,
-            [byte] => cx.join(pieces(text, *byte), to),
-            [] => cx.join(text.split(""), to),
-            _ => cx.join(between(text, from), to),
-        }
+        replaced(cx, text, from, to)
     }
     /// The words between white space.
     fn split(cx, text: &'a str) -> ListOf<&'a str> {
@@ -88,13 +84,21 @@ declare_natives! {
     fn url_decode(cx, text: &'a str) -> &'a str {
         cx.arena.text(&percent_encoding::percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy())
     }
-    /// The number with `decimals` digits after the point.
+    /// The number with `decimals` digits after the point, rounded as by `round`.
     fn format_number(cx, number: f64, decimals: i64) -> &'a str {
-        let Ok(decimals @ 0..=100) = usize::try_from(decimals) else { fail!("decimals must be from 0 to 100") };
-        cx.spell(|text| write_fixed(number, decimals, text)).0
+        let digits = digit_count(decimals)?;
+        cx.spell(|text| write_fixed(rounded(number, decimals), digits, text)).0
+    }
+    /// The number with `decimals` zeros after the point.
+    fn format_number(cx, number: i64, decimals: i64) -> &'a str {
+        let digits = digit_count(decimals)?;
+        let point = if digits > 0 { "." } else { "" };
+        cx.spell(|text| write!(text, "{number}{point}{:0<digits$}", "")).0
     }
 
-    // What the compiler makes of operators and interpolation.
+    // What the compiler makes of operators and interpolation, and the parser of methods on a part of a string.
+    fn "trim$"(_cx, text: &'a str) -> &'a str { trimmed(text) }
+    fn "replace$"(cx, text: &'a str, from: &'a str, to: &'a str) -> &'a str { replaced(cx, text, from, to) }
     fn "concat$"(cx, left: &'a str, right: &'a str) -> &'a str { cx.arena.concat(left, right) }
     fn "compare$"(_cx, left: &'a str, right: &'a str) -> i64 { left.cmp(right) as i64 }
     fn "text$"(cx, number: i64) -> &'a str { cx.arena.text(itoa::Buffer::new().format(number)) }
@@ -120,6 +124,21 @@ declare_natives! {
             Err(_) => text.chars().nth_back(!index as usize),
         };
         found.ok_or_else(|| failure::out_of_bounds(index, text.chars().count()))?
+    }
+}
+
+fn digit_count(decimals: i64) -> Result<usize> {
+    let Ok(digits @ 0..=100) = usize::try_from(decimals) else { fail!("decimals must be from 0 to 100") };
+    Ok(digits)
+}
+
+#[inline]
+fn replaced<'a>(cx: &'a Context, text: &'a str, from: &'a str, to: &str) -> &'a str {
+    match from.as_bytes() {
+        _ if text.is_empty() => text,
+        [byte] => cx.join(pieces(text, *byte), to),
+        [] => cx.join(text.split(""), to),
+        _ => cx.join(between(text, from), to),
     }
 }
 

@@ -1,5 +1,6 @@
 //! Appends to each row the subtask whose range holds its key. Every subtask gets the same samples, and so cuts alike.
 
+use super::sort::late_field_order;
 use crate::error::Result;
 use crate::runtime::chain::{Operator, Output};
 use crate::value::{KeyCodec, RowStore, Rows, Type, order};
@@ -29,7 +30,14 @@ impl Operator for Ranges {
     fn push(&mut self, port: usize, rows: Rows, out: &mut Output) -> Result<()> {
         if port == 1 {
             self.samples.extend(rows);
+            if self.codec.note_field_orders(rows.iter()) {
+                // Only a subtask that sees all records is sure to find that out too.
+                self.count = 1;
+            }
             return Ok(());
+        }
+        if self.codec.note_field_orders(rows.iter()) {
+            return Err(late_field_order());
         }
         let Ranges { codec, samples, count, cuts, words } = self;
         let (samples, width) = (samples.rows(), samples.layout.width);

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::merge::Merge;
 use crate::connector::Progress;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::runtime::chain::{Operator, Output, SLICE};
 use crate::runtime::context::Site;
 use crate::runtime::memory::{Memory, Reservation, Spool};
@@ -85,8 +85,17 @@ impl Sort {
     }
 }
 
+/// The order of rows has changed after some were placed by it.
+pub fn late_field_order() -> Error {
+    let error = Error::new("the sort keys are rows whose fields come in different orders");
+    error.note("sort by a tuple of the fields, as in `|r| [r.year, r.month]`")
+}
+
 impl Operator for Sort {
     fn push(&mut self, _: usize, rows: Rows, _: &mut Output) -> Result<()> {
+        if self.codec.note_field_orders(rows.iter()) && (self.has_bar || !self.runs.is_empty()) {
+            return Err(late_field_order());
+        }
         match self.limit {
             Some(limit @ 1..) if self.has_bar => {
                 let bar = self.store.rows().get(limit - 1).to_vec();

@@ -40,10 +40,10 @@ pub fn methods() -> Vec<Method> {
             .help("Adds up a field, skipping nulls. The other fields are the first record's. It holds one record per key.")
             .example("benv.generate_sequence(1, 100).sum(0).print()", "5050"),
         aggregating("min([field])", Aggregate::Min)
-            .help("As `sum`, for a field's least value.")
+            .help("A field's least value. In a data set of rows, its whole row; otherwise the other fields are the first record's.")
             .example(r#"benv.from_elements(["a", 2], ["b", 1]).min(1).print()"#, "(a,1)"),
         aggregating("max([field])", Aggregate::Max)
-            .help("As `sum`, for a field's greatest value.")
+            .help("As `min`, for a field's greatest value.")
             .example(r#"benv.from_elements(["a", 1], ["b", 2]).max(1).print()"#, "(a,2)"),
         Method::new("aggregate(name, field)", REDUCIBLE, |flow, args| aggregate(flow, args, vec![named(args)?]))
             .help("`sum`, `min` or `max`, by name.")
@@ -107,7 +107,7 @@ fn aggregate(flow: &Flow, args: &Arguments, aggregates: Vec<(Aggregate, Field)>)
     };
     let keeps_key = matches!(&flow.state, State::Grouped(Key { fields: Some(keys), .. }, _)
         if keys.iter().all(|key| aggregates.iter().all(|(_, field)| differ(key, field))));
-    let result = reduce(flow, args, Function::aggregate(&aggregates, args.span)?, keeps_key)?;
+    let result = reduce(flow, args, Function::aggregate(&aggregates, !flow.is_stream, args.span)?, keeps_key)?;
     Ok(result.with(State::Aggregated(Arc::new(flow.clone()), aggregates)))
 }
 

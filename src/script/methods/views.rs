@@ -223,7 +223,9 @@ fn bars(request: &Request) -> Result<Plot> {
         if rows.len() > bars { format!("the greatest {bars}; the option `bars` shows more") } else { String::new() };
     rows.truncate(bars);
     if rows.iter().all(|(label, _)| matches!(label, Value::Int(_) | Value::Time(_))) {
-        rows.sort_by(|a, b| ops::order(&a.0, &b.0).ok().flatten().unwrap_or(std::cmp::Ordering::Equal));
+        rows.sort_by(|a, b| {
+            crate::value::compare::order(&a.0, &b.0).ok().flatten().unwrap_or(std::cmp::Ordering::Equal)
+        });
     }
     let bars: Vec<_> = rows
         .iter()

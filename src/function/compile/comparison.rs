@@ -1,0 +1,189 @@
+//! Equality and order, as [`crate::value::compare`] defines them. Only scalars have code of their own.
+
+use cranelift_codegen::ir::InstBuilder;
+use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
+use cranelift_codegen::ir::types::{F64, I64};
+
+use super::Emit;
+use super::collections::is_comparable;
+use super::emitter::Emitter;
+use super::val::{Val, Word};
+use crate::value::compare::{FieldOrders, incomparable, precedes};
+use crate::value::ops::{Comparison, as_float};
+use crate::value::{KeyCodec, Type, Value};
+
+const INT_TESTS: [IntCC; 6] = {
+    use IntCC::*;
+    [Equal, NotEqual, SignedLessThan, SignedLessThanOrEqual, SignedGreaterThan, SignedGreaterThanOrEqual]
+};
+const FLOAT_TESTS: [FloatCC; 6] = {
+    use FloatCC::*;
+    [Equal, NotEqual, LessThan, LessThanOrEqual, GreaterThan, GreaterThanOrEqual]
+};
+/// Every long of a smaller size is a double too.
+const EXACT_DOUBLES: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+/// The greatest double that is a long too.
+const LAST_LONG_DOUBLE: i64 = (i64::MAX as f64).next_down() as i64;
+
+impl Emitter<'_, '_> {
+    /// Neither operand is a union.
+    pub fn compare(&mut self, comparison: Comparison, a: &Val, b: &Val) -> Emit {
+        if let Some(Ok(known)) = a.known.as_ref().zip(b.known.as_ref()).map(|(a, b)| comparison.apply(a, b)) {
+            return Ok(self.literal(Value::Bool(known)));
+        }
+        let test = INT_TESTS[comparison as usize];
+        let outcome = match (&a.ty, &b.ty) {
+            (Type::Null, _) | (_, Type::Null) => {
+                return Ok(self.literal(Value::Bool(comparison.with_null(a.ty == b.ty))));
+            }
+            (Type::Int, Type::Int) if comparison.is_equality() && b.known_int() == Some(0) => {
+                let word = self.zero_test_operand(a.words[0]);
+                self.ins().icmp_imm_s(test, word, 0)
+            }
+            (Type::Int | Type::Bool | Type::Char | Type::Time | Type::Duration, _) if a.ty == b.ty => {
+                self.ins().icmp(test, a.words[0], b.words[0])
+            }
+            (Type::Int | Type::Float, Type::Int | Type::Float) => self.compare_numbers(comparison, a, b),
+            (Type::Time, Type::Str) if let Some(time) = b.known_text().and_then(crate::value::time::Time::spelt) => {
+                self.ins().icmp_imm_s(test, a.words[0], time.0)
+            }
+            (Type::Str, Type::Str) if comparison.is_equality() => {
+                let lengths_decide = self.ins().icmp(test, a.words[1], b.words[1]);
+                let by_length = self.flag(lengths_decide);
+                if a.known_text() == Some("") || b.known_text() == Some("") {
+                    return Ok(by_length);
+                }
+                let same_length = self.ins().icmp(IntCC::Equal, a.words[1], b.words[1]);
+                return self.branch(same_length, &mut |emitter, same_length| {
+                    Ok(if same_length { emitter.compare_texts(test, a, b) } else { by_length.clone() })
+                });
+            }
+            (Type::Str | Type::Char, Type::Str | Type::Char) => {
+                let a = self.text(a)?;
+                let b = self.text(b)?;
+                return Ok(self.compare_texts(test, &a, &b));
+            }
+            (Type::Str, Type::Int | Type::Float) | (Type::Int | Type::Float, Type::Str) => {
+                return self.trap(incomparable(a.ty.kind(), b.ty.kind()));
+            }
+            _ => {
+                let apply = move |_: &_, values: Vec<Value>| comparison.apply(&values[0], &values[1]).map(Value::Bool);
+                return self.boxed(&[a.clone(), b.clone()], &Type::Bool, apply);
+            }
+        };
+        Ok(self.flag(outcome))
+    }
+
+    /// A word that is zero exactly when `word` is. For `x % 8`, the low bits of `x` tell sooner.
+    fn zero_test_operand(&mut self, word: Word) -> Word {
+        use cranelift_codegen::ir::{InstructionData, Opcode};
+        let graph = &self.builder.func.dfg;
+        let source = |word| graph.value_def(word).inst().map(|instruction| graph.insts[instruction]);
+        if let Some(InstructionData::Binary { opcode: Opcode::Srem, args: [dividend, divisor] }) = source(word)
+            && let Some(InstructionData::UnaryImm { imm, .. }) = source(divisor)
+            && imm.bits() > 0
+            && imm.bits().count_ones() == 1
+        {
+            return self.ins().band_imm_s(dividend, imm.bits() - 1);
+        }
+        word
+    }
+
+    fn compare_texts(&mut self, test: IntCC, a: &Val, b: &Val) -> Val {
+        let order = self.helper("compare$", &[a, b]).words[0];
+        let outcome = self.ins().icmp_imm_s(test, order, 0);
+        self.flag(outcome)
+    }
+
+    /// At least one is a double.
+    fn compare_numbers(&mut self, comparison: Comparison, a: &Val, b: &Val) -> Word {
+        let is_ordinary = |number: &Val| {
+            let known = number.known.as_deref().and_then(as_float);
+            known.is_some_and(|known| known.abs() < EXACT_DOUBLES)
+        };
+        let has_ordinary = is_ordinary(a) || is_ordinary(b);
+        if a.ty != b.ty && !has_ordinary {
+            return self.compare_long_with_double(comparison, a, b);
+        }
+        let [a, b] = [a, b].map(|number| self.float(number));
+        let outcome = self.ins().fcmp(FLOAT_TESTS[comparison as usize], a, b);
+        if has_ordinary || !comparison.is_equality() {
+            return outcome;
+        }
+        let [a_is_nan, b_is_nan] = [a, b].map(|number| self.ins().fcmp(FloatCC::Unordered, number, number));
+        let are_both_nan = self.ins().band(a_is_nan, b_is_nan);
+        self.ins().bxor(outcome, are_both_nan)
+    }
+
+    /// In either order. They compare as doubles, unless the long rounds to the double.
+    fn compare_long_with_double(&mut self, comparison: Comparison, a: &Val, b: &Val) -> Word {
+        let greatest = self.word(LAST_LONG_DOUBLE);
+        let doubles = [a, b].map(|number| match number.ty {
+            Type::Int => {
+                let within = self.ins().smin(number.words[0], greatest);
+                self.ins().fcvt_from_sint(F64, within)
+            }
+            _ => number.words[0],
+        });
+        let longs = [a, b].map(|number| match number.ty {
+            Type::Int => number.words[0],
+            _ => self.ins().fcvt_to_sint_sat(I64, number.words[0]),
+        });
+        let is_tie = self.ins().fcmp(FloatCC::Equal, doubles[0], doubles[1]);
+        let as_longs = self.ins().icmp(INT_TESTS[comparison as usize], longs[0], longs[1]);
+        let as_doubles = self.ins().fcmp(FLOAT_TESTS[comparison as usize], doubles[0], doubles[1]);
+        self.ins().select(is_tie, as_longs, as_doubles)
+    }
+
+    /// As [`precedes`].
+    pub fn sorts_before(&mut self, a: &Val, b: &Val, descending: bool) -> Emit {
+        let operands = [self.reveal_all(a), self.reveal_all(b)];
+        let orders = FieldOrders::of_type(&Type::tuple(operands.iter().map(|operand| operand.ty.clone())));
+        let by_values = |emitter: &mut Self, operands: &[Val]| {
+            let orders = orders.clone();
+            emitter.boxed(operands, &Type::Bool, move |_, values| {
+                precedes(&values[0], &values[1], descending, orders.clone()).map(Value::Bool)
+            })
+        };
+        if operands.iter().any(|operand| operand.ty == Type::Any) {
+            return by_values(self, &operands);
+        }
+        self.all_cases(&operands, &mut |emitter, operands| {
+            let [a, b] = operands else { unreachable!("two operands") };
+            let [low, high] = if descending { [b, a] } else { [a, b] };
+            match (&a.ty, &b.ty) {
+                (Type::Null, _) => Ok(emitter.literal(Value::Bool(false))),
+                (_, Type::Null) => Ok(emitter.literal(Value::Bool(true))),
+                (Type::Int | Type::Float, Type::Int | Type::Float) => emitter.is_lower_number(low, high),
+                (Type::Tuple(_), _) if a.ty == b.ty && is_comparable(&a.ty) => {
+                    Ok(emitter.tuple_sorts_before(a, b, descending))
+                }
+                _ if a.ty == b.ty && is_comparable(&a.ty) => emitter.compare(Comparison::Less, low, high),
+                _ => by_values(emitter, operands),
+            }
+        })
+    }
+
+    /// As `<`, but with NaN above every number.
+    fn is_lower_number(&mut self, low: &Val, high: &Val) -> Emit {
+        let is_less = self.compare(Comparison::Less, low, high)?;
+        if high.ty == Type::Int {
+            return Ok(is_less);
+        }
+        let [low, high] = [low, high].map(|number| self.float(number));
+        let is_number = self.ins().fcmp(FloatCC::Ordered, low, low);
+        let is_nan = self.ins().fcmp(FloatCC::Unordered, high, high);
+        let is_below_nan = self.ins().band(is_number, is_nan);
+        let is_below_nan = self.flag(is_below_nan);
+        self.binary("|", &is_less, &is_below_nan)
+    }
+
+    fn tuple_sorts_before(&mut self, a: &Val, b: &Val, descending: bool) -> Val {
+        let codec = KeyCodec::of_values(&a.ty, descending);
+        let width = a.words.len();
+        self.host(&[&a.words[..], &b.words].concat(), &Type::Bool, move |_, io| {
+            io[0] = u64::from(codec.compare(io, &io[width..]).is_lt());
+            Ok(())
+        })
+    }
+}

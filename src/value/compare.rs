@@ -1,0 +1,275 @@
+//! The one definition of equality and order. `==`, keys, sorts, `min` and `max` all come from it.
+//!
+//! - Numbers compare exactly, whatever their types. `0.0` equals `-0.0`. NaN equals NaN, and sorts above every number.
+//! - A character is a text of one letter.
+//! - Rows and maps are equal if they hold equal values under the same names, in any order.
+//! - Null sorts last, in either direction and at any depth.
+//!
+//! `<` is the same order, but is false where null or NaN decides, and refuses values of different kinds.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+
+use super::time::Time;
+use super::{Names, Type, Value};
+use crate::error::{Error, Result};
+
+pub const SIGN: u64 = 1 << 63;
+
+/// A value without parts, in a form whose derived equality and order are the right ones.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Atom<'a> {
+    Bool(bool),
+    /// The nearest double, as an [`ordered_float`], and by how much a long differs from that.
+    Number(u64, i16),
+    Text(Cow<'a, str>),
+    Duration(i64),
+    Time(i64),
+}
+
+/// The first of a value's bytes. Values of different kinds sort in this order.
+enum Mark {
+    NullIfDescending,
+    End,
+    Bool,
+    Number,
+    Text,
+    Array,
+    Fields,
+    Duration,
+    Time,
+    NullIfAscending,
+}
+
+impl Atom<'_> {
+    fn of(value: &Value) -> Option<Atom<'_>> {
+        Some(match value {
+            Value::Bool(flag) => Atom::Bool(*flag),
+            Value::Int(whole) => {
+                let nearest = *whole as f64;
+                Atom::Number(ordered_float(nearest), (i128::from(*whole) - nearest as i128) as i16)
+            }
+            Value::Float(number) => Atom::Number(ordered_float(*number), 0),
+            Value::Char(letter) => Atom::Text(letter.to_string().into()),
+            Value::Str(text) => Atom::Text(text.into()),
+            Value::Duration(micros) => Atom::Duration(*micros),
+            Value::Time(micros) => Atom::Time(*micros),
+            Value::Null | Value::Array(_) | Value::Row(..) | Value::Map(_) => return None,
+        })
+    }
+
+    /// Appends bytes that order as it does.
+    fn write(&self, out: &mut Vec<u8>) {
+        match self {
+            Atom::Bool(flag) => out.extend([Mark::Bool as u8, u8::from(*flag)]),
+            Atom::Number(nearest, difference) => {
+                out.push(Mark::Number as u8);
+                out.extend(nearest.to_be_bytes());
+                out.extend((difference ^ i16::MIN).to_be_bytes());
+            }
+            Atom::Text(text) => {
+                out.push(Mark::Text as u8);
+                // UTF-8 has no byte above 0xF4, so adding one frees zero for the end.
+                out.extend(text.bytes().map(|byte| byte + 1));
+                out.push(0);
+            }
+            Atom::Duration(micros) | Atom::Time(micros) => {
+                out.push(if let Atom::Time(_) = self { Mark::Time } else { Mark::Duration } as u8);
+                out.extend((*micros as u64 ^ SIGN).to_be_bytes());
+            }
+        }
+    }
+}
+
+/// A word that equals and orders as the number does.
+#[inline]
+pub fn ordered_float(number: f64) -> u64 {
+    let bits = if number.is_nan() { f64::NAN.abs() } else { number + 0.0 }.to_bits();
+    if bits & SIGN == 0 { bits | SIGN } else { !bits }
+}
+
+pub fn from_ordered_float(word: u64) -> f64 {
+    f64::from_bits(if word & SIGN == 0 { !word } else { word ^ SIGN })
+}
+
+/// A row's or a map's fields.
+fn fields(value: &Value, by_name: bool) -> Option<Vec<(&str, &Value)>> {
+    let mut fields: Vec<_> = match value {
+        Value::Row(names, fields) => names.iter().map(String::as_str).zip(fields).collect(),
+        Value::Map(entries) => entries.iter().map(|(key, item)| (key.as_str(), item)).collect(),
+        _ => return None,
+    };
+    if by_name {
+        fields.sort_by_key(|(name, _)| *name);
+    }
+    Some(fields)
+}
+
+/// Refuses values of different kinds. A string may stand for the time that it spells.
+fn compare_atoms(a: &Value, b: &Value) -> Result<Ordering> {
+    match (Atom::of(a), Atom::of(b)) {
+        (Some(a), Some(b)) if std::mem::discriminant(&a) == std::mem::discriminant(&b) => Ok(a.cmp(&b)),
+        (Some(Atom::Time(a)), Some(Atom::Text(text))) if let Some(b) = Time::spelt(&text) => Ok(a.cmp(&b.0)),
+        (Some(Atom::Text(_)), Some(Atom::Time(_))) => compare_atoms(b, a).map(Ordering::reverse),
+        _ => Err(incomparable(a.kind(), b.kind())),
+    }
+}
+
+fn all_equal<'a>(pairs: impl Iterator<Item = (&'a Value, &'a Value)>) -> Result<bool> {
+    pairs.map(|(a, b)| equal(a, b)).find(|same| !matches!(same, Ok(true))).unwrap_or(Ok(true))
+}
+
+/// What `==` gives.
+pub fn equal(a: &Value, b: &Value) -> Result<bool> {
+    let is_composite = |value: &Value| matches!(value, Value::Array(_) | Value::Row(..) | Value::Map(_));
+    Ok(match (a, b) {
+        (Value::Null, _) | (_, Value::Null) => a == b,
+        (Value::Array(a), Value::Array(b)) => a.len() == b.len() && all_equal(a.iter().zip(b))?,
+        _ if let Some((a, b)) = fields(a, true).zip(fields(b, true)) => {
+            let has_same_names = a.iter().map(|(name, _)| name).eq(b.iter().map(|(name, _)| name));
+            has_same_names && all_equal(a.iter().zip(&b).map(|((_, a), (_, b))| (*a, *b)))?
+        }
+        _ if is_composite(a) || is_composite(b) => false,
+        _ => compare_atoms(a, b)?.is_eq(),
+    })
+}
+
+/// What `<` goes by. `None` where null or NaN decides.
+pub fn order(a: &Value, b: &Value) -> Result<Option<Ordering>> {
+    let is_nan = |value: &Value| matches!(value, Value::Float(number) if number.is_nan());
+    match (a, b) {
+        (Value::Null, _) | (_, Value::Null) => Ok(None),
+        (Value::Array(a), Value::Array(b)) => {
+            let mut orders = a.iter().zip(b).map(|(a, b)| order(a, b));
+            let deciding = orders.find(|order| !matches!(order, Ok(Some(Ordering::Equal))));
+            deciding.unwrap_or(Ok(Some(a.len().cmp(&b.len()))))
+        }
+        _ => Ok(Some(compare_atoms(a, b)?).filter(|_| !is_nan(a) && !is_nan(b))),
+    }
+}
+
+/// Refuses values that only their kinds would put in order.
+pub fn check_comparable(a: &Value, b: &Value) -> Result<()> {
+    match (a, b) {
+        (Value::Row(..) | Value::Map(_), Value::Row(..) | Value::Map(_)) => Ok(()),
+        (Value::Array(a), Value::Array(b)) => {
+            let deciding = a.iter().zip(b).find(|(a, b)| !matches!(equal(a, b), Ok(true)));
+            deciding.map_or(Ok(()), |(a, b)| check_comparable(a, b))
+        }
+        _ => order(a, b).map(drop),
+    }
+}
+
+pub fn incomparable(a: &str, b: &str) -> Error {
+    let error = Error::new(format!("cannot compare {a} with {b}"));
+    if [a, b] == ["time", "string"] {
+        error.note("a string must spell a time, as \"2026-03-01\" does")
+    } else if a == "string" || b == "string" {
+        error.note("convert one side with parse_int, parse_float or to_string")
+    } else {
+        error
+    }
+}
+
+/// How values sort.
+#[derive(Clone, Copy)]
+pub struct Collation {
+    pub descending: bool,
+    /// Whether rows sort by their fields in the order of the names, and not as they come. See [`FieldOrders`].
+    pub by_name: bool,
+}
+
+impl Collation {
+    /// Its bytes are equal exactly where values are.
+    pub const KEYS: Collation = Collation { descending: false, by_name: true };
+
+    /// Appends bytes that order as `value` sorts. Descending, greater bytes come first.
+    pub fn write(self, value: &Value, out: &mut Vec<u8>) {
+        if let Some(atom) = Atom::of(value) {
+            atom.write(out);
+        } else if let Value::Array(items) = value {
+            out.push(Mark::Array as u8);
+            items.iter().for_each(|item| self.write(item, out));
+            out.push(Mark::End as u8);
+        } else if let Some(fields) = fields(value, self.by_name) {
+            out.push(Mark::Fields as u8);
+            for (name, field) in fields {
+                Atom::Text(name.into()).write(out);
+                self.write(field, out);
+            }
+            out.push(Mark::End as u8);
+        } else {
+            out.push(if self.descending { Mark::NullIfDescending } else { Mark::NullIfAscending } as u8);
+        }
+    }
+
+    /// Bytes that are less for a value that sorts earlier.
+    pub fn rank(self, value: &Value) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        self.write(value, &mut bytes);
+        if self.descending {
+            bytes.iter_mut().for_each(|byte| *byte = !*byte);
+        }
+        bytes
+    }
+}
+
+/// Whether `a` sorts before `b`, which is what `min` and `max` ask. `orders` are those known of their like.
+pub fn precedes(a: &Value, b: &Value, descending: bool, mut orders: FieldOrders) -> Result<bool> {
+    check_comparable(a, b)?;
+    orders.note(a);
+    orders.note(b);
+    let collation = Collation { descending, by_name: orders.differ() };
+    Ok(collation.rank(a) < collation.rank(b))
+}
+
+/// Finds out whether some rows have the same fields in different orders.
+///
+/// Rows sort by their first field, then by their second, as whoever wrote them expects. But rows that are equal must
+/// sort alike, so where the orders differ, they sort by their fields in the order of the names.
+#[derive(Clone, Default)]
+pub struct FieldOrders {
+    /// Each set of names, sorted, with the order that it first came in.
+    seen: foldhash::HashMap<Vec<String>, Names>,
+    differ: bool,
+}
+
+impl FieldOrders {
+    pub fn of_type(ty: &Type) -> FieldOrders {
+        let mut orders = FieldOrders::default();
+        orders.note_type(ty);
+        orders
+    }
+
+    pub fn differ(&self) -> bool {
+        self.differ
+    }
+
+    pub fn note(&mut self, value: &Value) {
+        match value {
+            Value::Array(items) => items.iter().for_each(|item| self.note(item)),
+            Value::Row(names, fields) => {
+                self.note_names(names);
+                fields.iter().for_each(|field| self.note(field));
+            }
+            Value::Map(entries) => {
+                self.note_names(&entries.keys().cloned().collect());
+                entries.values().for_each(|item| self.note(item));
+            }
+            _ => {}
+        }
+    }
+
+    fn note_type(&mut self, ty: &Type) {
+        if let Type::Row(names, _) = ty {
+            self.note_names(names);
+        }
+        ty.children().iter().for_each(|child| self.note_type(child));
+    }
+
+    fn note_names(&mut self, names: &Names) {
+        let mut sorted = names.to_vec();
+        sorted.sort();
+        self.differ |= self.seen.entry(sorted).or_insert_with(|| names.clone()) != names;
+    }
+}
