@@ -21,7 +21,7 @@ pub use graph::{Chaining, Exchange, Graph, Input, Node, Parallelism, Reading};
 pub use operator::{Build, Fold, Join, JoinKind, Operator};
 pub use recovery::{Recovery, Restored, Saved, SavedTable};
 pub use reshape::Reshape;
-pub use stream::{Assigner, Clock, Process, Timestamps, Window};
+pub use stream::{Assigner, Clock, Dependence, Process, Timestamps, Window};
 pub use typing::unequal_keys;
 
 use crate::error::Result;

@@ -47,6 +47,17 @@ pub struct Window {
     pub reducer: Option<Call>,
     /// Whether a reducer's result comes as `(result, window)`.
     pub gives_bounds: bool,
+    pub depends_on: Dependence,
+}
+
+/// How much the order in which a window's records came matters to its reducer.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Dependence {
+    /// Parts of a window may be reduced on their own, and merged in any order.
+    Nothing,
+    /// As that, but the part with the first record must come first.
+    FirstRecord,
+    WholeOrder,
 }
 
 impl Process {

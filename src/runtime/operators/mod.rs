@@ -16,7 +16,7 @@ mod source;
 mod spilling;
 
 pub use fused::{Pacer, stage};
-pub use reduce::{Folder, States};
+pub use reduce::{Folder, Origins, States};
 pub use sort::Sort;
 
 use self::spilling::Spilling;

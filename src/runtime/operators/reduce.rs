@@ -19,12 +19,20 @@ pub struct States {
     pub store: RowStore,
     /// Each row's key, for the last slice.
     pub numbers: Vec<u64>,
+    pub origins: Option<Origins>,
+}
+
+/// Which of the rows that have been added began each key.
+#[derive(Default)]
+pub struct Origins {
+    pub added: u64,
+    pub by_key: Vec<u64>,
 }
 
 impl States {
     pub fn new(keyed: &Type, memory: usize) -> States {
         let keys = KeyTable::new(KeyCodec::new(keyed, 0..1), memory);
-        States { keys, store: RowStore::new(keyed), numbers: Vec::new() }
+        States { keys, store: RowStore::new(keyed), numbers: Vec::new(), origins: None }
     }
 
     /// Numbers the rows. A key's first row becomes its state.
@@ -38,6 +46,13 @@ impl States {
         }
         if self.keys.len > self.store.len {
             self.store.extend_with(rows, self.numbers.iter().map(|number| number & NEW_GROUP != 0));
+        }
+        if let Some(Origins { added, by_key }) = &mut self.origins {
+            if by_key.len() < self.keys.len {
+                let firsts = (*added..).zip(&self.numbers).filter(|(_, number)| *number & NEW_GROUP != 0);
+                by_key.extend(firsts.map(|(row, _)| row));
+            }
+            *added += rows.len as u64;
         }
     }
 

@@ -18,11 +18,19 @@ pub struct Buckets {
     /// For each row, the next of its bucket, or of the free ones.
     next: Vec<u32>,
     free: u32,
+    /// For each row, when it came. Only sliding windows, which put buckets together, keep it.
+    pub arrivals: Vec<u64>,
 }
 
 impl Buckets {
     pub fn new(record: &Type) -> Buckets {
-        Buckets { record: record.clone(), store: RowStore::new(record), next: Vec::new(), free: END }
+        Buckets {
+            record: record.clone(),
+            store: RowStore::new(record),
+            next: Vec::new(),
+            free: END,
+            arrivals: Vec::new(),
+        }
     }
 
     pub fn push(&mut self, bucket: &mut Bucket, row: &[u64]) {
@@ -40,6 +48,26 @@ impl Buckets {
         };
         self.append(bucket, Bucket { first: index, last: index, len: 1 });
         self.store.compact_if_stale();
+    }
+
+    /// Says when a bucket's last row came.
+    pub fn stamp(&mut self, bucket: Bucket, arrival: u64) {
+        self.arrivals.resize(self.next.len(), 0);
+        self.arrivals[bucket.last as usize] = arrival;
+    }
+
+    /// Appends the rows of several buckets, in the order in which they came.
+    pub fn copy_in_order(&self, buckets: impl Iterator<Item = Bucket> + Clone, out: &mut Vec<u64>) {
+        let filled = buckets.filter(|bucket| bucket.len > 0);
+        let arrival = |index: u32| self.arrivals[index as usize];
+        let mut neighbours = filled.clone().zip(filled.clone().skip(1));
+        if neighbours.all(|(earlier, later)| arrival(earlier.last) < arrival(later.first)) {
+            return filled.flat_map(|bucket| self.rows(bucket)).for_each(|row| out.extend(row));
+        }
+        let mut positions: Vec<_> =
+            filled.flat_map(|bucket| self.positions(bucket)).map(|index| (arrival(index), index)).collect();
+        positions.sort_by_key(|(arrival, _)| *arrival);
+        positions.iter().for_each(|(_, index)| out.extend(self.store.rows().get(*index as usize)));
     }
 
     pub fn append(&mut self, bucket: &mut Bucket, other: Bucket) {

@@ -4,10 +4,12 @@
 //! between any two rows, whatever the batches. Without, a watermark only says how far a later assigner may go.
 
 mod buckets;
+mod count_windows;
+mod grid;
 mod interval_join;
 mod keyed;
-mod keyed_windows;
 mod process;
+mod sessions;
 mod time_windows;
 mod timestamps;
 mod windows;

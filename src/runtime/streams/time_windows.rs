@@ -1,33 +1,40 @@
-//! Tumbling and sliding windows. Time is cut into slices that windows share, and a record goes into one slice.
+//! Tumbling and sliding windows. Records go into panes. A pane is a slice of time that windows share or, for a
+//! reducer that must see its records in order, a whole window.
 //!
 //! Invariant: a window fires once the watermark reaches its last millisecond, and again for the key of each late
-//! record, until the allowed lateness has passed too. A slice is freed with its last window.
+//! record, until the allowed lateness has passed too. A pane is freed with its last window.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::tz::TimeZone;
-
+use super::grid::{Grid, Span};
 use super::timestamp;
 use super::windows::{Contents, Shared, Windows};
 use crate::error::Result;
 use crate::function::compile::NEW_GROUP;
-use crate::function::library::time_zone;
 use crate::function::stream::NO_TIME;
-use crate::plan::SavedTable;
+use crate::plan::{self, Dependence, SavedTable};
 use crate::runtime::chain::{Output, SLICE};
 use crate::runtime::keys::MISSING;
-use crate::runtime::operators::States;
+use crate::runtime::operators::{Folder, Origins, States};
 use crate::runtime::restore::Restoring;
 use crate::runtime::snapshot::Table;
-use crate::value::time::{MICROS_PER_MILLI, Time};
 use crate::value::{Pin, Rows, Type};
 
-const HOUR: i64 = 3_600_000;
+/// The names of saved tables: of one window, and of all slices, with each row's slice after its record.
+const WINDOW_TABLE: &str = "window results";
+const ARRIVALS_TABLE: &str = "arrivals";
+/// Rows are dealt out to at most about this many places in panes at a time.
+const MAX_PLACES: usize = 64 * SLICE;
 
-/// A start, and an end that is not included.
-type Span = [i64; 2];
+#[derive(Clone, Copy, PartialEq)]
+enum Panes {
+    Slices,
+    /// Slices that know when each record, or each key's first, came.
+    StampedSlices,
+    Windows,
+}
 
-struct Slice {
+struct Pane {
     /// With a reducer, each key's result so far. Without, only its key.
     states: States,
     contents: Vec<Contents>,
@@ -37,142 +44,150 @@ struct Slice {
 
 pub struct TimeWindows {
     keyed: Type,
-    size: i64,
-    slide: i64,
-    offset: i64,
-    slice_size: i64,
-    zone: Option<TimeZone>,
+    grid: Grid,
+    kind: Panes,
     /// By their start.
-    slices: BTreeMap<i64, Slice>,
+    panes: BTreeMap<i64, Pane>,
     /// The windows that have records and have not fired, as their end and start.
     waiting: BTreeSet<(i64, i64)>,
-    /// How many keys a slice has had lately, which says how much room the next may take for small integers.
+    /// How many keys a pane has had lately, which says how much room the next may take for small integers.
     usual_keys: usize,
-    last_slice: std::cell::Cell<Span>,
-    positions: Vec<u32>,
+    /// How many rows came before those at hand.
+    arrived: u64,
     words: Vec<u64>,
 }
 
-fn greatest_common_divisor(a: i64, b: i64) -> i64 {
-    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
-}
-
 impl TimeWindows {
-    pub fn new(keyed: &Type, [size, slide, offset]: [i64; 3], zone: Option<&str>) -> Result<TimeWindows> {
-        let (slices, waiting, usual_keys, last_slice, positions, words) = Default::default();
-        let (slice_size, zone) = (greatest_common_divisor(size, slide), zone.map(time_zone).transpose()?);
-        Ok(TimeWindows {
+    pub fn new(keyed: &Type, grid: Grid, plan: &plan::Window) -> TimeWindows {
+        let kind = match plan.depends_on {
+            _ if !grid.cuts_windows() => Panes::Slices,
+            _ if plan.reducer.is_none() => Panes::StampedSlices,
+            Dependence::Nothing => Panes::Slices,
+            Dependence::FirstRecord => Panes::StampedSlices,
+            Dependence::WholeOrder => Panes::Windows,
+        };
+        TimeWindows {
             keyed: keyed.clone(),
-            size,
-            slide,
-            offset,
-            slice_size,
-            zone,
-            slices,
-            waiting,
-            usual_keys,
-            last_slice,
-            positions,
-            words,
-        })
-    }
-
-    #[inline]
-    fn slice_of(&self, time: i64) -> Span {
-        let [start, end] = self.last_slice.get();
-        if !(start..end).contains(&time) {
-            self.last_slice.set(self.find_slice(time));
-        }
-        self.last_slice.get()
-    }
-
-    fn row_type(&self, port: usize, shared: &Shared) -> Type {
-        Type::tuple([shared.lists[port].record.clone(), self.keyed.parts()[1].clone()])
-    }
-
-    fn find_slice(&self, time: i64) -> Span {
-        let floor = |time: i64| time - (time - self.offset).rem_euclid(self.slice_size);
-        let Some(zone) = &self.zone else { return [floor(time), floor(time) + self.slice_size] };
-        let instant = |millis: i64| Time(millis.saturating_mul(MICROS_PER_MILLI)).timestamp();
-        let shift = 1000 * i64::from(zone.to_offset(instant(time)).seconds());
-        let local = [floor(time + shift), floor(time + shift) + self.size];
-        // An hour that the clocks repeat is two windows. Longer windows stretch to the calendar.
-        let by_calendar = |local: i64| {
-            zone.to_timestamp(TimeZone::UTC.to_datetime(instant(local))).map_or(local - shift, |at| at.as_millisecond())
-        };
-        let bounds = local.map(by_calendar);
-        if self.size > HOUR && (bounds[0]..bounds[1]).contains(&time) {
-            bounds
-        } else {
-            local.map(|local| local - shift)
+            grid,
+            kind,
+            panes: BTreeMap::new(),
+            waiting: BTreeSet::new(),
+            usual_keys: 0,
+            arrived: 0,
+            words: Vec::new(),
         }
     }
 
-    /// The windows that hold a slice, the latest first.
-    fn windows_of(&self, slice: Span) -> impl Iterator<Item = Span> + use<> {
-        let (size, slide, last) = match self.zone {
-            Some(_) => (slice[1] - slice[0], slice[1] - slice[0], slice[0]),
-            None => (self.size, self.slide, slice[0] - (slice[0] - self.offset).rem_euclid(self.slide)),
-        };
-        (0..)
-            .map(move |back| [last - back * slide, last - back * slide + size])
-            .take_while(move |window| window[1] > slice[0])
+    fn row_type(&self, payload: Type) -> Type {
+        Type::tuple([payload, self.keyed.parts()[1].clone()])
     }
 
-    fn add_to(&mut self, span: Span, port: usize, rows: Rows, shared: &mut Shared) -> Result<()> {
-        if !self.slices.contains_key(&span[0]) {
-            let Some([_, end]) = self.windows_of(span).next() else { return Ok(()) };
-            self.usual_keys =
-                self.slices.range(..span[0]).next_back().map_or(self.usual_keys, |(_, before)| before.states.keys.len);
-            self.waiting.extend(
-                self.windows_of(span)
-                    .take_while(|[_, end]| end - 1 > shared.watermark)
-                    .map(|[start, end]| (end, start)),
-            );
-            let keyed = if shared.folder.is_some() {
-                self.keyed.clone()
-            } else {
-                Type::tuple([Type::tuple([]), self.keyed.parts()[1].clone()])
-            };
-            self.slices.insert(
-                span[0],
-                Slice {
-                    states: States::new(&keyed, 1024 * self.usual_keys),
-                    contents: Vec::new(),
-                    closes_at: end - 1 + shared.lateness,
-                },
-            );
+    /// The panes that are open to a slice's records.
+    fn panes_of(&self, slice: Span, shared: &Shared) -> impl Iterator<Item = Span> + use<> {
+        let closed_until = shared.watermark.saturating_sub(shared.lateness);
+        let windows = (self.kind == Panes::Windows).then(|| self.grid.windows_of(slice));
+        let open = windows.into_iter().flatten().take_while(move |[_, end]| end - 1 > closed_until);
+        open.chain((self.kind != Panes::Windows).then_some(slice))
+    }
+
+    /// Returns whether any window holds the pane.
+    fn open(&mut self, pane: Span, shared: &Shared) -> bool {
+        if self.panes.contains_key(&pane[0]) {
+            return true;
         }
-        let slice = self.slices.get_mut(&span[0]).expect("just made");
+        let windows = if self.kind == Panes::Windows { vec![pane] } else { self.grid.windows_of(pane).collect() };
+        let Some([_, last_end]) = windows.first() else { return false };
+        let unfired = windows.iter().filter(|[_, end]| end - 1 > shared.watermark);
+        self.waiting.extend(unfired.map(|[start, end]| (*end, *start)));
+        if let Some((_, before)) = self.panes.range(..pane[0]).next_back() {
+            self.usual_keys = before.states.keys.len;
+        }
+        let keyed = if shared.folder.is_some() { self.keyed.clone() } else { self.row_type(Type::tuple([])) };
+        let mut states = States::new(&keyed, 1024 * self.usual_keys);
+        states.origins = (self.kind == Panes::StampedSlices && shared.folder.is_some()).then(Origins::default);
+        self.panes.insert(pane[0], Pane { states, contents: Vec::new(), closes_at: last_end - 1 + shared.lateness });
+        true
+    }
+
+    /// `position` says where each of `rows` stood among those at hand.
+    fn add_to_pane(
+        &mut self,
+        span: Span,
+        port: usize,
+        rows: Rows,
+        position: impl Fn(usize) -> usize,
+        shared: &mut Shared,
+    ) -> Result<()> {
+        if !self.open(span, shared) {
+            return Ok(());
+        }
+        let arrival = |row: usize| self.arrived + position(row) as u64;
+        let Pane { states, contents, .. } = self.panes.get_mut(&span[0]).expect("it is open");
         if let Some(folder) = &mut shared.folder {
-            return folder.fold(&mut slice.states, rows, &mut |_| Ok(()));
+            let known = states.keys.len;
+            folder.fold(states, rows, &mut |_| Ok(()))?;
+            if let Some(Origins { added, by_key }) = &mut states.origins {
+                by_key[known..].iter_mut().for_each(|origin| *origin = arrival(*origin as usize));
+                *added = 0;
+            }
+            return Ok(());
         }
-        slice.states.add(keys_of(rows, shared.ports[port].1, &self.keyed, &mut Vec::new()));
-        slice.contents.resize(slice.states.keys.len, Contents::default());
-        let mut numbered = rows.iter().zip(&slice.states.numbers);
-        numbered
-            .try_for_each(|(row, number)| shared.add(&mut slice.contents[(number & !NEW_GROUP) as usize], port, row))
+        states.add(keys_of(rows, shared.ports[port].1, &self.keyed, &mut Vec::new()));
+        contents.resize(states.keys.len, Contents::default());
+        for (index, (row, number)) in rows.iter().zip(&states.numbers).enumerate() {
+            let bucket = &mut contents[(number & !NEW_GROUP) as usize][port];
+            shared.lists[port].push(bucket, row);
+            if self.kind == Panes::StampedSlices {
+                shared.lists[port].stamp(*bucket, arrival(index));
+            }
+        }
+        Ok(())
+    }
+
+    fn add_to_slice(&mut self, slice: Span, port: usize, rows: Rows, shared: &mut Shared) -> Result<()> {
+        self.panes_of(slice, shared).try_for_each(|pane| self.add_to_pane(pane, port, rows, |row| row, shared))?;
+        self.arrived += rows.len as u64;
+        Ok(())
+    }
+
+    /// Adds rows of several slices. `time_of` gives each one's time, by its position.
+    fn deal(&mut self, port: usize, all: Rows, time_of: impl Fn(usize) -> i64, shared: &mut Shared) -> Result<()> {
+        let panes_each = if self.kind == Panes::Windows { self.grid.overlap() } else { 1 };
+        let at_once = MAX_PLACES.div_ceil(panes_each);
+        let mut words = std::mem::take(&mut self.words);
+        let mut positions = Vec::new();
+        for first in (0..all.len).step_by(at_once) {
+            let mut places = Vec::new();
+            for row in first..all.len.min(first + at_once) {
+                let panes = self.panes_of(self.grid.slice_of(time_of(row)), shared);
+                places.extend(panes.map(|pane| (pane, row as u32)));
+            }
+            places.sort_by_key(|([start, _], _)| *start);
+            for run in places.chunk_by(|(a, _), (b, _)| a == b) {
+                positions.clear();
+                positions.extend(run.iter().map(|(_, row)| *row));
+                let (pane, _) = run[0];
+                let rows = all.gather(&positions, &mut words);
+                self.add_to_pane(pane, port, rows, |row| positions[row] as usize, shared)?;
+            }
+        }
+        self.words = words;
+        self.arrived += all.len as u64;
+        Ok(())
     }
 
     /// Gives a window's result for every key, or for that of one row of `port`.
     fn fire(&mut self, window: Span, only: Option<(usize, Rows)>, shared: &mut Shared, out: &mut Output) -> Result<()> {
-        let mut slices: Vec<_> = self.slices.range_mut(window[0]..window[1]).map(|(_, slice)| slice).collect();
-
+        let starts = if self.kind == Panes::Windows { window[0]..window[0] + 1 } else { window[0]..window[1] };
+        let mut slices: Vec<_> = self.panes.range_mut(starts).map(|(_, pane)| pane).collect();
         if let Some(folder) = &mut shared.folder {
-            let mut merged = States::new(&self.keyed, 0);
-            for slice in
-                slices.iter_mut().filter(|_| only.is_some() || self.size > self.slice_size && self.zone.is_none())
-            {
-                let mut rows = slice.states.store.rows();
-                if let Some((_, row)) = only {
-                    slice.states.keys.find(row, &mut slice.states.numbers);
-                    let Some(number) = slice.states.numbers.pop().filter(|number| *number != MISSING) else { continue };
-                    rows = rows.slice(number as usize, 1);
-                }
-                folder.fold(&mut merged, rows, &mut |_| Ok(()))?;
+            let only = only.map(|(_, row)| row);
+            let parts: Vec<_> = slices.iter_mut().filter_map(|pane| pane.results(only)).collect();
+            if let [whole] = &parts[..] {
+                return shared.emit_states(whole.rows, window, out);
             }
-            let results = if merged.store.len > 0 { &merged } else { &slices[0].states };
-            return shared.emit_states(results.store.rows(), window, out);
+            let merged = merge(&parts, &self.keyed, folder)?;
+            return shared.emit_states(merged.store.rows(), window, out);
         }
         let mut keys = States::new(&Type::tuple([Type::tuple([]), self.keyed.parts()[1].clone()]), 0);
         match only {
@@ -193,6 +208,72 @@ impl TimeWindows {
         }
         shared.flush(out)
     }
+
+    /// One table of all slices' records or results, in the order in which they came.
+    fn save_arrivals(&self, port: usize, shared: &Shared, pin: &Pin) -> Table {
+        let lists = &shared.lists[port];
+        let mut entries = Vec::new();
+        for (start, Pane { states, contents, .. }) in &self.panes {
+            states.store.arena.pin(pin);
+            if let Some(origins) = &states.origins {
+                let halves = states.store.rows().iter().map(|row| row.split_at(shared.ports[port].1));
+                entries.extend(origins.by_key.iter().zip(halves).map(|(arrival, halves)| (*arrival, *start, halves)));
+            }
+            for (key, contents) in states.store.rows().iter().zip(contents) {
+                let records = lists.positions(contents[port]).map(|index| index as usize);
+                entries.extend(records.map(|at| (lists.arrivals[at], *start, (lists.store.rows().get(at), key))));
+            }
+        }
+        entries.sort_unstable_by_key(|(arrival, ..)| *arrival);
+        let mut table = Table::new(ARRIVALS_TABLE, vec![port as i64], self.row_type(lists.payload(1)));
+        entries.iter().for_each(|(_, start, (record, key))| table.push([record, &[*start as u64], key]));
+        table
+    }
+
+    fn restore_arrivals(&mut self, port: usize, rows: Rows, shared: &mut Shared) -> Result<()> {
+        let width = shared.ports[port].1;
+        let keyed: Vec<_> = rows.iter().flat_map(|row| row[..width].iter().chain(&row[width + 1..])).copied().collect();
+        self.deal(port, Rows::new(&keyed, rows.stride - 1, rows.len), |row| rows.get(row)[width] as i64, shared)
+    }
+}
+
+/// Some of a pane's results.
+struct Part<'a> {
+    rows: Rows<'a>,
+    /// When each one's first record came, if that matters.
+    arrivals: &'a [u64],
+}
+
+impl Pane {
+    /// Those of every key, or of that of one row.
+    fn results(&mut self, only: Option<Rows>) -> Option<Part<'_>> {
+        let States { keys, store, numbers, origins } = &mut self.states;
+        let mut wanted = 0..store.len;
+        if let Some(row) = only {
+            keys.find(row, numbers);
+            let number = numbers.pop().filter(|number| *number != MISSING)? as usize;
+            wanted = number..number + 1;
+        }
+        let rows = store.rows().slice(wanted.start, wanted.len());
+        Some(Part { rows, arrivals: origins.as_ref().map_or(&[], |origins| &origins.by_key[wanted]) })
+    }
+}
+
+/// Folds the results of a window's slices.
+fn merge(parts: &[Part], keyed: &Type, folder: &mut Folder) -> Result<States> {
+    let mut merged = States::new(keyed, 0);
+    let mut fold = |rows: Rows| folder.fold(&mut merged, rows, &mut |_| Ok(()));
+    if parts.windows(2).all(|pair| pair[0].arrivals.last() <= pair[1].arrivals.first()) {
+        parts.iter().try_for_each(|part| fold(part.rows))?;
+        return Ok(merged);
+    }
+    let mut results: Vec<_> = parts.iter().flat_map(|part| part.arrivals.iter().zip(part.rows.iter())).collect();
+    results.sort_by_key(|(arrival, _)| **arrival);
+    for results in results.chunks(SLICE) {
+        let words: Vec<_> = results.iter().flat_map(|(_, row)| *row).copied().collect();
+        fold(Rows::new(&words, keyed.width(), results.len()))?;
+    }
+    Ok(merged)
 }
 
 /// Rows of only the keys that follow records of `width` words.
@@ -208,58 +289,63 @@ impl Windows for TimeWindows {
         if first <= shared.watermark {
             // A row that is behind the watermark comes alone.
             let windows: Vec<_> =
-                if first == NO_TIME { Vec::new() } else { self.windows_of(self.slice_of(first)).collect() };
+                if first == NO_TIME { Vec::new() } else { self.grid.windows_of(self.grid.slice_of(first)).collect() };
             let open: Vec<_> = windows.iter().filter(|[_, end]| end - 1 + shared.lateness > shared.watermark).collect();
             if open.is_empty() && first + shared.lateness <= shared.watermark || first == NO_TIME {
                 return shared.reject(rows.get(0), out);
             }
-            self.add_to(self.slice_of(first), port, rows, shared)?;
+            self.add_to_slice(self.grid.slice_of(first), port, rows, shared)?;
             let fired: Vec<_> = open.into_iter().rev().filter(|[_, end]| end - 1 <= shared.watermark).collect();
             return fired.into_iter().try_for_each(|window| self.fire(*window, Some((port, rows)), shared, out));
         }
-        let [start, end] = self.slice_of(first);
+        let [start, end] = self.grid.slice_of(first);
         if rows.iter().all(|row| (start..end).contains(&timestamp(row))) {
-            return self.add_to([start, end], port, rows, shared);
+            return self.add_to_slice([start, end], port, rows, shared);
         }
-        let mut spans: Vec<_> =
-            rows.iter().zip(0u32..).map(|(row, position)| (self.slice_of(timestamp(row)), position)).collect();
-        spans.sort_by_key(|(span, _)| span[0]);
-        let mut words = std::mem::take(&mut self.words);
-        for run in spans.chunk_by(|a, b| a.0 == b.0) {
-            self.positions.clear();
-            self.positions.extend(run.iter().map(|(_, position)| position));
-            self.add_to(run[0].0, port, rows.gather(&self.positions, &mut words), shared)?;
-        }
-        self.words = words;
-        Ok(())
+        self.deal(port, rows, |row| timestamp(rows.get(row)), shared)
     }
 
     fn save(&self, port: usize, shared: &Shared, pin: &Pin) -> Vec<Table> {
-        let tables = self.slices.iter().map(|(start, Slice { states, contents, .. })| {
+        if self.kind == Panes::StampedSlices {
+            return vec![self.save_arrivals(port, shared, pin)];
+        }
+        let tables = self.panes.iter().map(|(start, Pane { states, contents, .. })| {
             let label = vec![port as i64, *start];
             if shared.folder.is_some() {
-                return Table::of("results", label, &self.keyed, &states.store, pin);
+                let name = if self.kind == Panes::Windows { WINDOW_TABLE } else { "results" };
+                return Table::of(name, label, &self.keyed, &states.store, pin);
             }
-            let (lists, mut table) = (&shared.lists[port], Table::new("records", label, self.row_type(port, shared)));
+            let lists = &shared.lists[port];
+            let mut table = Table::new("records", label, self.row_type(lists.record.clone()));
             states.store.arena.pin(pin);
-            states
-                .store
-                .rows()
-                .iter()
-                .zip(contents)
-                .for_each(|(key, contents)| lists.save(contents[port], [], key, &mut table));
+            for (key, contents) in states.store.rows().iter().zip(contents) {
+                lists.save(contents[port], [], key, &mut table);
+            }
             table
         });
         tables.collect()
     }
 
     fn restore(&mut self, port: usize, table: &SavedTable, from: &Restoring, shared: &mut Shared) -> Result<()> {
-        let (span, keyed) = (self.slice_of(table.label[1]), self.row_type(port, shared));
-        from.own_rows(table, &keyed, &mut |rows| self.add_to(span, port, rows, shared))
+        let keyed = self.row_type(shared.lists[port].record.clone());
+        match table.name.as_str() {
+            ARRIVALS_TABLE => {
+                let with_slice = self.row_type(shared.lists[port].payload(1));
+                from.own_rows(table, &with_slice, &mut |rows| self.restore_arrivals(port, rows, shared))
+            }
+            WINDOW_TABLE => {
+                let window = self.grid.window_from(table.label[1]);
+                from.own_rows(table, &keyed, &mut |rows| self.add_to_pane(window, port, rows, |row| row, shared))
+            }
+            _ => {
+                let slice = self.grid.slice_of(table.label[1]);
+                from.own_rows(table, &keyed, &mut |rows| self.add_to_slice(slice, port, rows, shared))
+            }
+        }
     }
 
     fn due(&self) -> i64 {
-        let closing = self.slices.first_key_value().map_or(i64::MAX, |(_, slice)| slice.closes_at);
+        let closing = self.panes.first_key_value().map_or(i64::MAX, |(_, pane)| pane.closes_at);
         self.waiting.first().map_or(closing, |(end, _)| closing.min(end - 1))
     }
 
@@ -268,8 +354,8 @@ impl Windows for TimeWindows {
             self.waiting.pop_first();
             self.fire([start, end], None, shared, out)?;
         }
-        while let Some(slice) = self.slices.first_entry().filter(|slice| slice.get().closes_at <= shared.watermark) {
-            slice.remove().contents.iter_mut().for_each(|contents| shared.free(contents));
+        while let Some(pane) = self.panes.first_entry().filter(|pane| pane.get().closes_at <= shared.watermark) {
+            pane.remove().contents.iter_mut().for_each(|contents| shared.free(contents));
         }
         Ok(())
     }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::buckets::{Bucket, Buckets};
-use super::keyed_windows::{CountWindows, Sessions};
+use super::count_windows::CountWindows;
+use super::grid::Grid;
+use super::sessions::Sessions;
 use super::time_windows::TimeWindows;
 use super::{now, restamp, timestamp, watermark};
 use crate::connector::Progress;
@@ -135,7 +137,7 @@ impl Shared {
             }
             for (port, lists) in self.lists.iter().enumerate() {
                 self.scratch.clear();
-                parts.iter().flat_map(|contents| lists.rows(contents[port])).for_each(|row| self.scratch.extend(row));
+                lists.copy_in_order(parts.iter().map(|contents| contents[port]), &mut self.scratch);
                 let len = parts.iter().map(|contents| contents[port].len as usize).sum();
                 self.results.extend(List::fixed(self.arena.copy(&self.scratch), len).to_words());
             }
@@ -203,7 +205,8 @@ pub fn build(id: usize, node: &Node, plan: &plan::Window, site: &Site) -> Result
     };
     Ok(match &plan.assigner {
         Assigner::Time { size, slide, offset, zone } => {
-            boxed(TimeWindows::new(keyed, [*size, *slide, *offset], zone.as_deref())?, shared, node, site)
+            let grid = Grid::new([*size, *slide, *offset], zone.as_deref())?;
+            boxed(TimeWindows::new(keyed, grid, plan), shared, node, site)
         }
         Assigner::Session { gap } => boxed(Sessions::new(keyed, *gap, memory), shared, node, site),
         Assigner::Count { size, slide } => boxed(CountWindows::new(keyed, *size, *slide, memory), shared, node, site),

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::DATA_SET;
+use super::{DATA_SET, windows};
 use crate::error::{Error, Result};
 use crate::function::compile::{Call, Role};
 use crate::function::{Aggregate, Field, Function};
-use crate::plan::{Exchange, Fold, Operator, Parallelism};
+use crate::plan::{Dependence, Exchange, Fold, Operator, Parallelism};
 use crate::script::arguments::Arguments;
 use crate::script::catalogue::{Method, On};
 use crate::script::flow::{Flow, Key, ShownBy, State};
@@ -107,13 +107,19 @@ fn aggregate(flow: &Flow, args: &Arguments, aggregates: Vec<(Aggregate, Field)>)
     };
     let keeps_key = matches!(&flow.state, State::Grouped(Key { fields: Some(keys), .. }, _)
         if keys.iter().all(|key| aggregates.iter().all(|(_, field)| differ(key, field))));
-    let result = reduce(flow, args, Function::aggregate(&aggregates, !flow.is_stream, args.span)?, keeps_key)?;
+    let reducer = Function::aggregate(&aggregates, !flow.is_stream, args.span)?;
+    let result = match flow.state {
+        State::Windowed(_) => windows::reduce_as(flow, args, Call::new(reducer, true), Dependence::FirstRecord, false)?,
+        _ => reduce(flow, args, reducer, keeps_key)?,
+    };
     Ok(result.with(State::Aggregated(Arc::new(flow.clone()), aggregates)))
 }
 
 pub fn reduce(flow: &Flow, args: &Arguments, reducer: Function, keeps_key: bool) -> Result<Flow> {
     let (feeders, parallelism) = match &flow.state {
-        State::Windowed(_) => return super::windows::reduce(flow, args, Call::new(reducer, true), false),
+        State::Windowed(_) => {
+            return windows::reduce_as(flow, args, Call::new(reducer, true), Dependence::WholeOrder, false);
+        }
         State::Grouped(_, order) if !order.is_empty() => {
             let error = Error::new(format!("`{}` does not follow the order of `sort_group`", args.method.name));
             return Err(error.note("use `reduce_group` or `first`"));

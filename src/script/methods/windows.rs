@@ -8,7 +8,7 @@ use crate::fail;
 use crate::function::Function;
 use crate::function::compile::{Call, Role};
 use crate::function::library::time_zone;
-use crate::plan::{Assigner, Exchange, Operator, Parallelism, Window};
+use crate::plan::{Assigner, Dependence, Exchange, Operator, Parallelism, Window};
 use crate::script::arguments::Arguments;
 use crate::script::catalogue::{Method, On};
 use crate::script::flow::{Flow, Interval, Key, ShownBy, State, Windowed};
@@ -30,8 +30,14 @@ fn windowing(signature: &'static str, on: &'static [On], assigner: fn(&Arguments
             }
             _ => (flow.sent(0, Some(Vec::new()), Exchange::Global), None),
         };
-        let window =
-            Window { assigner: assigner(args)?, lateness: 0, late_tag: None, reducer: None, gives_bounds: false };
+        let window = Window {
+            assigner: assigner(args)?,
+            lateness: 0,
+            late_tag: None,
+            reducer: None,
+            gives_bounds: false,
+            depends_on: Dependence::WholeOrder,
+        };
         let is_join = matches!(&flow.state, State::Pairing(pairing) if pairing.kind.is_some());
         Ok(flow.with(State::Windowed(Arc::new(Windowed { feeders, window, key, is_join, name: args.method.name }))))
     })
@@ -170,13 +176,25 @@ impl Windowed {
     }
 }
 
+/// The window of `agg`, whose parts merge in any order.
 pub fn reduce(flow: &Flow, args: &Arguments, reducer: Call, gives_bounds: bool) -> Result<Flow> {
+    reduce_as(flow, args, reducer, Dependence::Nothing, gives_bounds)
+}
+
+pub fn reduce_as(
+    flow: &Flow,
+    args: &Arguments,
+    reducer: Call,
+    depends_on: Dependence,
+    gives_bounds: bool,
+) -> Result<Flow> {
     let windowed = windowed(flow);
     if windowed.has_two_inputs() {
         fail!("a window over two streams ends in `apply`");
     }
     let name = format!("{}: {}", windowed.name, reducer.function.builtin.as_deref().unwrap_or(args.method.name));
-    let window = Operator::Window(Window { reducer: Some(reducer), gives_bounds, ..windowed.window.clone() });
+    let window =
+        Operator::Window(Window { reducer: Some(reducer), gives_bounds, depends_on, ..windowed.window.clone() });
     let result = args.add_named(&name, flow, window, windowed.parallelism(), windowed.feeders.clone());
     result.links[0].step.lock().shown_by = windowed.key.as_ref().map(|key| ShownBy::Key(key.function.clone()));
     Ok(result)

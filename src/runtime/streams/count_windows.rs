@@ -1,0 +1,84 @@
+//! Windows of a number of each key's records.
+
+use super::keyed::Keyed;
+use super::timestamp;
+use super::windows::{Contents, Shared, Windows};
+use crate::error::Result;
+use crate::plan::SavedTable;
+use crate::runtime::chain::Output;
+use crate::runtime::restore::Restoring;
+use crate::runtime::snapshot::Table;
+use crate::value::{Pin, Rows, Type};
+
+/// Every `slide` records of a key, its last `size` make a window.
+pub struct CountWindows {
+    size: usize,
+    slide: usize,
+    /// Each key's records, and how many it has had since it was last forgotten.
+    keys: Keyed<(Contents, usize)>,
+}
+
+impl CountWindows {
+    pub fn new(keyed: &Type, size: usize, slide: usize, memory: usize) -> CountWindows {
+        CountWindows { size, slide, keys: Keyed::new(keyed, memory) }
+    }
+}
+
+impl Windows for CountWindows {
+    fn add(&mut self, port: usize, rows: Rows, shared: &mut Shared, out: &mut Output) -> Result<()> {
+        if self.keys.wants_sweep() {
+            self.keys.sweep(|_, (_, count)| *count == 0);
+        }
+        self.keys.add(rows, &shared.ports[port].0, shared.ports[port].1);
+        for (index, row) in rows.iter().enumerate() {
+            let key = self.keys.numbers[index] as usize;
+            let (mut contents, mut count) = self.keys.values[key];
+            // Adding may move the records that earlier results point to.
+            if !shared.lists[port].store.layout.pointers.is_empty() {
+                shared.flush(out)?;
+            }
+            if self.size == self.slide {
+                shared.add(&mut contents, port, row)?;
+            } else {
+                shared.lists[port].push(&mut contents[port], row);
+                shared.lists[port].shorten(&mut contents[port], self.size as u32);
+            }
+            count += 1;
+            if count % self.slide == 0 {
+                shared.emit(self.keys.key(key), [0, contents[port].len.into()], timestamp(row), &[contents], out)?;
+                if self.size <= self.slide {
+                    shared.free(&mut contents);
+                    count = 0;
+                }
+            }
+            self.keys.values[key] = (contents, count);
+        }
+        Ok(())
+    }
+
+    fn save(&self, port: usize, shared: &Shared, pin: &Pin) -> Vec<Table> {
+        let lists = &shared.lists[port];
+        let mut table = self.keys.table("counts", vec![port as i64], lists.payload(1), pin);
+        for (number, (contents, count)) in self.keys.values.iter().enumerate() {
+            lists.save(contents[port], [*count as i64], self.keys.key(number), &mut table);
+        }
+        vec![table]
+    }
+
+    fn restore(&mut self, port: usize, table: &SavedTable, from: &Restoring, shared: &mut Shared) -> Result<()> {
+        let lists = &mut shared.lists[port];
+        self.keys.restore(from, table, lists.payload(1), &mut |(contents, count), _, row| {
+            *count = row[lists.store.layout.width] as usize;
+            lists.push(&mut contents[port], row);
+            Ok(())
+        })
+    }
+
+    fn due(&self) -> i64 {
+        i64::MAX
+    }
+
+    fn advance(&mut self, _: &mut Shared, _: &mut Output) -> Result<()> {
+        Ok(())
+    }
+}
