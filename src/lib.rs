@@ -18,4 +18,6 @@ pub mod function;
 
 pub mod value;
 
+pub mod limits;
+
 pub mod error;

@@ -9,7 +9,7 @@ use timely::communication::Hooks;
 use timely::communication::allocator::{Allocator, ProcessBuilder};
 
 use crate::error::Result;
-use crate::function::stack_bytes;
+use crate::limits::stack_bytes;
 use crate::runtime::{self, Event, Job, Measures, Trigger};
 
 /// How many reports may wait for the shell before the workers do.

@@ -11,6 +11,9 @@ use super::stream::Requests;
 use crate::error::{Error, Result, Span};
 use crate::value::{Arena, Type};
 
+/// The most that one of the library's functions may take when Rhai calls it.
+const DETACHED_MEMORY: usize = 1 << 31;
+
 /// The subtask that a closure runs in.
 pub trait Host: Send + Sync {
     fn cancelled(&self) -> &AtomicBool;
@@ -46,7 +49,7 @@ impl Context {
     /// For library functions that are called outside a job.
     pub(super) fn detached() -> Context {
         Context {
-            arena: Arena::with_limit(1 << 32),
+            arena: Arena::with_limit(DETACHED_MEMORY),
             broadcast_sets: Vec::new(),
             requests: RefCell::default(),
             host: None,
@@ -75,7 +78,10 @@ impl Context {
         let Some(second) = pieces.next() else { return first };
         self.spell(|text| {
             text.push_str(first);
-            [second].into_iter().chain(pieces).for_each(|piece| text.extend([separator, piece]));
+            for piece in [second].into_iter().chain(pieces) {
+                self.arena.check_fits(text.len());
+                text.extend([separator, piece]);
+            }
         })
         .0
     }

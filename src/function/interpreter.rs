@@ -13,6 +13,7 @@ use super::dialect::{self, Outcome, raise};
 use super::stream::{self, NO_TIME, TimerCall, VARIABLES};
 use super::{Context, Function, Host, failure};
 use crate::error::{Error, Result, Span};
+use crate::limits::{self, Guard};
 use crate::value::{Value, words};
 
 /// A context's interpreters, by the address of their function's program.
@@ -95,6 +96,7 @@ pub fn call(
             broadcast_sets: broadcast_sets.clone(),
         }));
     }
+    let _guard = Guard::new("one call", cx.host().call_memory(), None);
     let context = NativeCallContext::new_with_all_fields(engine, "", None, global, Position::NONE);
     let result = pointer.call_raw(&context, None, dynamic).map_err(|error| {
         let mut error = dialect::to_error(*error);
@@ -116,7 +118,8 @@ impl Interpreter {
         register_stream(&mut engine);
         let (watcher, printer, complainer) = (host.clone(), host.clone(), host.clone());
         engine.on_progress(move |_| {
-            watcher.cancelled().load(Ordering::Relaxed).then(|| Dynamic::from(Error::cancelled()))
+            let is_cancelled = watcher.cancelled().load(Ordering::Relaxed);
+            is_cancelled.then(Error::cancelled).or(limits::check().err()).map(Dynamic::from)
         });
         // A failed print has already failed the job.
         engine.on_print(move |line| drop(printer.print(line, false)));

@@ -2,6 +2,7 @@
 
 use rhai::{ASTFlags, FnCallExpr, FnPtr, Position, RangeCase, ScriptFuncDef, ScriptFuncPayload, Stmt};
 
+use super::dialect::slices::PART_METHOD;
 use super::dialect::{self, ROW_LITERAL};
 use super::ir::{Access, Definition, Expr, Kind, Link};
 use crate::error::Span;
@@ -211,6 +212,9 @@ fn links(node: &rhai::Expr, path: &mut Vec<Link>) {
     };
     let (access, arguments) = match (node, operand) {
         (E::Dot(..), E::Property(property, _)) => (Access::Property(property.2.to_string()), Vec::new()),
+        (E::Dot(..), E::MethodCall(method, _)) if method.name == PART_METHOD => {
+            (Access::Index, all(method.args.iter()))
+        }
         (E::Dot(..), E::MethodCall(method, _)) => (Access::Method(method.name.to_string()), all(method.args.iter())),
         _ => (Access::Index, vec![expression(operand)]),
     };

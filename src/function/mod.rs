@@ -23,7 +23,4 @@ pub use context::{Context, Host};
 
 /// How deep script functions may call each other.
 pub const MAX_CALL_DEPTH: usize = 1000;
-/// Threads that run scripts get this much stack, so that [`MAX_CALL_DEPTH`] is reached before its end.
-pub fn stack_bytes() -> usize {
-    std::env::var(crate::value::STACK_VARIABLE).ok().and_then(|bytes| bytes.parse().ok()).unwrap_or(1 << 30)
-}
+pub use crate::limits::stack_bytes;

@@ -1,5 +1,9 @@
 //! Operators that rearrange a row's fields. Each is written out as a closure once the names are known.
 
+use std::collections::{HashMap, HashSet};
+
+use indexmap::IndexSet;
+use rhai::{Array, Dynamic};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, Span};
@@ -30,45 +34,77 @@ fn names(ty: &Type) -> Option<&[String]> {
     }
 }
 
+/// The lists of names that `f0`, `f1`, … stand for in a function's body.
+#[derive(Default)]
+struct Code {
+    lists: Vec<Dynamic>,
+}
+
+impl Code {
+    fn list<'a>(&mut self, names: impl IntoIterator<Item = &'a String>) -> String {
+        self.lists.push(names.into_iter().map(|name| name.as_str().into()).collect::<Array>().into());
+        format!("f{}", self.lists.len() - 1)
+    }
+
+    /// A row of the fields of `r` that have the `old` names, under the `new` ones.
+    fn renamed(&mut self, old: &[String], new: &[String]) -> String {
+        format!("name_fields(pick_fields(r, {}, false), {})", self.list(old), self.list(new))
+    }
+
+    fn call(self, label: &str, params: &str, body: &str, span: Span) -> Result<Call> {
+        let mut function = Function::around(&self.lists, &[], params, body, span)?;
+        function.builtin = Some(label.into());
+        Ok(Call::new(function, params.contains(',')))
+    }
+}
+
 impl Reshape {
     pub fn call(&self, input: &Type, span: Span) -> Result<Call> {
-        let field = |name: &str| format!("field_at(r, {})", literal(name));
+        let mut code = Code::default();
         let body = match (self, names(input)) {
             (Reshape::Joined { keys }, _) => {
-                return Ok(Call::new(
-                    Function::builtin("pair", &[], "l, r", &joined(input.parts(), keys), span)?,
-                    true,
-                ));
+                let body = joined(input.parts(), keys, &mut code);
+                return code.call("pair", "l, r", &body, span);
             }
             (Reshape::Aggregated { key }, _) => aggregated(key, input)?,
-            (Reshape::Select(kept), _) => row(kept.iter().map(|name| (name.clone(), field(name)))),
-            (Reshape::Drop(dropped), _) => {
-                let steps = dropped.iter().map(|name| format!("{}; r.remove({}); ", field(name), literal(name)));
-                steps.chain(["r".into()]).collect()
+            (Reshape::Select(kept), _) => {
+                check_distinct(kept)?;
+                code.renamed(kept, kept)
+            }
+            (Reshape::Drop(dropped), Some(names)) => {
+                let gone: HashSet<_> = dropped.iter().collect();
+                let kept: Vec<_> = names.iter().filter(|name| !gone.contains(name)).cloned().collect();
+                format!("pick_fields(r, {}, false); {}", code.list(dropped), code.renamed(&kept, &kept))
+            }
+            (Reshape::Drop(dropped), None) => {
+                let steps: String = dropped.iter().map(|name| format!("r.remove({}); ", literal(name))).collect();
+                format!("pick_fields(r, {}, false); {steps} r", code.list(dropped))
             }
             (Reshape::Rename(pairs), Some(names)) => {
-                for (old, _) in pairs {
-                    dialect::field_position(&old.as_str().into(), "row", Some(names), Some(names.len()))?;
-                }
-                let renamed =
-                    |name: &String| pairs.iter().find(|(old, _)| old == name).map_or(name, |pair| &pair.1).clone();
-                let renamed: Vec<_> = names.iter().map(renamed).collect();
-                if let Some((_, name)) =
-                    pairs.iter().find(|(_, new)| renamed.iter().filter(|name| *name == new).count() > 1)
-                {
-                    return Err(Error::new(format!("the row would have two fields `{name}`")));
-                }
-                row(renamed.into_iter().zip(names.iter().map(|name| field(name))))
+                let new_names: HashMap<_, _> = pairs.iter().map(|(old, new)| (old, new)).collect();
+                let renamed: Vec<_> =
+                    names.iter().map(|name| new_names.get(name).map_or(name, |new| new).clone()).collect();
+                check_distinct(&renamed)?;
+                let olds = code.list(pairs.iter().map(|(old, _)| old));
+                format!("pick_fields(r, {olds}, false); {}", code.renamed(names, &renamed))
             }
             (Reshape::Rename(pairs), None) => {
-                let checks: String = pairs.iter().map(|(old, _)| format!("{}; ", field(old))).collect();
+                let checks = format!("pick_fields(r, {}, false);", code.list(pairs.iter().map(|(old, _)| old)));
                 let new_names = row(pairs.iter().map(|(old, new)| (old.clone(), literal(new))));
                 format!(
                     "{checks} let out = #{{ x: 0 }}; out.remove(\"x\"); for name in r.keys() {{ out[{new_names}.get(name) ?? name] = r[name] }} out"
                 )
             }
         };
-        Ok(Call::new(Function::builtin("fields", &[], "r", &body, span)?, false))
+        code.call("fields", "r", &body, span)
+    }
+}
+
+fn check_distinct(names: &[String]) -> Result<()> {
+    let mut seen = HashSet::new();
+    match names.iter().find(|name| !seen.insert(*name)) {
+        Some(name) => Err(Error::new(format!("the row would have two fields `{name}`"))),
+        None => Ok(()),
     }
 }
 
@@ -101,7 +137,7 @@ fn aggregated(key: &Option<Option<Vec<Field>>>, pair: &Type) -> Result<String> {
 }
 
 /// Two rows become one: the left fields, then the right ones other than the keys. Anything else becomes a pair.
-fn joined(sides: &[Type], keys: &[(Option<Field>, Field)]) -> String {
+fn joined(sides: &[Type], keys: &[(Option<Field>, Field)], code: &mut Code) -> String {
     let (Some(left), Some(right)) = (names(&sides[0]), names(&sides[1])) else {
         let may_be_row = |side: &Type| side.members().iter().any(|member| matches!(member, Type::Any | Type::Row(..)));
         return if sides.iter().all(may_be_row) { joined_by_value(keys) } else { "[l, r]".into() };
@@ -112,22 +148,20 @@ fn joined(sides: &[Type], keys: &[(Option<Field>, Field)]) -> String {
     };
     let keys = keys.iter().filter_map(|(own, other)| Some((name_of(own.as_ref()?, left)?, name_of(other, right)?)));
     let keys: Vec<_> = keys.collect();
-    let field = |side: &str, name: &str| format!("{side}?[{}]", literal(name));
-    let mut fields = indexmap::IndexMap::new();
-    for name in left {
-        // Where the left side is missing, its key comes from the right.
-        let key = keys.iter().find(|(own, _)| own == name).filter(|_| sides[0].members().contains(&Type::Null));
-        let own = field("l", name);
-        fields.insert(name.clone(), key.map_or(own.clone(), |(_, other)| format!("{own} ?? {}", field("r", other))));
-    }
-    for name in right.iter().filter(|name| keys.iter().all(|(_, other)| other != *name)) {
-        let mut free = name.clone();
-        while fields.contains_key(&free) {
+    let others: Vec<_> = right.iter().filter(|name| keys.iter().all(|(_, other)| other != *name)).collect();
+    let mut names: IndexSet<_> = left.iter().cloned().collect();
+    for name in &others {
+        let mut free = name.to_string();
+        while !names.insert(free.clone()) {
             free += "_right";
         }
-        fields.insert(free, field("r", name));
     }
-    row(fields)
+    let fields = format!("pick_fields(l, {}, true) + pick_fields(r, {}, true)", code.list(left), code.list(others));
+    // Where the left side is missing, its key comes from the right.
+    let filled = keys.iter().filter(|_| sides[0].members().contains(&Type::Null)).map(|(own, other)| {
+        format!("row[{own}] = row[{own}] ?? r?[{other}]; ", own = literal(own), other = literal(other))
+    });
+    format!("let row = name_fields({fields}, {}); {} row", code.list(&names), filled.collect::<String>())
 }
 
 /// As [`joined`], where only the records tell what they are.

@@ -54,6 +54,7 @@ pub fn assign_types(graph: &mut Graph, settings: &Settings) -> Result<()> {
             }
             node.takes = takes;
             node.gives = pass.outlets(id, node, &fed_back[id], can_rerun[id]).map_err(|error| error.at(node.span))?;
+            node.gives.iter().try_for_each(Type::check_size).map_err(|error| error.at(node.span))?;
             // A later script may read fields of the state that this one does not.
             match &node.operator {
                 _ if settings.recovery.checkpoints.is_none() => {}

@@ -21,9 +21,6 @@ use crate::function::{Context, Host};
 use crate::plan::{JobGraph, Saved};
 use crate::value::Batch;
 
-/// However small the budget, one call may take this much.
-const MIN_CALL_MEMORY: usize = 512 << 20;
-
 #[derive(Serialize, Deserialize)]
 pub enum Event {
     /// The job has its slots.
@@ -193,7 +190,7 @@ impl Host for Task {
     }
 
     fn call_memory(&self) -> usize {
-        (self.job.plan.settings.memory / self.job.plan.slots).max(MIN_CALL_MEMORY)
+        (self.job.plan.settings.memory / self.job.plan.slots).max(crate::limits::Guard::LEAST_BYTES)
     }
 }
 

@@ -11,7 +11,7 @@ use crate::cluster::{Cluster, Outcome, Progress, Ticket};
 use crate::error::{Cause, Error, Result};
 use crate::fail;
 use crate::function::dialect::raise;
-use crate::function::stack_bytes;
+use crate::limits::stack_bytes;
 use crate::plan::{Graph, Settings};
 
 #[derive(Clone)]

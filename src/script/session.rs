@@ -14,6 +14,7 @@ use super::{Runtime, globals};
 use crate::connector::Sink;
 use crate::error::{Cause, Error, Result};
 use crate::function::dialect;
+use crate::limits::{self, Guard};
 use crate::plan::JobGraph;
 use crate::value::{Type, Value};
 
@@ -56,8 +57,7 @@ impl Session {
             }
         };
         dialect::register_eprint(engine.on_print(print(false)), print(true));
-        let watched = runtime.clone();
-        engine.on_progress(move |_| watched.is_interrupted().then(|| Dynamic::from(Error::cancelled())));
+        engine.on_progress(|_| limits::check().err().map(Dynamic::from));
         engine.register_type_with_name::<Flow>("flow");
         let methods = Registry::new(&mut engine, &runtime);
         engine.on_var(|name, _, mut context| {
@@ -136,9 +136,10 @@ impl Session {
 
     /// Runs an entry that starts on line `line` of the session.
     pub fn run(&mut self, source: &str, line: usize) -> Result<Dynamic> {
+        let _guard = self.guard();
         let padded = "\n".repeat(line - 1) + source;
         let entry = self.engine.compile(padded).map_err(|error| dialect::to_error(error.into()))?;
-        dialect::admit_script(&entry)?;
+        let entry = dialect::admit_script(&entry)?;
         self.methods.register_calls(&entry, &mut self.engine);
         self.functions += entry;
         self.runtime.set_scripts(AsRef::<Arc<rhai::Module>>::as_ref(&self.functions).clone());
@@ -156,6 +157,11 @@ impl Session {
             }
         }
         self.print_failure.lock().expect("not poisoned").take().map_or(outcome, Err)
+    }
+
+    fn guard(&self) -> Guard {
+        let memory = self.runtime.settings(false).memory.max(Guard::LEAST_BYTES);
+        Guard::new("this entry", memory, Some(self.runtime.interrupted.clone()))
     }
 
     /// Frees the values that the variables from `first` on have hidden.
@@ -203,6 +209,7 @@ impl Session {
                 None => Echo::Remark(format!("{}; `:help` lists its methods", flow.kinds()[0].name())),
             });
         }
+        let _guard = self.guard();
         let text =
             |function| self.engine.eval_expression_with_scope(Scope::new().push("value", value.clone()), function);
         Ok(match () {

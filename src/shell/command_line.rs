@@ -16,7 +16,7 @@ use super::{daemons, prompt, report, yarn};
 use crate::cluster::yarn::{ApplicationId, Brief};
 use crate::cluster::{Address, Client, Cluster, Config, JobManager, Remote, Server, VERSION, worker};
 use crate::error::{Cause, Error, Result};
-use crate::function::stack_bytes;
+use crate::limits::stack_bytes;
 use crate::plan::MAX_PARALLELISM;
 use crate::script::{Runtime, Session};
 

@@ -64,6 +64,7 @@ pub fn render(level: Level, error: &Error, place: Option<Place>, has_colour: boo
         let marked = AnnotationKind::Primary.span(start..start + word);
         group = group.element(Snippet::source(text).line_start(line).path(harmless(file)).annotation(marked));
     }
-    let group = group.elements(error.notes.iter().map(|note| Level::NOTE.message(harmless(note))));
+    let notes = error.notes.iter().map(String::as_str).chain(crate::limits::advice(&error.message));
+    let group = group.elements(notes.map(|note| Level::NOTE.message(harmless(note))));
     if has_colour { Renderer::styled() } else { Renderer::plain() }.render(&[group])
 }

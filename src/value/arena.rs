@@ -1,7 +1,7 @@
 //! Bump allocation for the strings and lists that rows point to.
 
 use std::alloc::Layout;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell, UnsafeCell};
 use std::sync::{Arc, Mutex, Weak};
 
 use bumpalo::Bump;
@@ -13,7 +13,12 @@ const GROWING_TEXT: usize = 48;
 
 #[derive(Default)]
 pub struct Arena {
-    bump: Bump,
+    bump: UnsafeCell<Bump>,
+    /// Earlier generations, which nothing is added to. See [`super::garbage`].
+    older: RefCell<Vec<Bump>>,
+    limit: Option<usize>,
+    /// How many bytes it has handed out since it was reset.
+    taken: Cell<usize>,
     /// The ends of recently built strings, each with the end of the spare room behind it.
     tails: [Cell<(usize, usize)>; 4],
     oldest_tail: Cell<usize>,
@@ -28,22 +33,72 @@ pub struct Pin(Arc<Mutex<Vec<Bump>>>);
 impl Drop for Arena {
     fn drop(&mut self) {
         if let Some(heir) = self.heir.take().upgrade() {
-            heir.lock().expect("not poisoned").push(std::mem::take(&mut self.bump));
+            heir.lock().expect("not poisoned").push(std::mem::take(self.bump.get_mut()));
         }
     }
 }
 
 impl Arena {
+    /// Where generated code finds [`Self::taken`].
+    pub const TAKEN: usize = std::mem::offset_of!(Arena, taken);
+
     pub fn with_limit(bytes: usize) -> Arena {
-        let arena = Arena::default();
-        arena.bump.set_allocation_limit(Some(bytes));
+        let mut arena = Arena::default();
+        arena.limit = Some(bytes);
+        arena.apply_limit();
         arena
+    }
+
+    #[inline]
+    fn bump(&self) -> &Bump {
+        // SAFETY: only `new_generation` replaces it, and holds no reference meanwhile.
+        unsafe { &*self.bump.get() }
+    }
+
+    fn older_bytes(&self) -> usize {
+        self.older.borrow().iter().map(Bump::allocated_bytes).sum()
+    }
+
+    fn apply_limit(&self) {
+        self.bump().set_allocation_limit(self.limit.map(|limit| limit.saturating_sub(self.older_bytes())));
+    }
+
+    /// Starts a generation, and returns how many came before it. What those hold stays where it is.
+    ///
+    /// # Safety
+    /// No [`Self::vector`] may be growing.
+    pub(super) unsafe fn new_generation(&self) -> usize {
+        // SAFETY: a bump's chunks do not move with it.
+        self.older.borrow_mut().push(unsafe { self.bump.get().replace(Bump::new()) });
+        self.tails.iter().for_each(|tail| tail.set((0, 0)));
+        self.apply_limit();
+        self.older.borrow().len()
+    }
+
+    /// Gives up the earlier generations from the `first` on. They are freed when the caller drops them.
+    pub(super) fn give_up(&self, first: usize) -> Vec<Bump> {
+        let given_up = self.older.borrow_mut().split_off(first);
+        self.apply_limit();
+        given_up
+    }
+
+    pub fn taken(&self) -> usize {
+        self.taken.get()
+    }
+
+    /// Fails as an allocation does, if so many bytes could never be had.
+    #[inline]
+    pub fn check_fits(&self, bytes: usize) {
+        if self.limit.is_some_and(|limit| bytes > limit) {
+            self.exhausted();
+        }
     }
 
     /// Uninitialised memory. Past the limit it unwinds with an [`Error`], which the edge of generated code catches.
     #[inline]
     fn allocate(&self, bytes: usize, align: usize) -> *mut u8 {
-        match Layout::from_size_align(bytes, align).ok().and_then(|layout| self.bump.try_alloc_layout(layout).ok()) {
+        self.taken.set(self.taken.get().wrapping_add(bytes));
+        match Layout::from_size_align(bytes, align).ok().and_then(|layout| self.bump().try_alloc_layout(layout).ok()) {
             Some(memory) => memory.as_ptr(),
             None => self.exhausted(),
         }
@@ -51,7 +106,7 @@ impl Arena {
 
     #[cold]
     fn exhausted(&self) -> ! {
-        let megabytes = self.bump.allocation_limit().unwrap_or(self.reserved()) >> 20;
+        let megabytes = self.limit.unwrap_or(self.reserved()) >> 20;
         std::panic::resume_unwind(Box::new(Error::new(format!("one call needs more than {megabytes} MB of memory"))))
     }
 
@@ -80,7 +135,7 @@ impl Arena {
 
     /// Words that grow here, for an arena without a limit.
     pub fn vector(&self) -> bumpalo::collections::Vec<'_, u64> {
-        bumpalo::collections::Vec::with_capacity_in(4, &self.bump)
+        bumpalo::collections::Vec::with_capacity_in(4, self.bump())
     }
 
     /// Joins two strings. A string that grows in a loop is extended where it lies, so the loop stays linear.
@@ -117,15 +172,19 @@ impl Arena {
     }
 
     pub fn used(&self) -> usize {
-        self.reserved() - self.bump.chunk_capacity()
+        self.reserved() - self.bump().chunk_capacity()
     }
 
     pub fn reserved(&self) -> usize {
-        self.bump.allocated_bytes()
+        self.bump().allocated_bytes() + self.older_bytes()
     }
 
     pub fn reset(&mut self) {
-        self.bump.reset();
+        self.bump.get_mut().reset();
+        if !self.older.get_mut().is_empty() {
+            self.give_up(0);
+        }
+        self.taken.set(0);
         self.tails = Default::default();
     }
 }

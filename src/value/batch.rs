@@ -128,6 +128,9 @@ fn word_column(words: impl ExactSizeIterator<Item = u64> + Clone) -> ArrayRef {
     }
 }
 
+/// A builder keeps this much room for each column, so that one large record does not stay with it.
+const WARM_BYTES: usize = 256 << 10;
+
 #[derive(Default)]
 struct Column {
     /// The values, or where each one's bytes end.
@@ -136,7 +139,7 @@ struct Column {
 }
 
 pub struct BatchBuilder {
-    layout: Layout,
+    pub layout: Layout,
     columns: Vec<Column>,
     pub len: usize,
 }
@@ -189,6 +192,7 @@ impl BatchBuilder {
             };
             column.words.clear();
             column.data.clear();
+            column.data.shrink_to(WARM_BYTES);
             array
         });
         Batch { len, columns: columns.collect() }

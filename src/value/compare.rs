@@ -29,8 +29,8 @@ enum Atom<'a> {
 
 /// The first of a value's bytes. Values of different kinds sort in this order.
 enum Mark {
-    NullIfDescending,
     End,
+    NullIfDescending,
     Bool,
     Number,
     Text,

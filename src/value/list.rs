@@ -59,7 +59,7 @@ impl List {
     }
 
     pub fn elements<'a>(self, width: usize) -> &'a [u64] {
-        if self.len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(self.start, self.len * width) } }
+        if self.len * width == 0 { &[] } else { unsafe { std::slice::from_raw_parts(self.start, self.len * width) } }
     }
 
     pub fn iter<'a>(self, width: usize) -> impl ExactSizeIterator<Item = &'a [u64]> {
@@ -89,6 +89,16 @@ impl List {
             }
         }
         copy
+    }
+
+    /// The same list in new memory, with as much room, and as shared.
+    pub fn moved(self, width: usize, is_map: bool, arena: &Arena) -> List {
+        let Some(buffer) = (unsafe { self.buffer.as_ref() }) else {
+            return List::fixed(arena.copy(self.elements(width)), self.len);
+        };
+        let moved = self.copied(width, buffer.capacity, is_map, arena);
+        unsafe { (*moved.buffer).shared = buffer.shared };
+        moved
     }
 
     /// Marks the buffer as held by more than one list.

@@ -8,6 +8,7 @@ mod arena;
 mod batch;
 pub mod compare;
 mod copy;
+pub mod garbage;
 pub mod json;
 mod key;
 pub mod list;
@@ -31,7 +32,7 @@ pub use batch::{Batch, BatchBuilder};
 pub use compare::{Collation, from_ordered_float, ordered_float};
 pub use copy::{CACHED_WORDS, fetching_ahead, positions_where, prefetch};
 pub use key::{KeyCodec, KeyPart};
-pub use rows::{Layout, RowStore, Rows, STACK_VARIABLE, reserve_generously};
+pub use rows::{Layout, RowStore, Rows, reserve_generously};
 pub use to_json::write_json;
 pub use types::{Column, Reads, Type};
 

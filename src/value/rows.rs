@@ -5,6 +5,9 @@ use std::sync::Arc;
 use super::list::List;
 use super::{Arena, Type, positions_where, words};
 
+/// Whoever copies rows looks at its budget after at most this many bytes.
+const LIGHT_BYTES: usize = 1 << 20;
+
 /// Borrowed records. A record may be followed by words that its reader ignores, such as its key.
 #[derive(Clone, Copy)]
 pub struct Rows<'a> {
@@ -108,6 +111,47 @@ impl Layout {
         words[..3].copy_from_slice(&list.to_words());
     }
 
+    /// How many bytes a copy of what `row` points to would take.
+    #[inline]
+    pub fn weight(&self, row: &[u64]) -> usize {
+        let weights = self.pointers.iter().map(|(at, leaf)| match leaf {
+            Leaf::List { element, .. } => element.list_weight(List::from_words(&row[*at..])),
+            _ => row[at + 1] as usize,
+        });
+        weights.sum()
+    }
+
+    fn list_weight(&self, list: List) -> usize {
+        let own = 8 * self.width * list.len;
+        if self.pointers.is_empty() {
+            own
+        } else {
+            own + list.iter(self.width).map(|item| self.weight(item)).sum::<usize>()
+        }
+    }
+
+    /// Whether these rows may be copied all at once.
+    #[inline]
+    pub fn are_light<'a>(&self, rows: impl ExactSizeIterator<Item = &'a [u64]> + Clone) -> bool {
+        let weights = self.pointers.iter().map(|(at, leaf)| match leaf {
+            Leaf::List { element, .. } => {
+                rows.clone().map(|row| element.list_weight(List::from_words(&row[*at..]))).sum()
+            }
+            _ => rows.clone().map(|row| row[at + 1] as usize).sum::<usize>(),
+        });
+        8 * self.width * rows.len() + weights.sum::<usize>() <= LIGHT_BYTES
+    }
+
+    /// Hands `rows` on in blocks that are [light](Self::are_light), or of one row. Each comes with its position.
+    pub fn in_light_blocks<E>(&self, rows: Rows, take: &mut dyn FnMut(usize, Rows) -> Result<(), E>) -> Result<(), E> {
+        if rows.len < 2 || self.are_light(rows.iter()) {
+            return take(0, rows);
+        }
+        let half = rows.len / 2;
+        self.in_light_blocks(rows.slice(0, half), take)?;
+        self.in_light_blocks(rows.slice(half, rows.len), &mut |start, block| take(half + start, block))
+    }
+
     /// The lists directly in `row`.
     pub fn lists(&self, row: &[u64]) -> impl Iterator<Item = List> {
         let lists = self.pointers.iter().filter(|(_, leaf)| matches!(leaf, Leaf::List { .. }));
@@ -115,17 +159,12 @@ impl Layout {
     }
 }
 
-/// It sets a smaller stack, where even memory that is only reserved counts. Vectors then reserve less too.
-pub const STACK_VARIABLE: &str = "MILLRACE_STACK_BYTES";
-
 /// Makes room for `more`. Room that is not used costs nothing, but each move touches fresh memory, so a large
 /// vector grows sixteenfold.
 #[inline]
 pub fn reserve_generously<T>(items: &mut Vec<T>, more: usize) {
     let bytes = size_of_val(&items[..]);
-    if items.capacity() - items.len() < more
-        && (1 << 20..1 << 28).contains(&bytes)
-        && std::env::var_os(STACK_VARIABLE).is_none()
+    if items.capacity() - items.len() < more && (1 << 20..1 << 28).contains(&bytes) && !crate::limits::is_space_scarce()
     {
         _ = items.try_reserve(15 * items.len() + more);
     }

@@ -7,7 +7,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Names, Value};
+use crate::error::Result;
+use crate::fail;
 
+const MAX_FIELDS: usize = 100_000;
 /// Longer arrays are laid out as lists.
 const MAX_TUPLE_WORDS: usize = 256;
 /// A union with more members becomes `any`.
@@ -163,6 +166,24 @@ impl Type {
 
     pub fn contains(&self, test: &dyn Fn(&Type) -> bool) -> bool {
         test(self) || self.children().iter().any(|child| child.contains(test))
+    }
+
+    /// Refuses a type that no table has, such as that of a tuple which is doubled again and again.
+    pub fn check_size(&self) -> Result<()> {
+        fn fits(ty: &Type, room: &mut usize) -> bool {
+            *room = room.saturating_sub(usize::from(!matches!(ty, Type::Union(_))));
+            let mut children = ty.children().iter();
+            // A field that may be null counts once.
+            let is_nullable = matches!(ty.members(), [_, .., Type::Null]);
+            if is_nullable {
+                children.next_back();
+            }
+            *room > 0 && children.all(|child| fits(child, room))
+        }
+        if !fits(self, &mut (MAX_FIELDS + 2)) {
+            fail!("a record may have at most {MAX_FIELDS} fields, nested ones included; use a list for more");
+        }
+        Ok(())
     }
 
     pub fn depth(&self) -> usize {

@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 
 use millrace::cluster::{Client, Config, Console};
 use millrace::error::Result;
-use millrace::function::{dialect, stack_bytes};
+use millrace::function::dialect;
+use millrace::limits::stack_bytes;
 use millrace::script::{Runtime, Session};
 use millrace::value::Value;
 use tempfile::TempDir;

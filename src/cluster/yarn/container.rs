@@ -9,7 +9,7 @@ use super::protocol::{self, Launch, LocalResource, Url};
 use crate::cluster::{Config, Secret};
 use crate::connector::storage::{self, Settings};
 use crate::error::{Error, Result};
-use crate::value::STACK_VARIABLE;
+use crate::limits::STACK_VARIABLE;
 
 /// The binary's name, and the brief's among the credentials.
 pub(super) const NAME: &str = "millrace";

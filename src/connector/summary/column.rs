@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::error::Result;
-use crate::value::ops::{self, as_float};
+use crate::value::ops::as_float;
 use crate::value::{Collation, Type, Value, compare, from_ordered_float, ordered_float, words};
 
 /// How many different values are counted exactly.

@@ -209,7 +209,7 @@ impl<'a> Emitter<'a, '_> {
                 if position.is_none() && !replaces && link.literal_key().is_some() {
                     return self.mistake(failure::no_field(name, names));
                 }
-                let field = position.map_or_else(Val::null, |position| receiver.parts().swap_remove(position));
+                let field = position.map_or_else(Val::null, |position| receiver.part(position));
                 let (result, changed) = self.follow(&field, rest, assignment)?;
                 Ok((result, changed.map(|field| with_named_field(receiver, name, field))))
             }
@@ -228,7 +228,7 @@ impl<'a> Emitter<'a, '_> {
                 let Some(position) = usize::try_from(position).ok().filter(|position| *position < fields.len()) else {
                     return self.trap(failure::out_of_bounds(index, fields.len()));
                 };
-                let (result, changed) = self.follow(&receiver.parts()[position], rest, assignment)?;
+                let (result, changed) = self.follow(&receiver.part(position), rest, assignment)?;
                 Ok((result, changed.map(|field| with_field(receiver, position, field))))
             }
             (Type::Tuple(_) | Type::List(_), Type::Int) => {
@@ -249,7 +249,12 @@ impl<'a> Emitter<'a, '_> {
             {
                 let inclusive = self.literal(Value::Bool(inclusive));
                 let part = self.helper("slice$", &[receiver, &Val::int(start), &Val::int(end), &inclusive]);
-                Ok((unchanged(self.follow(&part, rest, None)?, "a part of a string")?, None))
+                if let Some(Access::Method(name)) = rest.first().map(|next| &next.link.access)
+                    && dialect::slices::CHANGING.contains(&name.as_str())
+                {
+                    return unsupported("a change to a part of a string");
+                }
+                Ok((self.follow(&part, rest, None)?.0, None))
             }
             (Type::Null, _) => self.trap(failure::not_indexable("null")),
             (Type::Tuple(_) | Type::List(_), Type::Null) => self.trap(failure::expected("long", "null")),
@@ -280,10 +285,7 @@ impl<'a> Emitter<'a, '_> {
     pub fn computed_field(&mut self, row: &Val, name: &Val) -> Emit {
         let Type::Row(names, fields) = &row.ty else { unreachable!("only called on rows") };
         if let Some(name) = name.known_text() {
-            return Ok(names
-                .iter()
-                .position(|known| known == name)
-                .map_or_else(Val::null, |at| row.parts().swap_remove(at)));
+            return Ok(names.iter().position(|known| known == name).map_or_else(Val::null, |at| row.part(at)));
         }
         if row.known.is_some() {
             let map = self.coerce(row, &Type::Map(self.unify(fields.iter())?.into()))?;
@@ -322,7 +324,7 @@ impl<'a> Emitter<'a, '_> {
         };
         Ok(match (dialect::field_position(field, record.ty.kind(), names, len), new) {
             (Ok(None), new) => new.unwrap_or(record).clone(),
-            (Ok(Some(position)), None) => record.parts().swap_remove(position),
+            (Ok(Some(position)), None) => record.part(position),
             (Ok(Some(position)), Some(new)) => with_field(record, position, new.clone()),
             (Err(error), _) if record.ty == Type::Null => return self.trap(error),
             (Err(error), _) => return self.mistake(error),

@@ -161,7 +161,7 @@ impl<'a> Emitter<'a, '_> {
 
     fn call_outlined(&mut self, definition: &'a Definition, arguments: &[Val]) -> Emit {
         let arguments = Val::record(None, arguments);
-        self.unify([&arguments.ty])?;
+        self.widen(&Type::Never, &arguments.ty)?;
         let key = (std::ptr::from_ref(definition) as usize, arguments.ty.parts().to_vec());
         let result = self.unit.lessons.results.get(&key).cloned().unwrap_or(Type::Never);
         let index = match self.unit.outlined.iter().position(|(known, ..)| *known == key) {
@@ -203,7 +203,7 @@ impl<'a> Emitter<'a, '_> {
         (inner.program, inner.is_users, inner.span) = (self.program, self.is_users, self.span);
         let arguments = inner.load(params, io[0], 0).parts();
         if let Some((value, _)) = reached(inner.inline(definition, None, bound(&arguments), false))? {
-            let wider = inner.unify([result, &value.ty])?;
+            let wider = inner.widen(result, &value.ty)?;
             if wider != *result {
                 inner.unit.lessons.results.insert(key, wider);
                 inner.unit.stale = true;

@@ -9,10 +9,11 @@ use super::val::{Val, Word, word_types};
 use super::{Emit, Stop, reached, unsupported};
 use crate::function::failure;
 use crate::function::ir::{Access, Expr, Kind};
+use crate::value::json::MAX_NESTING;
 use crate::value::{Type, Value};
 
-/// Types that nest deeper are growing without end.
-const MAX_TYPE_DEPTH: usize = 12;
+/// A type that a loop or recursion makes deeper than this is growing without end.
+const MAX_GROWING_DEPTH: usize = 12;
 /// Both arms of an `if` are computed only if they have at most this many expressions together.
 const MAX_SPECULATED: usize = 24;
 
@@ -40,10 +41,14 @@ impl<'a> Emitter<'a, '_> {
         if ty.contains(&|ty| matches!(ty, Type::Handle(_))) {
             return unsupported("a function or range that is chosen or stored at run time");
         }
-        if ty.depth() > MAX_TYPE_DEPTH {
-            return unsupported("a value that nests ever deeper");
-        }
-        Ok(ty)
+        if ty.depth() > MAX_NESTING { unsupported("a value that nests too deeply") } else { Ok(ty) }
+    }
+
+    /// As [`Self::unify`], for what a loop or recursion is to try again with.
+    pub fn widen(&self, old: &Type, new: &Type) -> Emit<Type> {
+        let ty = self.unify([old, new])?;
+        let is_growing = ty != *old && ty.depth() > MAX_GROWING_DEPTH;
+        if is_growing { unsupported("a value that nests ever deeper") } else { Ok(ty) }
     }
 
     /// Joins edges, keeping the first `live` slots.
@@ -63,9 +68,9 @@ impl<'a> Emitter<'a, '_> {
             }
             let ty = self.unify(values().map(|value| &value.ty))?;
             let (mut words, mut differing) = (Vec::new(), Vec::new());
+            let keeps_type = values().all(|value| value.ty == ty);
             for (at, kind) in word_types(&ty).into_iter().enumerate() {
-                if values().all(|value| value.ty == ty) && values().all(|value| value.words[at] == slot.value.words[at])
-                {
+                if keeps_type && values().all(|value| value.words[at] == slot.value.words[at]) {
                     words.push(slot.value.words[at]);
                 } else {
                     words.push(self.builder.append_block_param(target, kind));
@@ -92,7 +97,7 @@ impl<'a> Emitter<'a, '_> {
     }
 
     /// Emits `arm` in each of `blocks`, and joins them.
-    fn arms(&mut self, blocks: &[Block], arm: &mut dyn FnMut(&mut Self, usize) -> Emit) -> Emit {
+    pub fn arms(&mut self, blocks: &[Block], arm: &mut dyn FnMut(&mut Self, usize) -> Emit) -> Emit {
         let (before, span, was_cold, mut edges) = (self.slots.clone(), self.span, self.is_cold, Vec::new());
         for (index, block) in blocks.iter().enumerate() {
             self.builder.switch_to_block(*block);
@@ -219,17 +224,12 @@ impl<'a> Emitter<'a, '_> {
     }
 
     /// A loop that carries one counter, from `start` on. `round` gives the next count, or leaves by `break`.
-    fn repeat(
-        &mut self,
-        identity: &Expr,
-        start: Word,
-        round: &mut dyn FnMut(&mut Self, Word) -> Emit<Word>,
-        checked: bool,
-    ) -> Emit {
+    fn repeat(&mut self, identity: &Expr, start: Word, round: &mut dyn FnMut(&mut Self, Word) -> Emit<Word>) -> Emit {
         let key = (address(identity), self.slots.iter().map(|slot| slot.value.ty.clone()).collect::<Vec<_>>());
         let mut carried = self.unit.lessons.loops.get(&key).cloned().unwrap_or_default();
         let (head, live) = (self.block(), self.slots.len());
         let count = self.builder.append_block_param(head, I64);
+        let watched = self.watch_garbage();
         self.loop_back(head, start, &carried)?;
         self.builder.switch_to_block(head);
         for (index, ty) in &carried {
@@ -244,7 +244,7 @@ impl<'a> Emitter<'a, '_> {
             let known = carried.clone();
             for (index, (old, new)) in before.iter().zip(&self.slots).enumerate() {
                 if !old.value.is_same(&new.value) {
-                    let ty = self.unify([&old.value.ty, &new.value.ty])?;
+                    let ty = self.widen(&old.value.ty, &new.value.ty)?;
                     match carried.iter_mut().find(|(slot, _)| *slot == index) {
                         Some(entry) => entry.1 = ty,
                         None => carried.push((index, ty)),
@@ -252,9 +252,8 @@ impl<'a> Emitter<'a, '_> {
                 }
             }
             if carried == known {
-                if checked {
-                    self.stop_if_cancelled();
-                }
+                self.stop_if_cancelled();
+                self.collect_garbage(watched, &carried.iter().map(|(slot, _)| *slot).collect::<Vec<_>>())?;
                 self.loop_back(head, next, &carried)?;
             } else {
                 self.unit.lessons.loops.insert(key, carried);
@@ -286,7 +285,7 @@ impl<'a> Emitter<'a, '_> {
 
     pub fn endless_loop(&mut self, body: &'a Expr) -> Emit {
         let unused = self.word(0);
-        self.repeat(body, unused, &mut |emitter, _| emitter.round(body, Vec::new()).map(|()| unused), true)
+        self.repeat(body, unused, &mut |emitter, _| emitter.round(body, Vec::new()).map(|()| unused))
     }
 
     /// `break`, with its value, or `continue`.
@@ -334,7 +333,7 @@ impl<'a> Emitter<'a, '_> {
             )?;
             Ok(emitter.ins().iadd_imm_s(index, 1))
         };
-        self.repeat(body, zero, &mut round, true)
+        self.repeat(body, zero, &mut round)
     }
 
     /// How many numbers a range holds, unsigned.

@@ -62,6 +62,14 @@ pub struct Site {
     pub error: Option<Error>,
 }
 
+/// How much has been emitted that leaves something in memory.
+#[derive(Clone, Copy, Default)]
+pub struct Effects {
+    /// Calls that may allocate.
+    pub calls: usize,
+    pub outputs: usize,
+}
+
 /// A loop or function, by its address, with the types that it is entered with.
 pub type Instance = (usize, Vec<Type>);
 
@@ -132,6 +140,7 @@ pub struct Emitter<'a, 'f> {
     /// The row's timestamp and watermark, if it has them. They follow whatever it gives.
     pub trailer: Vec<Word>,
     pub types_only: bool,
+    pub effects: Effects,
     /// Failure blocks to fill at the end, each with the record at hand.
     pub failures: Vec<(Block, Val)>,
 }
@@ -171,6 +180,7 @@ impl<'a, 'f> Emitter<'a, 'f> {
             is_keyed: false,
             trailer: Vec::new(),
             types_only: false,
+            effects: Effects::default(),
             failures: Vec::new(),
         };
         emitter.blame(Val::new(Type::Never, []));
@@ -372,7 +382,9 @@ impl<'a, 'f> Emitter<'a, 'f> {
         let (failed, next) = (self.cold_block(), self.block());
         self.ins().brif(condition, failed, &[], next, &[]);
         self.builder.switch_to_block(failed);
+        let effects = self.effects;
         self.host(values, &Type::Null, move |_, io| Err(error(io)));
+        self.effects = effects;
         self.jump(next, &[]);
         self.builder.switch_to_block(next);
     }

@@ -43,6 +43,7 @@ impl<'a> Emitter<'a, '_> {
         if self.builder.func.dfg.num_insts() > MAX_INSTRUCTIONS {
             return unsupported("code that is too large once its calls are inlined");
         }
+        crate::limits::check().map_err(Stop::Invalid)?;
         self.locate(expr.span);
         match &expr.kind {
             Kind::Constant(Value::Null) => Ok(Val::null()),
@@ -146,12 +147,17 @@ impl<'a> Emitter<'a, '_> {
 
     fn record(&mut self, shape: Option<Type>, fields: &'a [Expr]) -> Emit {
         let fields = self.expressions(fields)?;
+        self.check_size(&Type::tuple(fields.iter().map(|field| field.ty.clone())))?;
         let known = fields.iter().map(|field| field.known.as_deref().cloned()).collect::<Option<Vec<_>>>();
         Ok(match (known, shape) {
             (Some(known), Some(Type::Row(names, _))) => self.literal(Value::Row(names, known)),
             (Some(known), _) => self.literal(Value::Array(known)),
             (None, shape) => Val::record(shape.as_ref(), &fields),
         })
+    }
+
+    pub fn check_size(&self, ty: &Type) -> Emit<()> {
+        ty.check_size().map_err(|error| Stop::Invalid(error.at(self.span)))
     }
 
     /// `||` stops at true, and `&&` at false.

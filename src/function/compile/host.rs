@@ -23,6 +23,7 @@ pub fn signature(params: usize) -> Signature {
 
 impl Emitter<'_, '_> {
     pub fn call_address(&mut self, address: Word, arguments: &[Word]) -> Word {
+        self.effects.calls += 1;
         let signature = self.builder.import_signature(signature(arguments.len()));
         let call = self.ins().call_indirect(signature, address, arguments);
         self.builder.inst_results(call)[0]

@@ -68,6 +68,17 @@ impl Emitter<'_, '_> {
                 self.share(record);
                 self.cases(record, &mut |emitter, record| emitter.field_at(&record, field, new.first()))?
             }
+            ("pick_fields", [record, Val { known: Some(fields), .. }, Val { known: Some(passes_null), .. }])
+                if let Value::Array(fields) = &**fields =>
+            {
+                self.pick(record, fields, **passes_null == Value::Bool(true))?
+            }
+            ("name_fields", [tuple @ Val { ty: Type::Tuple(types), .. }, Val { known: Some(names), .. }])
+                if let Value::Array(names) = &**names
+                    && names.len() == types.len() =>
+            {
+                super::reshaping::named(tuple, names)
+            }
             ("sorts_before", [a, b, Val { known: Some(descending), .. }]) => {
                 self.sorts_before(a, b, **descending == Value::Bool(true))?
             }

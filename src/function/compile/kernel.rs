@@ -156,8 +156,14 @@ impl Kernel {
     /// A kernel that passes each row through `stages`.
     pub fn fuse(input: &Type, stages: &[Stage], output: &Type, has_trailer: bool) -> Result<Kernel> {
         let reads = Reads::default();
+        let has_state = stages.iter().any(|stage| matches!(stage, Stage::Call { call, .. } if call.scope.is_some()));
         let attempt = attempt(&reads, &mut |emitter| {
-            emitter.each_row(input, has_trailer, &mut |emitter, _, record| emitter.run_stages(stages, &record))
+            let watched = emitter.watch_garbage();
+            emitter.each_row(input, has_trailer, &mut |emitter, _, record| {
+                emitter.run_stages(stages, &record)?;
+                // State outlives its row, and may point into the arena.
+                if has_state { Ok(()) } else { emitter.collect_garbage(watched, &[]) }
+            })
         });
         Kernel::link(attempt?, output.with_trailer(has_trailer).width(), false)
     }

@@ -17,11 +17,13 @@ mod control;
 mod dynamic;
 mod emitter;
 mod expression;
+mod garbage;
 mod host;
 mod intrinsics;
 mod kernel;
 mod operators;
 mod process;
+mod reshaping;
 mod stage;
 mod val;
 

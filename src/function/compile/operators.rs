@@ -2,9 +2,9 @@
 
 use cranelift_codegen::ir::InstBuilder;
 use cranelift_codegen::ir::condcodes::IntCC;
+use indexmap::IndexMap;
 
 use super::Emit;
-use super::access::with_named_field;
 use super::emitter::{Emitter, Handle};
 use super::val::{Val, Word};
 use crate::function::dialect;
@@ -95,14 +95,18 @@ impl Emitter<'_, '_> {
                 let (a, b) = (self.text(a)?, self.text(b)?);
                 Ok(self.concat(&a, &b))
             }
-            ("+", Type::Tuple(_), Type::Tuple(_)) => Ok(Val::record(None, &[a.parts(), b.parts()].concat())),
+            ("+", Type::Tuple(_), Type::Tuple(_)) => {
+                let joined = Val::record(None, &[a.parts(), b.parts()].concat());
+                self.check_size(&joined.ty).map(|()| joined)
+            }
             ("+", Type::Tuple(_) | Type::List(_), Type::Tuple(_) | Type::List(_)) => {
                 Ok(self.method("append", a, std::slice::from_ref(b))?.1.unwrap_or_else(|| a.clone()))
             }
-            ("+", Type::Row(..), Type::Row(names, _)) => Ok(names
-                .iter()
-                .zip(b.parts())
-                .fold(a.clone(), |row, (name, field)| with_named_field(&row, name, field))),
+            ("+", Type::Row(own, _), Type::Row(added, _)) => {
+                let fields = own.iter().cloned().zip(a.parts()).chain(added.iter().cloned().zip(b.parts()));
+                let (names, fields): (Vec<_>, Vec<_>) = fields.collect::<IndexMap<_, _>>().into_iter().unzip();
+                Ok(Val::row(names.into(), &fields))
+            }
             ("&" | "|" | "^", Type::Int, Type::Int) | ("&" | "|" | "^", Type::Bool, Type::Bool) => {
                 let (ty, a, b) = (a.ty.clone(), a.words[0], b.words[0]);
                 let bits = match symbol {

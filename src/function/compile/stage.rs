@@ -310,7 +310,7 @@ impl<'a> Emitter<'a, '_> {
                 }
                 let list = self.as_list(records)?;
                 if list.ty != Type::list(Type::Never) {
-                    self.count_to(list.words[1], &mut |emitter, index| {
+                    self.count_tidily_to(list.words[1], &mut |emitter, index| {
                         let record = emitter.element(&list, index);
                         emitter.collect(&record)
                     })?;
@@ -336,14 +336,24 @@ impl<'a> Emitter<'a, '_> {
         self.ins().brif(is_full, full, &[], next, &[]);
         self.builder.switch_to_block(full);
         self.is_cold = true;
-        self.set_field(kernel::CURSOR, cursor);
-        self.call_entry(kernel::flush as *const () as usize, self.invocation, &[], &Type::Null);
-        let start = self.field(kernel::BUFFER);
-        self.builder.def_var(variable, start);
+        self.flush_output();
+        self.effects.outputs += 1;
         self.jump(next, &[]);
         self.builder.switch_to_block(next);
         (self.speculation, self.is_cold) = (speculation, was_cold);
         Ok(())
+    }
+
+    /// Hands on the rows that the kernel has written.
+    pub fn flush_output(&mut self) {
+        let variable = self.cursor.expect("only a kernel has output");
+        let cursor = self.builder.use_var(variable);
+        self.set_field(kernel::CURSOR, cursor);
+        let effects = self.effects;
+        self.call_entry(kernel::flush as *const () as usize, self.invocation, &[], &Type::Null);
+        self.effects = effects;
+        let start = self.field(kernel::BUFFER);
+        self.builder.def_var(variable, start);
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cranelift_codegen::ir;
 use cranelift_codegen::ir::types::{F64, I64};
 
-use crate::value::{Type, Value};
+use crate::value::{Names, Type, Value};
 
 pub type Word = ir::Value;
 
@@ -37,17 +37,27 @@ impl Val {
         Val::new(ty, fields.iter().flat_map(|field| field.words.iter().copied()).collect::<Vec<_>>())
     }
 
+    pub fn row(names: Names, fields: &[Val]) -> Val {
+        Val::record(Some(&Type::Row(names, Arc::default())), fields)
+    }
+
+    /// One of [`Self::parts`].
+    pub fn part(&self, index: usize) -> Val {
+        let (at, ty) = self.ty.offsets().nth(index).expect("a part");
+        self.part_at(index, at, ty)
+    }
+
     /// The fields of a tuple or row, or the members of a union.
     pub fn parts(&self) -> Vec<Val> {
+        self.ty.offsets().enumerate().map(|(index, (at, ty))| self.part_at(index, at, ty)).collect()
+    }
+
+    fn part_at(&self, index: usize, at: usize, ty: &Type) -> Val {
         let known = match (self.known.as_deref(), &self.ty) {
-            (Some(Value::Array(fields) | Value::Row(_, fields)), Type::Tuple(_) | Type::Row(..)) => &fields[..],
-            _ => &[],
+            (Some(Value::Array(fields) | Value::Row(_, fields)), Type::Tuple(_) | Type::Row(..)) => fields.get(index),
+            _ => None,
         };
-        let parts = self.ty.offsets().enumerate().map(|(index, (at, ty))| Val {
-            known: known.get(index).cloned().map(Arc::new),
-            ..Val::new(ty.clone(), &self.words[at..at + ty.width()])
-        });
-        parts.collect()
+        Val { known: known.cloned().map(Arc::new), ..Val::new(ty.clone(), &self.words[at..at + ty.width()]) }
     }
 
     pub fn known_int(&self) -> Option<i64> {

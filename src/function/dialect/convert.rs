@@ -40,6 +40,8 @@ fn nested_value(value: &Dynamic, depth: usize) -> Result<Value> {
     Ok(if let Ok(number) = value.as_int() {
         Value::Int(number)
     } else if let Some(text) = value.read_lock::<ImmutableString>() {
+        // Rhai shares a string among its copies, and a `Value` does not.
+        crate::limits::check_room(text.len())?;
         Value::Str(text.to_string())
     } else if let Ok(number) = value.as_float() {
         Value::Float(number)

@@ -2,19 +2,22 @@
 
 mod collections;
 mod convert;
+mod filling;
 mod operators;
 mod row;
-mod tokens;
+pub(super) mod slices;
 
 use std::any::TypeId;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use rhai::packages::{Package, StandardPackage};
 use rhai::{
     AST, Dynamic, Engine, EvalAltResult, FuncRegistration, Module, NativeCallContext, OptimizationLevel, RhaiFunc,
+    Token,
 };
 
-pub use collections::{dedup, field_position, sort_values};
+pub use collections::{dedup, field_position, pick, sort_values};
 pub use convert::{kind, raise, span, to_dynamic, to_error, to_value};
 pub use row::Row;
 pub(super) use row::{ROW_LITERAL, note_literal_keys, row_names};
@@ -22,6 +25,7 @@ pub(super) use row::{ROW_LITERAL, note_literal_keys, row_names};
 use super::ir::{Access, Definition, Expr};
 use super::{MAX_CALL_DEPTH, library, lower, slips};
 use crate::error::Result;
+use crate::limits;
 use crate::value::Value;
 
 pub type Outcome<T = Dynamic> = Result<T, Box<EvalAltResult>>;
@@ -29,11 +33,17 @@ pub type Outcome<T = Dynamic> = Result<T, Box<EvalAltResult>>;
 /// The name under which a method `print` is registered. Rhai reserves `print` itself.
 pub const PRINT_METHOD: &str = "print$";
 
+const MAX_NESTED_EXPRESSIONS: usize = 20_000;
+/// More than the parser or the compiler takes for one level.
+const STACK_PER_EXPRESSION: usize = 32 << 10;
+
 static MODULES: LazyLock<[Arc<Module>; 2]> = LazyLock::new(|| {
     let mut own = Module::new();
     operators::register(&mut own);
     collections::register(&mut own);
+    filling::register(&mut own);
     row::register(&mut own);
+    slices::register(&mut own);
     library::register(&mut own);
     [StandardPackage::new().as_shared_module(), own.into()]
 });
@@ -45,11 +55,22 @@ pub fn engine() -> Engine {
     }
     // Fast operators and the optimizer would bypass our comparisons.
     engine.set_fast_operators(false).set_optimization_level(OptimizationLevel::None);
-    engine.set_max_expr_depths(20_000, 20_000).set_max_call_levels(MAX_CALL_DEPTH);
+    let nesting = MAX_NESTED_EXPRESSIONS.min(limits::stack_bytes() / STACK_PER_EXPRESSION);
+    engine.set_max_expr_depths(nesting, nesting).set_max_call_levels(MAX_CALL_DEPTH);
     row::register_literal(&mut engine);
-    let rewriter = Mutex::new(tokens::Rewriter::default());
+    let after_dot = AtomicBool::new(false);
     #[expect(deprecated, reason = "marked so because it is volatile")]
-    engine.on_parse_token(move |token, _, _| rewriter.lock().expect("not poisoned").rewrite(token));
+    engine.on_parse_token(move |token, _, _| {
+        let is_member = after_dot.swap(matches!(token, Token::Period | Token::Elvis), Ordering::Relaxed);
+        match token {
+            Token::MapStart => Token::Identifier(Box::new(ROW_LITERAL.into())),
+            Token::Reserved(name) if is_member && *name == "print" => Token::Identifier(Box::new(PRINT_METHOD.into())),
+            Token::Reserved(name) if is_member && !["call", "curry", "type_of"].contains(&name.as_str()) => {
+                Token::Identifier(name)
+            }
+            other => other,
+        }
+    });
     engine
 }
 
@@ -85,14 +106,15 @@ fn bodies(script: &AST) -> impl Iterator<Item = Expr> {
     definitions(script).map(|definition| definition.body).chain([lower::block(script.statements())])
 }
 
-/// Refuses a script with [`slips`]. Makes the field names that it spells out strict: see [`row`].
-pub fn admit_script(script: &AST) -> Result<()> {
+/// The script as it is to run, unless it has [`slips`]. Makes the field names that it spells out strict: see [`row`].
+pub fn admit_script(script: &AST) -> Result<AST> {
+    let script = &slices::read_by_method(script);
     let definitions: Vec<_> = definitions(script).collect();
     for body in bodies(script) {
         slips::check_conditions(&body, &definitions)?;
         note_literal_keys(&body);
     }
-    Ok(())
+    Ok(script.clone())
 }
 
 /// The name and number of arguments of each method call.
@@ -119,27 +141,8 @@ pub fn register_eprint(engine: &mut Engine, print: impl Fn(&str) + Clone + Send 
     });
 }
 
-/// Whether a function may change its first argument.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Receiver {
-    /// If that is a part of a string, Rhai writes it back into the whole.
-    MayChange,
-    /// Rhai passes a copy, so this is for what is cheap to copy.
-    Stays,
-}
-
 /// Registers a function on raw arguments. It may be called on a constant, and must then leave it alone.
 pub fn register_raw(
-    module: &mut Module,
-    name: &str,
-    params: &[TypeId],
-    body: impl Fn(NativeCallContext, &mut [&mut Dynamic]) -> Outcome + Send + Sync + 'static,
-) {
-    register_on(Receiver::MayChange, module, name, params, body);
-}
-
-pub(super) fn register_on(
-    receiver: Receiver,
     module: &mut Module,
     name: &str,
     params: &[TypeId],
@@ -148,10 +151,7 @@ pub(super) fn register_on(
     let func = Arc::new(move |context: Option<NativeCallContext>, arguments: &mut [&mut Dynamic]| {
         body(context.expect("registered with a context"), arguments)
     });
-    let function = match receiver {
-        Receiver::MayChange => RhaiFunc::Method { func, has_context: true, is_pure: true, is_volatile: true },
-        Receiver::Stays => RhaiFunc::Pure { func, has_context: true, is_pure: true, is_volatile: true },
-    };
+    let function = RhaiFunc::Method { func, has_context: true, is_pure: true, is_volatile: true };
     FuncRegistration::new(name).in_global_namespace().set_into_module_raw(module, params, function);
 }
 

@@ -7,7 +7,10 @@ use std::any::TypeId;
 use std::cell::RefCell;
 use std::collections::HashSet;
 
-use rhai::{Array, Dynamic, Engine, ImmutableString, LexError, Map, Module, NativeCallContext, Position};
+use rhai::{
+    Array, Dynamic, Engine, ImmutableString, LexError, Map, Module, NativeCallContext, ParseError, ParseErrorType,
+    Position,
+};
 
 use super::{Outcome, raise, register_raw, span};
 use crate::function::failure;
@@ -149,6 +152,15 @@ pub fn row_names(state: &Dynamic) -> Option<Names> {
     state.read_lock::<Array>().map(|names| names.iter().map(Dynamic::to_string).collect())
 }
 
+/// Ends a row literal, unless it has a name twice.
+fn close(state: &Dynamic) -> Result<Option<ImmutableString>, ParseError> {
+    let mut seen = HashSet::new();
+    match row_names(state).unwrap_or_default().iter().find(|name| !seen.insert(*name)) {
+        Some(name) => Err(ParseError(ParseErrorType::DuplicatedProperty(name.clone()).into(), Position::NONE)),
+        None => Ok(None),
+    }
+}
+
 pub fn register_literal(engine: &mut Engine) {
     engine.register_custom_syntax_with_state_raw(
         ROW_LITERAL,
@@ -156,8 +168,8 @@ pub fn register_literal(engine: &mut Engine) {
             // After the opening token, each field is four segments: name, colon, value and comma.
             Ok(Some(
                 match (segments.len() - 1) % 4 {
-                    0 if segments.len() > 1 && segments[segments.len() - 1] == "}" => return Ok(None),
-                    1 if segments[segments.len() - 1] == "}" => return Ok(None),
+                    0 if segments.len() > 1 && segments[segments.len() - 1] == "}" => return close(state),
+                    1 if segments[segments.len() - 1] == "}" => return close(state),
                     0 | 3 if next == "}" => "}",
                     0 if next.starts_with('"') => "$string$",
                     0 if next.starts_with(|first: char| first.is_alphabetic() || first == '_') => "$token$",
@@ -166,15 +178,9 @@ pub fn register_literal(engine: &mut Engine) {
                             .into_err(Position::NONE));
                     }
                     1 => {
-                        let (names, name) =
-                            (row_names(state).unwrap_or_default(), segments[segments.len() - 1].to_string());
-                        if names.contains(&name) {
-                            return Err(rhai::ParseError(
-                                rhai::ParseErrorType::DuplicatedProperty(name).into(),
-                                Position::NONE,
-                            ));
-                        }
-                        *state = Dynamic::from_array(names.iter().chain([&name]).map(|name| name.into()).collect());
+                        let mut names = state.take().into_array().unwrap_or_default();
+                        names.push(segments[segments.len() - 1].clone().into());
+                        *state = names.into();
                         ":"
                     }
                     2 => "$expr$",

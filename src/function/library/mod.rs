@@ -22,7 +22,7 @@ pub use pattern::Patterns;
 pub use time::{LastTime, LastZone, time_zone};
 
 use super::Context;
-use super::dialect::{self, Receiver, raise, register_on, update};
+use super::dialect::{self, raise, register_raw, update};
 use crate::error::Result;
 use crate::value::time::{Duration, Time};
 use crate::value::{Type, Value, words};
@@ -180,9 +180,8 @@ pub(super) fn register(module: &mut Module) {
             let params: Vec<_> = signature.iter().map(type_id).collect();
             let is_property = native.is_property() && signature.iter().all(is_time);
             let getter = is_property.then(|| format!("get${}", native.name));
-            let receiver = if native.updates_receiver() { Receiver::MayChange } else { Receiver::Stays };
             for name in std::iter::once(native.name).chain(camel.as_deref()).chain(getter.as_deref()) {
-                register_on(receiver, module, name, &params, move |_, arguments| {
+                register_raw(module, name, &params, move |_, arguments| {
                     let result = CONTEXT.with_borrow_mut(|cx| {
                         cx.arena.reset();
                         native.call(cx, arguments)
@@ -203,9 +202,7 @@ pub(super) fn register(module: &mut Module) {
             .iter()
             .flat_map(|params| [generic.name.to_owned(), generic.name.to_lower_camel_case()].map(|name| (name, params)))
         {
-            let is_on_text = params[0] == TypeId::of::<ImmutableString>();
-            let receiver = if is_on_text { Receiver::Stays } else { Receiver::MayChange };
-            register_on(receiver, module, &name, params, |_, arguments| {
+            register_raw(module, &name, params, |_, arguments| {
                 let arguments =
                     arguments.iter().map(|argument| dialect::to_value(argument)).collect::<Result<Vec<_>>>();
                 let result = CONTEXT.with_borrow_mut(|cx| {
@@ -222,7 +219,11 @@ pub(super) fn register(module: &mut Module) {
         module.set_native_fn(name, |duration: Duration| Ok(duration.to_string()));
     }
     module.set_native_fn("join", |context: rhai::NativeCallContext, items: Array, separator: &str| {
-        let texts = items.into_iter().map(|item| context.call_native_fn::<String>("to_string", (item,)));
+        crate::limits::check_room(items.len().saturating_mul(separator.len())).map_err(raise)?;
+        let texts = items.into_iter().map(|item| {
+            crate::limits::check().map_err(raise)?;
+            context.call_native_fn::<String>("to_string", (item,))
+        });
         Ok(texts.collect::<dialect::Outcome<Vec<_>>>()?.join(separator))
     });
 }

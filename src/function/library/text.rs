@@ -48,7 +48,12 @@ declare_natives! {
     }
     /// The text with every `from` replaced by `to`.
     fn replace(cx, text: &'a str, from: &'a str, to: &'a str) -> &'a str {
-        replaced(cx, text, from, to)
+        match from.as_bytes() {
+            _ if text.is_empty() => text,
+            [byte] => cx.join(pieces(text, *byte), to),
+            [] => cx.join(text.split(""), to),
+            _ => cx.join(between(text, from), to),
+        }
     }
     /// The words between white space.
     fn split(cx, text: &'a str) -> ListOf<&'a str> {
@@ -96,9 +101,7 @@ declare_natives! {
         cx.spell(|text| write!(text, "{number}{point}{:0<digits$}", "")).0
     }
 
-    // What the compiler makes of operators and interpolation, and the parser of methods on a part of a string.
-    fn "trim$"(_cx, text: &'a str) -> &'a str { trimmed(text) }
-    fn "replace$"(cx, text: &'a str, from: &'a str, to: &'a str) -> &'a str { replaced(cx, text, from, to) }
+    // What the compiler makes of operators and interpolation.
     fn "concat$"(cx, left: &'a str, right: &'a str) -> &'a str { cx.arena.concat(left, right) }
     fn "compare$"(_cx, left: &'a str, right: &'a str) -> i64 { left.cmp(right) as i64 }
     fn "text$"(cx, number: i64) -> &'a str { cx.arena.text(itoa::Buffer::new().format(number)) }
@@ -130,16 +133,6 @@ declare_natives! {
 fn digit_count(decimals: i64) -> Result<usize> {
     let Ok(digits @ 0..=100) = usize::try_from(decimals) else { fail!("decimals must be from 0 to 100") };
     Ok(digits)
-}
-
-#[inline]
-fn replaced<'a>(cx: &'a Context, text: &'a str, from: &'a str, to: &str) -> &'a str {
-    match from.as_bytes() {
-        _ if text.is_empty() => text,
-        [byte] => cx.join(pieces(text, *byte), to),
-        [] => cx.join(text.split(""), to),
-        _ => cx.join(between(text, from), to),
-    }
 }
 
 #[inline]

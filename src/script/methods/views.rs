@@ -15,7 +15,8 @@ use crate::script::aggregators::{AGGREGATORS, Aggregation};
 use crate::script::arguments::Arguments;
 use crate::script::catalogue::Method;
 use crate::script::flow::{self, Flow, ShownBy, State, Step};
-use crate::value::ops::{self, as_float};
+use crate::value::compare;
+use crate::value::ops::as_float;
 use crate::value::{Type, Value};
 use crate::view::plot::{self, Marks, Plot};
 use crate::view::{self, Table, counted};
@@ -223,9 +224,7 @@ fn bars(request: &Request) -> Result<Plot> {
         if rows.len() > bars { format!("the greatest {bars}; the option `bars` shows more") } else { String::new() };
     rows.truncate(bars);
     if rows.iter().all(|(label, _)| matches!(label, Value::Int(_) | Value::Time(_))) {
-        rows.sort_by(|a, b| {
-            crate::value::compare::order(&a.0, &b.0).ok().flatten().unwrap_or(std::cmp::Ordering::Equal)
-        });
+        rows.sort_by(|a, b| compare::order(&a.0, &b.0).ok().flatten().unwrap_or(std::cmp::Ordering::Equal));
     }
     let bars: Vec<_> = rows
         .iter()

@@ -1,0 +1,74 @@
+//! The system's limits on this process.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, LazyLock};
+
+use rustix::io::Errno;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+/// It sets a smaller stack, where even memory that is only reserved counts.
+pub const STACK_VARIABLE: &str = "MILLRACE_STACK_BYTES";
+const ROOMY_STACK: usize = 1 << 30;
+const LEAST_STACK: usize = 4 << 20;
+
+/// What `ulimit -v` and `ulimit -d` allow. Both count memory that is only reserved.
+pub fn address_space() -> Option<usize> {
+    let limits = [Resource::As, Resource::Data].map(|resource| getrlimit(resource).current);
+    limits.into_iter().flatten().min().map(|bytes| bytes as usize)
+}
+
+/// The stack of a thread that runs scripts.
+pub fn stack_bytes() -> usize {
+    static BYTES: LazyLock<usize> = LazyLock::new(|| {
+        let given = std::env::var(STACK_VARIABLE).ok().and_then(|bytes| bytes.parse().ok());
+        let fitting = address_space().map(|space| {
+            let threads = std::thread::available_parallelism().map_or(1, usize::from).max(16);
+            (space / 8 / threads).clamp(LEAST_STACK, ROOMY_STACK)
+        });
+        given.or(fitting).unwrap_or(ROOMY_STACK)
+    });
+    *BYTES
+}
+
+/// Whether memory that is only reserved has a cost.
+pub fn is_space_scarce() -> bool {
+    stack_bytes() < ROOMY_STACK
+}
+
+/// Sets the process up for its limits.
+pub fn adapt() {
+    /// In kilobytes. The allocator would otherwise reserve a gigabyte at a time.
+    const SMALL_RESERVE: std::ffi::c_long = 32 << 10;
+    if address_space().is_some() {
+        mimalloc::option_set(mimalloc::sys::mi_option_arena_reserve, SMALL_RESERVE);
+    }
+    let files = getrlimit(Resource::Nofile);
+    _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+    // With a handler, a write past `ulimit -f` is an error, and not the end of the process.
+    _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::new(AtomicBool::default()));
+}
+
+/// Names the limit behind a message that holds one of the system's errors.
+pub fn advice(message: &str) -> Option<&'static str> {
+    let has = |error: Errno| message.contains(&format!("(os error {})", error.raw_os_error()));
+    let is_set = |resource| getrlimit(resource).current.is_some();
+    if has(Errno::MFILE) {
+        Some("`ulimit -n` limits the open files; raise it, or lower the parallelism")
+    } else if has(Errno::FBIG) && is_set(Resource::Fsize) {
+        Some("`ulimit -f` limits the size of a file")
+    } else if (has(Errno::NOMEM) || has(Errno::AGAIN)) && address_space().is_some() {
+        Some("`ulimit -v` or `ulimit -d` limits the memory; raise it, or lower the parallelism")
+    } else if has(Errno::AGAIN) && message.contains("start") && is_set(Resource::Nproc) {
+        Some("`ulimit -u` limits the threads; raise it, or lower the parallelism")
+    } else {
+        None
+    }
+}
+
+/// An allocation has failed, which ends the process. This must not allocate.
+#[cold]
+pub(super) fn report_exhaustion() {
+    if address_space().is_some() {
+        _ = rustix::io::write(std::io::stderr(), b"error: out of the memory that `ulimit -v` or `ulimit -d` allows\n");
+    }
+}

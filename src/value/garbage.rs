@@ -1,0 +1,127 @@
+//! Frees what a long loop has left in its arena.
+//!
+//! The first time that a loop has taken enough, the arena starts a new generation. All that was made before the loop
+//! lies in the older ones, and stays. From then on, what the loop's variables reach is copied out of the loop's own
+//! generations, and those are freed.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+
+use super::list::List;
+use super::rows::Leaf;
+use super::{Arena, Layout, words};
+
+/// A loop may leave this much behind before it is looked at.
+pub const TOLERATED_BYTES: usize = 4 << 20;
+/// What is smaller is copied once for each that holds it.
+const SHARED_BYTES: usize = 64;
+
+/// What one run of a loop knows of its garbage. Generated code keeps it on the stack.
+#[repr(C)]
+pub struct Watch {
+    /// It is to call [`Self::collect`] once the arena has [taken](Arena::taken) more than this.
+    due: usize,
+    /// How many generations are older than its own. Zero until it has any.
+    older: usize,
+}
+
+impl Watch {
+    /// `variables` are changed to point to the copies.
+    ///
+    /// # Safety
+    /// Of what was allocated since the loop began, only what `variables` reach may be used afterwards.
+    pub unsafe fn collect(&mut self, arena: &Arena, layout: &Layout, variables: &mut [u64]) {
+        // SAFETY: generated code makes no vectors.
+        let generations = unsafe { arena.new_generation() };
+        let mut work = 0;
+        if self.older == 0 {
+            self.older = generations;
+        } else {
+            let mut doomed = arena.give_up(self.older);
+            let chunks = doomed.iter_mut().flat_map(|bump| bump.iter_allocated_chunks().map(<[_]>::as_ptr_range));
+            let mut chunks: Vec<_> = chunks.map(|chunk| chunk.start.addr()..chunk.end.addr()).collect();
+            chunks.sort_by_key(|chunk| chunk.start);
+            let mut rescue = Rescue { doomed: chunks, arena, moved: HashMap::default(), visited_bytes: 0 };
+            let before = arena.taken();
+            // SAFETY: `variables` have this layout.
+            unsafe { rescue.record(layout, variables.as_mut_ptr()) };
+            work = rescue.visited_bytes + (arena.taken() - before);
+        }
+        // What lives on must not be copied more often than garbage pays for.
+        self.due = arena.taken() + TOLERATED_BYTES.max(3 * work);
+    }
+}
+
+struct Rescue<'a> {
+    doomed: Vec<Range<usize>>,
+    arena: &'a Arena,
+    /// The new words of the strings and lists that have been dealt with, by their old ones.
+    moved: HashMap<[u64; 3], [u64; 3]>,
+    visited_bytes: usize,
+}
+
+impl Rescue<'_> {
+    fn is_doomed(&self, address: usize) -> bool {
+        let next = self.doomed.partition_point(|chunk| chunk.end <= address);
+        self.doomed.get(next).is_some_and(|chunk| chunk.contains(&address))
+    }
+
+    /// It writes only words that change, since other threads may read a record that holds nothing of this arena.
+    ///
+    /// # Safety
+    /// `record` must point to live words of this layout.
+    unsafe fn record(&mut self, layout: &Layout, record: *mut u64) {
+        for (at, leaf) in &layout.pointers {
+            // SAFETY: the leaf lies within the record.
+            unsafe {
+                let place = record.add(*at);
+                let width = if let Leaf::List { .. } = leaf { 3 } else { 2 };
+                let mut old = [0; 3];
+                old[..width].copy_from_slice(std::slice::from_raw_parts(place, width));
+                let new = match leaf {
+                    Leaf::List { element, is_map } => self.list(old, element, *is_map),
+                    _ => self.text(old),
+                };
+                if new != old {
+                    place.copy_from_nonoverlapping(new.as_ptr(), width);
+                }
+            }
+        }
+    }
+
+    fn text(&mut self, old: [u64; 3]) -> [u64; 3] {
+        let text = words::bytes(&old);
+        if !self.is_doomed(text.as_ptr().addr()) {
+            return old;
+        }
+        let copy = || [self.arena.copy(text).as_ptr() as u64, old[1], 0];
+        if text.len() < SHARED_BYTES { copy() } else { *self.moved.entry(old).or_insert_with(copy) }
+    }
+
+    fn list(&mut self, old: [u64; 3], element: &Layout, is_map: bool) -> [u64; 3] {
+        let mut list = List::from_words(&old);
+        let is_doomed = self.is_doomed(list.start.addr()) || self.is_doomed(list.buffer.addr());
+        if !is_doomed && element.pointers.is_empty() {
+            return old;
+        }
+        let bytes = 8 * element.width * list.len;
+        let is_remembered = bytes >= SHARED_BYTES || !list.buffer.is_null();
+        if is_remembered && let Some(new) = self.moved.get(&old) {
+            return *new;
+        }
+        if is_doomed {
+            list = list.moved(element.width, is_map, self.arena);
+        }
+        // An older list too may have been given younger elements.
+        if !element.pointers.is_empty() {
+            self.visited_bytes += bytes;
+            // SAFETY: the list has this many elements.
+            (0..list.len).for_each(|index| unsafe { self.record(element, list.start.add(index * element.width)) });
+        }
+        if is_remembered {
+            self.moved.insert(old, list.to_words());
+        }
+        list.to_words()
+    }
+}
