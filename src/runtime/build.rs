@@ -12,8 +12,10 @@ use super::operators;
 use super::outbox::{Outbox, receivers};
 use super::packet::Credit;
 use super::vertex::{Kind, Vertex};
+use crate::connector::Sink;
 use crate::error::Result;
 use crate::plan::{Build, Input, JobGraph, Node, Operator};
+use crate::value::Layout;
 
 /// One kernel takes in at most this many operators, since compile time grows faster than its size.
 const MAX_FUSED: usize = 32;
@@ -83,6 +85,17 @@ pub fn vertex(id: usize, edges: &[Edge], creditors: &[Creditor], site: &Site) ->
     Ok(Vertex::new(chain, inboxes, outboxes, kind))
 }
 
+/// See [`Stage::copied`].
+fn copied_ports(node: &Node) -> Vec<(usize, Layout)> {
+    let copies = |port: usize| match &node.operator {
+        Operator::Sink(sink) => !matches!(sink, Sink::Count | Sink::Discard | Sink::Drain | Sink::Summarize(_)),
+        Operator::Join(join) => port == join.build_port,
+        Operator::Sort { .. } | Operator::Group { .. } | Operator::SortByTime => true,
+        _ => false,
+    };
+    node.takes.iter().enumerate().filter(|(port, _)| copies(*port)).map(|(port, ty)| (port, Layout::new(ty))).collect()
+}
+
 impl Builder<'_> {
     /// Adds the stage that starts with node `first`, and all that follow it.
     fn add(&mut self, first: usize) -> Result<()> {
@@ -92,13 +105,16 @@ impl Builder<'_> {
         let operator = operators::build(first, &nodes, self.site).map_err(|error| error.at(nodes[0].span))?;
         self.stages.push(Stage::new(operator, nodes[0].span, has_effects));
         self.stages[index].state_of = nodes[0].state_id.as_ref().map(|_| first);
+        self.stages[index].copied = copied_ports(nodes[0]);
         self.stage_of.insert(first, index);
         for (consumer, input) in graph.consumers(ids[ids.len() - 1]) {
             let follower = Follower { outlet: input.outlet, distance: self.stages.len() - index - 1, port: input.port };
             self.stages[index].followers.push(follower);
             match self.outboxes.iter().find(|(known, _)| std::ptr::eq(*known, input)) {
                 Some((_, outbox)) => {
-                    self.stages.push(Stage::new(Box::new(outbox.clone()), graph.nodes[consumer].span, false))
+                    let receiver = &graph.nodes[consumer];
+                    let sender = self.stages.push_mut(Stage::new(Box::new(outbox.clone()), receiver.span, false));
+                    sender.copied = vec![(input.port, Layout::new(&receiver.takes[input.port]))];
                 }
                 None => self.add(consumer)?,
             }

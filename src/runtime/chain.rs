@@ -5,7 +5,7 @@ use super::restore::Restoring;
 use super::snapshot::{Saving, Trigger};
 use crate::connector::{Partition, Progress};
 use crate::error::{Result, Span};
-use crate::value::Rows;
+use crate::value::{Layout, Rows};
 
 /// Operators work on this many rows at a time.
 pub const SLICE: usize = 1024;
@@ -84,6 +84,8 @@ pub struct Stage {
     pub followers: Vec<Follower>,
     /// Its node, if it has state.
     pub state_of: Option<usize>,
+    /// The ports whose every row it copies. It gets those in light blocks, so that it can keep its budget.
+    pub copied: Vec<(usize, Layout)>,
 }
 
 #[derive(Clone, Copy)]
@@ -96,7 +98,15 @@ pub struct Follower {
 
 impl Stage {
     pub fn new(operator: Box<dyn Operator>, span: Span, has_effects: bool) -> Stage {
-        Stage { operator, span, has_effects, phase: Phase::Receiving, followers: Vec::new(), state_of: None }
+        Stage {
+            operator,
+            span,
+            has_effects,
+            phase: Phase::Receiving,
+            followers: Vec::new(),
+            state_of: None,
+            copied: Vec::new(),
+        }
     }
 }
 
@@ -125,7 +135,18 @@ impl Output<'_> {
     pub fn push_to(&mut self, outlet: usize, rows: Rows) -> Result<()> {
         let mut followers = self.followers.iter().filter(|follower| follower.outlet == outlet && rows.len > 0);
         followers.try_for_each(|next| {
-            deliver(&mut self.later[next.distance..], |operator, out| operator.push(next.port, rows, out))
+            let stages = &mut self.later[next.distance..];
+            let copied = std::mem::take(&mut stages[0].copied);
+            let mut push = |start: usize, rows: Rows| {
+                let outcome = deliver(stages, |operator, out| operator.push(next.port, rows, out));
+                outcome.map_err(|error| error.moved(|row| start + row))
+            };
+            let outcome = match copied.iter().find(|(port, _)| *port == next.port) {
+                Some((_, layout)) => layout.in_light_blocks(rows, &mut push),
+                None => push(0, rows),
+            };
+            stages[0].copied = copied;
+            outcome
         })
     }
 

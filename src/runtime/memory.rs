@@ -165,6 +165,13 @@ impl Spool {
     }
 
     pub fn extend<'a>(&mut self, rows: impl ExactSizeIterator<Item = &'a [u64]> + Clone) -> Result<()> {
+        if self.builder.layout.are_light(rows.clone()) {
+            return self.add(rows);
+        }
+        rows.into_iter().try_for_each(|row| self.add(std::iter::once(row)))
+    }
+
+    fn add<'a>(&mut self, rows: impl ExactSizeIterator<Item = &'a [u64]> + Clone) -> Result<()> {
         self.builder.extend(rows);
         if self.builder.bytes() >= self.memory.batch_bytes { self.seal() } else { Ok(()) }
     }

@@ -52,6 +52,15 @@ impl Side {
         self.store.extend(rows);
     }
 
+    /// Adds only the first row of each key.
+    pub fn add_new(&mut self, rows: Rows, keys: &mut KeyTable) {
+        keys.read_as(&self.codec);
+        for rows in rows.chunks(SLICE) {
+            keys.add(rows, &mut self.scratch);
+            self.store.extend_with(rows, self.scratch.iter().map(|number| number & NEW_GROUP != 0));
+        }
+    }
+
     /// With what arranging takes.
     pub fn bytes(&self, copies_records: bool) -> usize {
         self.store.bytes() + self.store.len * (12 + 8 * self.record_width * usize::from(copies_records))

@@ -13,7 +13,7 @@ use crate::plan::{self, Build, JoinKind};
 use crate::runtime::chain::{Operator, Output, SLICE};
 use crate::runtime::context::{Site, Task};
 use crate::runtime::keys::{KeyTable, MISSING};
-use crate::value::{Arena, KeyCodec, Rows, Type, Value, prefetch, words};
+use crate::value::{Arena, KeyCodec, Rows, Type, Value, positions_where, prefetch, words};
 
 pub struct Join {
     plan: plan::Join,
@@ -25,12 +25,43 @@ pub struct Join {
     /// For each key, whether it has met a probe.
     matched: Vec<bool>,
     next_unmatched: usize,
+    passes: Option<Passes>,
     codecs: Vec<KeyCodec>,
     /// Where only the records tell the keys' type: for each port, whether it has had strings, and numbers.
     kinds: Option<[[bool; 2]; 2]>,
     pairs: Pairs,
     numbers: Vec<u64>,
     task: Arc<Task>,
+}
+
+/// Where the build side is held a part at a time, and all probes pass each part.
+#[derive(Default)]
+struct Passes {
+    is_last: bool,
+    next_probe: usize,
+    /// A bit for each probe: whether it has found its key in any part.
+    found: Vec<u64>,
+}
+
+impl Passes {
+    /// It is the last unless another part is announced.
+    fn start_next(&mut self) {
+        self.is_last = true;
+        self.next_probe = 0;
+    }
+
+    /// Whether the next probe is to be paired. One that misses its key is, if no part has had it or will.
+    fn admits(&mut self, is_found: bool) -> bool {
+        let word = self.next_probe / 64;
+        let bit = 1 << (self.next_probe % 64);
+        self.next_probe += 1;
+        self.found.resize(self.found.len().max(word + 1), 0);
+        let is_first_find = self.found[word] & bit == 0;
+        if is_found {
+            self.found[word] |= bit;
+        }
+        is_found || self.is_last && is_first_find
+    }
 }
 
 /// Matches that wait to be copied out: for each port, the row of each.
@@ -87,6 +118,7 @@ impl Join {
             is_sealed: false,
             matched: Vec::new(),
             next_unmatched: 0,
+            passes: None,
             kinds: ports[0].parts()[1].contains(&|ty| *ty == Type::Any).then(Default::default),
             codecs,
             pairs: Pairs {
@@ -100,6 +132,24 @@ impl Join {
             },
             numbers: Vec::new(),
             task: site.task.clone(),
+        }
+    }
+
+    /// Holds no more of the build side than a result can come from.
+    fn hold(&mut self, all: Rows) {
+        let codec = &self.codecs[self.plan.build_port];
+        let drops_nulls = codec.may_be_null() && !self.plan.kind.preserves(self.plan.build_port);
+        let mut words = Vec::new();
+        let mut rows = all;
+        if drops_nulls && all.iter().any(|row| codec.has_null(row)) {
+            let mut positions = Vec::new();
+            positions_where(all.iter().map(|row| !codec.has_null(row)), &mut positions);
+            rows = all.gather(&positions, &mut words);
+        }
+        if self.plan.kind.is_filter() {
+            self.build.add_new(rows, &mut self.keys);
+        } else {
+            self.build.add(rows, &mut self.keys);
         }
     }
 
@@ -189,7 +239,7 @@ impl Operator for Join {
         if port == self.plan.build_port {
             match self.plan.build {
                 Build::Updated => self.update(rows),
-                _ => self.build.add(rows, &mut self.keys),
+                _ => self.hold(rows),
             }
             return Ok(());
         }
@@ -208,7 +258,14 @@ impl Operator for Join {
                     .filter(|number| **number != MISSING)
                     .for_each(|number| self.matched[*number as usize] = true);
             }
-            self.pair(rows, |row| row as u32, out)?;
+            let Some(passes) = &mut self.passes else {
+                self.pair(rows, |row| row as u32, out)?;
+                continue;
+            };
+            let admitted = (0..rows.len as u32).filter(|row| passes.admits(self.numbers[*row as usize] != MISSING));
+            let admitted: Vec<_> = admitted.collect();
+            self.numbers = admitted.iter().map(|row| self.numbers[*row as usize]).collect();
+            self.pair(rows, |row| admitted[row], out)?;
         }
         Ok(())
     }
@@ -247,7 +304,18 @@ impl Table for Join {
         port == self.plan.build_port
     }
 
+    fn can_work_in_parts(&self) -> bool {
+        // Rows that replace each other, or count once, must meet.
+        self.plan.build != Build::Updated && !self.plan.kind.is_filter()
+    }
+
+    fn expect_part(&mut self) {
+        self.passes.get_or_insert_default().is_last = false;
+    }
+
     fn clear(&mut self) {
+        self.passes = self.passes.take().filter(|passes| !passes.is_last);
+        self.passes.iter_mut().for_each(Passes::start_next);
         self.keys.clear();
         self.build.clear();
         (self.arranged, self.is_sealed) = (None, false);

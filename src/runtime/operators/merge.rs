@@ -6,8 +6,11 @@ use std::rc::Rc;
 use crate::connector::Progress;
 use crate::error::Result;
 use crate::runtime::chain::SLICE;
-use crate::runtime::memory::{Kept, Spool, Unpacker};
+use crate::runtime::memory::{Kept, Unpacker};
 use crate::value::{KeyCodec, Rows, Type};
+
+/// Sorted records.
+pub type Batches = Vec<Rc<Kept>>;
 
 struct Run {
     batches: VecDeque<Rc<Kept>>,
@@ -37,11 +40,9 @@ pub struct Merge {
 }
 
 impl Merge {
-    pub fn new(spools: Vec<Spool>, keyed: &Type, codec: &KeyCodec) -> Result<Merge> {
-        let runs = spools.into_iter().map(|mut spool| {
-            Ok(Run { batches: spool.batches()?.drain(..).collect(), unpacker: Unpacker::new(keyed), row: 0 })
-        });
-        let mut runs = runs.collect::<Result<Vec<_>>>()?;
+    pub fn new(runs: Vec<Batches>, keyed: &Type, codec: &KeyCodec) -> Result<Merge> {
+        let run = |batches: Batches| Run { batches: batches.into(), unpacker: Unpacker::new(keyed), row: 0 };
+        let mut runs: Vec<_> = runs.into_iter().map(run).collect();
         let mut heap = Vec::new();
         for (index, run) in runs.iter_mut().enumerate() {
             if run.load_next()? {

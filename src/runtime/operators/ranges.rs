@@ -5,9 +5,13 @@ use crate::error::Result;
 use crate::runtime::chain::{Operator, Output};
 use crate::value::{KeyCodec, RowStore, Rows, Type, order};
 
+/// A sample with a larger key is not kept.
+const MAX_SAMPLE_BYTES: usize = 1024;
+
 pub struct Ranges {
     codec: KeyCodec,
     samples: RowStore,
+    record_width: usize,
     count: usize,
     /// The sample at which each range but the first begins.
     cuts: Option<Vec<(u64, usize)>>,
@@ -19,9 +23,22 @@ impl Ranges {
         Ranges {
             codec: KeyCodec::ordered(keyed, 0, descending),
             samples: RowStore::new(keyed),
+            record_width: keyed.parts()[0].width(),
             count,
             cuts: None,
             words: Vec::new(),
+        }
+    }
+
+    /// Keeps only their keys, since records may be large.
+    fn add_samples(&mut self, rows: Rows) {
+        for row in rows.iter() {
+            self.words.clear();
+            self.words.resize(self.record_width, 0);
+            self.words.extend(&row[self.record_width..]);
+            if self.samples.layout.weight(&self.words) <= MAX_SAMPLE_BYTES {
+                self.samples.push(&self.words);
+            }
         }
     }
 }
@@ -29,7 +46,7 @@ impl Ranges {
 impl Operator for Ranges {
     fn push(&mut self, port: usize, rows: Rows, out: &mut Output) -> Result<()> {
         if port == 1 {
-            self.samples.extend(rows);
+            self.add_samples(rows);
             if self.codec.note_field_orders(rows.iter()) {
                 // Only a subtask that sees all records is sure to find that out too.
                 self.count = 1;
@@ -39,11 +56,11 @@ impl Operator for Ranges {
         if self.codec.note_field_orders(rows.iter()) {
             return Err(late_field_order());
         }
-        let Ranges { codec, samples, count, cuts, words } = self;
+        let Ranges { codec, samples, count, cuts, words, .. } = self;
         let (samples, width) = (samples.rows(), samples.layout.width);
         let cuts = cuts.get_or_insert_with(|| {
             let sorted = order::sorted(samples, codec);
-            let cuts = (1..*count).map(|range| sorted[range * sorted.len() / *count] as usize);
+            let cuts = (1..*count).filter_map(|range| Some(*sorted.get(range * sorted.len() / *count)? as usize));
             cuts.map(|sample| (codec.prefix(samples.get(sample)), sample)).collect()
         });
         words.resize(rows.len * (width + 1), 0);

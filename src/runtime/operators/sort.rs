@@ -1,17 +1,18 @@
 //! Sorts a subtask's records, stably. Past its budget it writes sorted runs to disk, and merges them at the end.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
-use super::merge::Merge;
+use super::merge::{Batches, Merge};
 use crate::connector::Progress;
 use crate::error::{Error, Result};
 use crate::runtime::chain::{Operator, Output, SLICE};
-use crate::runtime::context::Site;
+use crate::runtime::context::{Site, Task};
 use crate::runtime::memory::{Memory, Reservation, Spool};
 use crate::value::{KeyCodec, RowStore, Rows, Type, order};
 
-/// More runs than this are first merged into one, so that their open batches fit in memory.
-const MAX_RUNS: usize = 256;
+/// However small the budget, this many runs are merged at once.
+const MIN_MERGED: usize = 8;
 
 pub struct Sort {
     keyed: Type,
@@ -22,8 +23,9 @@ pub struct Sort {
     has_bar: bool,
     memory: Rc<Memory>,
     reservation: Reservation,
-    runs: Vec<Spool>,
+    runs: Vec<Batches>,
     result: Option<Sorted>,
+    task: Arc<Task>,
 }
 
 enum Sorted {
@@ -45,6 +47,7 @@ impl Sort {
             reservation,
             runs: Vec::new(),
             result: None,
+            task: site.task.clone(),
         }
     }
 
@@ -63,14 +66,8 @@ impl Sort {
     fn write_run(&mut self) -> Result<()> {
         let mut run = Spool::new(&self.keyed, &self.memory, true);
         self.emit(&self.sorted(), &mut |rows| run.extend(rows.iter()))?;
-        run.batches()?;
-        self.runs.push(run);
+        self.runs.push(std::mem::take(run.batches()?));
         self.clear_store();
-        if self.runs.len() >= MAX_RUNS {
-            let (mut merge, mut run) = (self.merge()?, Spool::new(&self.keyed, &self.memory, true));
-            while merge.next(&self.codec, &mut |rows| run.extend(rows.iter()))? == Progress::More {}
-            self.runs.push(run);
-        }
         Ok(())
     }
 
@@ -80,8 +77,28 @@ impl Sort {
         self.has_bar = false;
     }
 
+    /// Merges neighbouring runs until a batch of each fits in memory.
     fn merge(&mut self) -> Result<Merge> {
-        Merge::new(std::mem::take(&mut self.runs), &self.keyed, &self.codec)
+        let largest_batch = self.runs.iter().flatten().map(|batch| batch.bytes).max().unwrap_or(1);
+        let at_once = (self.memory.budget / 2 / largest_batch).max(MIN_MERGED);
+        let mut runs = std::mem::take(&mut self.runs);
+        while runs.len() > at_once {
+            let mut shorter = runs.into_iter();
+            runs = Vec::new();
+            while shorter.len() > 0 {
+                runs.push(self.merged(shorter.by_ref().take(at_once).collect())?);
+            }
+        }
+        Merge::new(runs, &self.keyed, &self.codec)
+    }
+
+    fn merged(&self, runs: Vec<Batches>) -> Result<Batches> {
+        let mut merge = Merge::new(runs, &self.keyed, &self.codec)?;
+        let mut run = Spool::new(&self.keyed, &self.memory, true);
+        while merge.next(&self.codec, &mut |rows| run.extend(rows.iter()))? == Progress::More {
+            self.task.carry_on()?;
+        }
+        Ok(std::mem::take(run.batches()?))
     }
 }
 

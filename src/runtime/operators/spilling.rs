@@ -1,5 +1,7 @@
 //! Lets a table by key outgrow memory. Past its budget, all that it holds and all that follows is dealt out to
 //! partitions on disk, which are then taken one at a time, in the same way. Each key's records keep their order.
+//!
+//! No deal splits one key. A join holds such a key a part at a time, and lets all its probes pass each part.
 
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -26,6 +28,12 @@ pub trait Table: Operator {
     fn holds(&self, _port: usize) -> bool {
         true
     }
+    /// Whether one key's rows can be held a part at a time.
+    fn can_work_in_parts(&self) -> bool {
+        false
+    }
+    /// After it is next cleared, more rows of its keys will come, and then the same passing rows again.
+    fn expect_part(&mut self) {}
 }
 
 pub fn too_large(what: &str, limit: usize) -> Error {
@@ -89,15 +97,18 @@ impl<T: Table> Spilling<T> {
     }
 
     fn make_room(&mut self, port: usize) -> Result<()> {
-        let (held, codec) = (self.table.held(port), &self.codecs[port]);
         if self.table.keys() < 2 || self.current.futile_deals >= MAX_FUTILE_DEALS {
             if self.table.bytes() <= self.memory.group_limit() {
                 return Ok(());
             }
-            let key = || excerpt(&codec.value(held.get(0)).to_string());
-            let what =
-                if codec.parts.is_empty() { "the input".into() } else { format!("the group with the key {}", key()) };
-            return Err(too_large(&what, self.memory.group_limit()));
+            if !self.table.can_work_in_parts() {
+                return Err(self.too_large_a_key(port));
+            }
+            // Only rows on disk can pass more than once.
+            if self.current.depth > 0 {
+                self.postpone_rest();
+                return Ok(());
+            }
         }
         let spools = || self.types.iter().map(|ty| Spool::new(ty, &self.memory, true)).collect();
         let mut partitions: Vec<_> = std::iter::repeat_with(spools).take(PARTITIONS).collect();
@@ -106,6 +117,25 @@ impl<T: Table> Spilling<T> {
         self.overflow = Some(partitions);
         self.clear_table();
         Ok(())
+    }
+
+    fn too_large_a_key(&self, port: usize) -> Error {
+        let codec = &self.codecs[port];
+        let key = || excerpt(&codec.value(self.table.held(port).get(0)).to_string());
+        let what =
+            if codec.parts.is_empty() { "the input".into() } else { format!("the group with the key {}", key()) };
+        too_large(&what, self.memory.group_limit())
+    }
+
+    /// Leaves the rows that are still to be held for a further pass.
+    fn postpone_rest(&mut self) {
+        let Partition { batches, depth, .. } = &mut self.current;
+        let unheld = batches.iter().take_while(|(port, _)| self.table.holds(*port)).count();
+        if unheld > 0 {
+            self.pending.push(Partition { batches: batches.clone(), depth: *depth, futile_deals: MAX_FUTILE_DEALS });
+            batches.drain(..unheld);
+            self.table.expect_part();
+        }
     }
 
     fn clear_table(&mut self) {
