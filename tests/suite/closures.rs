@@ -66,6 +66,11 @@ const FORMS: &[(&str, &[&str], &[&str])] = &[
             "<l>.reduce(|sum, x| sum + x, 0)",
             "(switch <i> { 0 => <i>, 1 | 2 => <i>, 3..9 if <b> => 5, _ => <i> })",
             "<m>.len()",
+            "(l.pop() ?? 0)",
+            "(k.shift() ?? 1)",
+            "({ <do> <i> })",
+            "(i + { i += 1; <i> })",
+            "max(i, { i += 1; <i> })",
             "(switch <s> { \"\" => 0, \"42\" => <i>, _ => 2 })",
             "(|x| x + <i>).call(<i>)",
             "<r>.a",
@@ -130,6 +135,11 @@ const FORMS: &[(&str, &[&str], &[&str])] = &[
             "<s>.is_empty()",
             "(<s> !in <w>)",
             "(<r> == <r>)",
+            "(<m> == <m>)",
+            "(<i> == <f>)",
+            "(<i> < <f>)",
+            "(l == { <do> l })",
+            "(<n> == <n>)",
         ],
     ),
     (
@@ -151,6 +161,14 @@ const FORMS: &[(&str, &[&str], &[&str])] = &[
             "<s>.sub_string(<i>)",
             "({ let part = <s>[<i>..<i>]; part })",
             "({ let part = <s>[<i>..=<i>]; part })",
+            "s[<i>..<i>].to_upper()",
+            "s[<i>..=<i>].trim()",
+            "s[<i>..<i>].replace(\"o\", <s>)",
+            "s[<i>..<i>].to_string()",
+            "`${s[<i>..<i>].is_empty()}${s[<i>..<i>].len()}`",
+            "(s + { <do> <s> })",
+            "to_json(<m>)",
+            "`${<m>}`",
             "`${<s>.get(<i>)}`",
             "({ let text = <s>; text.remove(<s>); text })",
             "({ let text = <s>; let last = text.pop(); `${last}${text}` })",
@@ -210,6 +228,12 @@ const FORMS: &[(&str, &[&str], &[&str])] = &[
             "<l>.sort(|x, y| sign(y % 9 - x % 9))",
             "(if <b> { <l> } else { <l> })",
             "<l>.dedup()",
+            "(l + [<i>])",
+            "({ <do> <l> })",
+            "grown(l, { <do> <i> })",
+            "<n>[0]",
+            "<n>[-1]",
+            "(lists[<s>] ?? <l>)",
         ],
     ),
     (
@@ -225,7 +249,8 @@ const FORMS: &[(&str, &[&str], &[&str])] = &[
             "<l>.map(|x| `${x}`)",
         ],
     ),
-    ("m", &["m"], &["m"]),
+    ("m", &["m", "other"], &["({ <do> m })", "({ let copy = <m>; copy[<s>] = <i>; copy })"]),
+    ("n", &["nested"], &["[<l>, <l>]", "[l, { <do> l }]", "grown(<n>, <l>)", "<n>.map(|items| grown(items, 1))"]),
     ("t", &["t"], &["[<i>, <s>]"]),
     ("r", &["row"], &["#{ a: <i>, b: <s> }", "(<r> + #{ b: <s> })"]),
     (
@@ -242,6 +267,7 @@ const FORMS: &[(&str, &[&str], &[&str])] = &[
             "<t>",
             "<r>",
             "<m>",
+            "<n>",
             "[<a>, <a>]",
             "#{ z: <a>, \"y y\": <a> }",
             "(if <b> { <a> } else { <a> })",
@@ -273,6 +299,18 @@ const FORMS: &[(&str, &[&str], &[&str])] = &[
             "s.trim();",
             "m[<s>] = <i>;",
             "m[s] = (m[s] ?? 0) + 1;",
+            "other = <m>;",
+            "other[<s>] = <i>;",
+            "m = other;",
+            "nested = <n>;",
+            "nested.push(<l>);",
+            "nested[0].push(<i>);",
+            "nested[-1][0] = <i>;",
+            "nested[0] = <l>;",
+            "k = nested[0];",
+            "lists[<s>] = <l>;",
+            "if s in lists { lists[s].push(<i>); }",
+            "for items in nested { items.push(1); l += items; }",
             "t[0] += <i>;",
             "t.f1 = <s>;",
             "row.a = <i>;",
@@ -313,10 +351,10 @@ fn generate(rng: &mut Rng, sort: &str, depth: usize) -> String {
 fn compiled_equals_interpreted() {
     let (all, compiled) = (AtomicUsize::new(0), AtomicUsize::new(0));
     for_seeds(300, |rng| {
-        let locals = "let i = 1; let f = r.x; let s = r.s; let o = r.maybe; let l = r.ns; let k = [4]; let m = #{}; let t = [1, \"t\"]; let row = #{ a: 1, b: \"b\" };";
+        let locals = "let i = 1; let f = r.x; let s = r.s; let o = r.maybe; let l = r.ns; let k = [4]; let m = #{}; let other = #{}; let nested = [k, l]; let lists = #{}; let t = [1, \"t\"]; let row = #{ a: 1, b: \"b\" };";
         let steps: Vec<_> = (0..rng.usize(..4)).map(|_| generate(rng, "do", 3)).collect();
         let closure = format!(
-            "|r| {{ {locals}\n{}\nreturn [{}, i, f, s, o, l, k, m, t, row] }}",
+            "|r| {{ {locals}\n{}\nreturn [{}, i, f, s, o, l, k, m, other, nested, lists, t, row] }}",
             steps.join("\n"),
             generate(rng, "a", 4)
         );
