@@ -87,6 +87,15 @@ impl Read for WatchedStream {
     }
 }
 
+/// The rest of an open file, in the version that it has now.
+pub fn watch_rest(mut file: File) -> io::Result<Box<dyn Read + Send>> {
+    let start = file.stream_position()?;
+    let found = entry(PathBuf::new(), &file.metadata()?);
+    let file = Arc::new(file);
+    let (version, _) = Version::of(&found, &(file.clone() as _))?;
+    Ok(Arc::new(Watched { file, version }).stream(start..u64::MAX))
+}
+
 struct NewFile {
     file: File,
     /// If it is written behind, how many bytes the disk has not been handed.

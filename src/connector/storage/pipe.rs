@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::fs::{File, Metadata};
 use std::io::{self, Cursor, Read};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
+use super::local::watch_rest;
 use crate::connector::live::is_ready;
 
 /// A source's hold on its pipe, if it reads one.
@@ -24,12 +25,48 @@ enum State {
     Unread,
     Started {
         head: Vec<u8>,
-        rest: File,
+        rest: Pipe,
     },
     /// Only that reader may open it again, as its job restarts.
     Taken {
         reader: u64,
     },
+}
+
+pub struct Pipe {
+    file: File,
+    /// Stdin may be redirected from a file, which can change like any other.
+    watched: Option<Box<dyn Read + Send>>,
+}
+
+impl Pipe {
+    fn open(path: &Path) -> io::Result<Pipe> {
+        let file = open(path)?;
+        let found = file.metadata()?;
+        let watched = if found.is_file() && found.len() > 0 { Some(watch_rest(file.try_clone()?)?) } else { None };
+        Ok(Pipe { file, watched })
+    }
+}
+
+impl Read for Pipe {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match &mut self.watched {
+            Some(watched) => watched.read(buffer),
+            None => self.file.read(buffer),
+        }
+    }
+}
+
+impl AsFd for Pipe {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+}
+
+impl std::fmt::Debug for Pipe {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.file.fmt(f)
+    }
 }
 
 fn open(path: &Path) -> io::Result<File> {
@@ -78,7 +115,7 @@ impl Sampled {
     pub fn head(&self, path: &Path, bytes: usize) -> io::Result<(Vec<u8>, bool)> {
         let mut state = self.state.lock().expect("not poisoned");
         if let State::Unread = *state {
-            *state = State::Started { head: Vec::new(), rest: open(path)? };
+            *state = State::Started { head: Vec::new(), rest: Pipe::open(path)? };
         }
         let State::Started { head, rest } = &mut *state else { return Err(used_up()) };
         // A live pipe may not deliver more for a long time, so a header and one record will do.
@@ -93,7 +130,7 @@ impl Sampled {
     }
 
     /// What was sampled, and the rest.
-    pub fn take(&self, path: &Path) -> io::Result<(Cursor<Vec<u8>>, File)> {
+    pub fn take(&self, path: &Path) -> io::Result<(Cursor<Vec<u8>>, Pipe)> {
         let mut state = self.state.lock().expect("not poisoned");
         if matches!(*state, State::Taken { reader } if reader != self.reader) {
             return Err(used_up());
@@ -102,7 +139,7 @@ impl Sampled {
         drop(state);
         match before {
             State::Started { head, rest } => Ok((Cursor::new(head), rest)),
-            _ => Ok((Cursor::default(), open(path)?)),
+            _ => Ok((Cursor::default(), Pipe::open(path)?)),
         }
     }
 }

@@ -40,8 +40,13 @@ impl Version {
     /// The version that a file has now, and its first few thousand bytes.
     pub fn take(store: &dyn Store, file: &Entry) -> io::Result<(Version, Vec<u8>)> {
         store.check_readable(file)?;
+        Version::of(file, &store.open(&file.path)?)
+    }
+
+    /// As [`Self::take`], for a file that is open.
+    pub(super) fn of(file: &Entry, content: &Arc<dyn Input>) -> io::Result<(Version, Vec<u8>)> {
         let mut version = Version { size: file.size, tag: file.tag.clone(), modified: file.modified, checksum: 0 };
-        let mut sample = version.sample(&store.open(&file.path)?)?;
+        let mut sample = version.sample(content)?;
         version.checksum = crc32fast::hash(&sample);
         sample.truncate(PIECE_BYTES as usize);
         Ok((version, sample))
