@@ -16,7 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -89,6 +89,22 @@ def digest_of(lines: Iterable[str]) -> str:
     return str(sum(int.from_bytes(hashlib.md5(re.sub(r"^\d+> ", "", line).encode()).digest()) for line in lines))
 
 
+def exact_figures(table: Iterable[str]) -> Iterator[str]:
+    """What `describe` promises to have exactly, for each column, as the peers print it. Estimates differ by engine."""
+    lines = list(table)
+    rows = [[cell.strip() for cell in line.strip("│\n").split("┆")] for line in lines if line.startswith("│")]
+    if not rows:
+        return
+    count = int(lines[-1].split()[0].replace(",", ""))
+    for cells in rows[1:]:
+        column = dict(zip(rows[0], cells, strict=True))
+        nulls = f"{100 * int(column['nulls']) / count:.2f}"
+        mean = f"{float(column['mean']):.6g}" if column["mean"] else ""
+        # The table cuts longer cells short.
+        least, greatest = (column[extreme][:20].rstrip() for extreme in ("min", "max"))
+        yield f"({column['column']},{count},{nulls},{least},{greatest},{mean})\n"
+
+
 def measure(command: Sequence[str | Path], job: str, data: Path, stdin: str | Path = os.devnull) -> Run | None:
     """Run one command. Returns None where the engine cannot say the job."""
     with open(stdin) as source, tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
@@ -99,7 +115,8 @@ def measure(command: Sequence[str | Path], job: str, data: Path, stdin: str | Pa
         out.seek(0)
         err.seek(0)
         errors = err.read()
-        printed = digest_of(out)
+        is_table = job == "describe" and stdin != os.devnull
+        printed = digest_of(exact_figures(out) if is_table else out)
     if code == 3 and stdin == os.devnull:
         return None
     if code != 0:
@@ -107,8 +124,6 @@ def measure(command: Sequence[str | Path], job: str, data: Path, stdin: str | Pa
     if "seconds=" in errors and job != "hello":
         seconds = float(re.findall(r"seconds=([\d.]+)", errors)[0])
     digest = take_sorted_output(data) if job == "sort" else printed
-    if job == "describe":
-        digest = "its figures are approximate"
     if job.startswith("write_"):
         digest = take_written_file(data / job.replace("write_", "written."))
     return Run(seconds, usage.ru_maxrss // 1024, digest)
