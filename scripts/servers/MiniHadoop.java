@@ -17,10 +17,12 @@ import org.apache.hadoop.minikdc.MiniKdc;
 import org.apache.hadoop.security.UserGroupInformation;
 import org.apache.hadoop.yarn.conf.YarnConfiguration;
 import org.apache.hadoop.yarn.server.MiniYARNCluster;
+import org.apache.hadoop.yarn.server.resourcemanager.rmcontainer.RMContainerState;
+import org.apache.hadoop.yarn.server.resourcemanager.scheduler.capacity.CapacityScheduler;
 
 /**
  * `FOLDER PORT AUTHENTICATION`: runs HDFS, two ResourceManagers and two NodeManagers on loopback, and writes their
- * configuration to FOLDER/conf. On PORT it answers one line: `applications`, `staged` or `failover`.
+ * configuration to FOLDER/conf. On PORT it answers one line: `applications`, `staged`, `preempt` or `failover`.
  */
 public class MiniHadoop {
     static final InetAddress LOOPBACK = InetAddress.getLoopbackAddress();
@@ -54,6 +56,24 @@ public class MiniHadoop {
         shared.writeXml(new FileOutputStream(folder + "/core-site.xml"));
         UserGroupInformation.setConfiguration(shared);
         UserGroupInformation.loginUserFromKeytab(principal, keytab);
+    }
+
+    /** Preempts so many containers, other than masters, each as soon as its master has it. Gives how many it has. */
+    static int preempt(CapacityScheduler scheduler, int wanted) throws Exception {
+        int count = 0;
+        long deadline = System.currentTimeMillis() + 25000;
+        while (count < wanted && System.currentTimeMillis() < deadline) {
+            for (var node : scheduler.getAllNodes()) {
+                for (var container : node.getCopiedListOfRunningContainers()) {
+                    if (count < wanted && !container.isAMContainer() && container.getState() != RMContainerState.ALLOCATED) {
+                        scheduler.markContainerForKillable(container);
+                        count++;
+                    }
+                }
+            }
+            Thread.sleep(1);
+        }
+        return count;
     }
 
     public static void main(String[] args) throws Exception {
@@ -123,6 +143,8 @@ public class MiniHadoop {
                     for (var staged : dfs.getFileSystem().globStatus(new Path("/user/*/.millrace/*"))) {
                         out.println(staged.getPath());
                     }
+                } else if ("preempt".equals(command)) {
+                    out.println(preempt((CapacityScheduler) yarn.getResourceManager(active).getResourceScheduler(), 8));
                 } else if ("failover".equals(command)) {
                     StateChangeRequestInfo why = new StateChangeRequestInfo(RequestSource.REQUEST_BY_USER);
                     yarn.getResourceManager(active).getRMContext().getRMAdminService().transitionToStandby(why);

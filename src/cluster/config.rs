@@ -170,6 +170,7 @@ impl Config {
         let physical_memory = physical_memory();
         Registration {
             name,
+            container: super::yarn::container_number(),
             slots,
             cores: Config::cores(),
             memory: self.memory.unwrap_or(physical_memory / 2),

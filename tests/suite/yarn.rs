@@ -187,6 +187,33 @@ fn a_job_outlasts_a_failover_and_a_killed_container() {
     );
 }
 
+/// Waits until the session's one TaskManager is another than `old`.
+fn await_replacement(old: Pid) {
+    eventually("it is replaced", || matches!(processes("taskmanager")[..], [(pid, _)] if pid != old));
+}
+
+#[test]
+#[ignore = "needs Hadoop"]
+fn the_container_of_a_silent_task_manager_is_replaced() {
+    let user = User::new();
+    let shell = user.open("yarn -n 1", "");
+    let frozen = processes("taskmanager")[0].0;
+    kill_process(frozen, Signal::STOP).unwrap();
+    await_replacement(frozen);
+    assert!(succeeds(feed(shell, "benv.from_elements(7).print()")).stdout.ends_with("7\n"));
+}
+
+#[test]
+#[ignore = "needs Hadoop"]
+fn preemption_is_no_failure() {
+    let user = User::new();
+    let shell = user.open("yarn -n 2", "");
+    // More than may fail, and each before it has registered.
+    assert_eq!(ask("preempt"), "8\n");
+    eventually("both are back", || processes("taskmanager").len() == 2);
+    assert!(succeeds(feed(shell, "benv.from_elements(7).print()")).stdout.ends_with("7\n"));
+}
+
 #[test]
 #[ignore = "needs Hadoop"]
 fn a_session_that_cannot_start_gives_yarns_reason() {

@@ -42,6 +42,8 @@ pub enum Request {
 pub struct Registration {
     /// Its host and process id.
     pub name: String,
+    /// On YARN, its container's number.
+    pub container: Option<i64>,
     pub slots: usize,
     pub cores: usize,
     /// The memory budget of all of its slots together.
@@ -61,6 +63,8 @@ pub enum Message {
     Overview(Overview),
     Saved(PathBuf),
     Cancel,
+    /// From the shell of a job with checkpoints, when it has written some printed text.
+    Written,
 
     // Between the JobManager and a TaskManager. An order is for one worker.
     /// With the cached parts that the job is to write.

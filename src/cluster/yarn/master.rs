@@ -1,6 +1,6 @@
 //! The application master: a JobManager that keeps its number of TaskManagers' containers running.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr, ToSocketAddrs};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -21,8 +21,26 @@ use crate::fail;
 const HEARTBEATS: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(500)];
 /// A shell that has not come by then was killed while the application waited to start.
 const OWNER_TIMEOUT: Duration = Duration::from_secs(15);
-/// For each TaskManager: how many containers may end before the session is whole again.
+/// For each TaskManager: how many containers may fail before the session is whole again.
 const MAX_FAILURES: usize = 3;
+/// How long a container has to fetch the binary and register its TaskManager.
+const START_TIMEOUT: Duration = Duration::from_secs(120);
+/// A lost TaskManager may come back in this time, or YARN may say why its container has ended.
+const GRACE: Duration = Duration::from_secs(3);
+/// The variable that tells a TaskManager which container is its own.
+const CONTAINER_NUMBER: &str = "MILLRACE_CONTAINER_NUMBER";
+
+/// Of the container that this process is the TaskManager of.
+pub(in crate::cluster) fn container_number() -> Option<i64> {
+    std::env::var(CONTAINER_NUMBER).ok()?.parse().ok()
+}
+
+/// A container that has been started.
+struct Running {
+    id: ContainerId,
+    /// When it is given up, unless its TaskManager is registered.
+    deadline: Instant,
+}
 
 struct Master<'a> {
     brief: &'a Brief,
@@ -32,7 +50,8 @@ struct Master<'a> {
     response_id: i32,
     /// How many more containers the ResourceManager was last asked for, if that still stands.
     asked: Option<usize>,
-    running: HashSet<i64>,
+    /// By their numbers.
+    running: HashMap<i64, Running>,
     surplus: Vec<ContainerId>,
     /// By host and port. Each is sent only with a node's first container.
     node_tokens: HashMap<(String, i32), Token>,
@@ -150,15 +169,35 @@ impl Master<'_> {
             self.failures = 0;
         }
         for status in answer.completed {
-            if self.running.remove(&status.id.number) {
-                self.note_failure(&format!(
-                    "exit status {}: {}",
-                    status.exit_status,
-                    without_stack(&status.diagnostics)
-                ))?;
+            if self.running.remove(&status.id.number).is_none() {
+                continue;
+            }
+            let reason = format!("exit status {}: {}", status.exit_status, without_stack(&status.diagnostics));
+            if protocol::BLAMELESS_EXITS.contains(&status.exit_status) {
+                tracing::info!("YARN has taken a TaskManager's container away, with {reason}");
+                self.asked = None;
+            } else {
+                self.note_failure(&reason)?;
             }
         }
+        self.release_lost()?;
         answer.containers.iter().try_for_each(|container| self.start(container))
+    }
+
+    /// YARN would take ten minutes to report a dead node, and never reports a TaskManager that hangs.
+    fn release_lost(&mut self) -> Result<()> {
+        let now = Instant::now();
+        for known in self.job_manager.state().task_managers.values() {
+            if let Some(running) = known.registration.container.and_then(|number| self.running.get_mut(&number)) {
+                running.deadline = now + GRACE;
+            }
+        }
+        let lost: Vec<_> = self.running.extract_if(|_, running| running.deadline < now).collect();
+        for (_, running) in lost {
+            self.surplus.push(running.id);
+            self.note_failure("no word from its TaskManager")?;
+        }
+        Ok(())
     }
 
     fn note_failure(&mut self, reason: &str) -> Result<()> {
@@ -178,17 +217,20 @@ impl Master<'_> {
             return Ok(());
         }
         let arguments = format!("taskmanager {host} {port} --slots {}", shape.slots);
-        let start = Start {
-            launch: self.brief.launch(&arguments, shape.task_manager_memory, shape.slots + 2),
-            token: container.token.clone(),
-        };
+        let mut launch = self.brief.launch(&arguments, shape.task_manager_memory, shape.slots + 2);
+        launch.environment.insert(CONTAINER_NUMBER.into(), container.id.number.to_string());
+        let start = Start { launch, token: container.token.clone() };
         let token = self.node_tokens.get(&(container.node.host.clone(), container.node.port)).cloned();
         let answer = Service::node_manager(container, token).call("startContainers", &StartAll { starts: vec![start] });
         match answer.map_or_else(
             |error| Some(error.message.clone()),
             |mut answer: Started| Some(answer.refusals.pop()?.exception.message),
         ) {
-            None => Ok(_ = self.running.insert(container.id.number)),
+            None => {
+                let running = Running { id: container.id.clone(), deadline: Instant::now() + START_TIMEOUT };
+                self.running.insert(container.id.number, running);
+                Ok(())
+            }
             Some(reason) => {
                 self.surplus.push(container.id.clone());
                 self.note_failure(&format!("a refusal to start: {}", without_stack(&reason)))

@@ -9,6 +9,7 @@ mod rpc;
 mod session;
 
 pub use container::{Brief, Shape};
+pub(super) use master::container_number;
 pub use master::run_master;
 pub use protocol::ApplicationId;
 pub use session::{Owned, Yarn};

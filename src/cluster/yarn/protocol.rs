@@ -12,6 +12,9 @@ pub const VISIBLE_TO_APPLICATION: i32 = 3;
 pub const RUNNING: i32 = 5;
 pub const SUCCEEDED: i32 = 1;
 pub const FAILED: i32 = 2;
+/// The exit statuses that YARN does not hold against an application: the container's node was lost, its disks failed,
+/// it was preempted, or the ResourceManager killed it.
+pub const BLAMELESS_EXITS: [i32; 4] = [-100, -101, -102, -106];
 
 #[derive(Clone, PartialEq, Message)]
 pub struct ApplicationId {
