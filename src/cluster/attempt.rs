@@ -9,6 +9,7 @@ use super::checkpoints::{Coordinator, Save};
 use super::deployment::{Deployment, Threads};
 use super::job_manager::{JobManager, PATIENCE, TaskManager};
 use super::processes::Processes;
+use super::shell_relay::ShellRelay;
 use super::status::{JobState, JobStatus, Ticket};
 use crate::connector::{Sink, Staging};
 use crate::error::{Cause, Error, Result};
@@ -24,7 +25,7 @@ pub struct Running<'a> {
     pub job_manager: &'a JobManager,
     pub ticket: &'a Ticket,
     pub is_cancelled: &'a dyn Fn() -> bool,
-    pub report: &'a mut dyn FnMut(Event) -> Result<()>,
+    pub shell: ShellRelay,
     pub saves: Receiver<Save>,
     /// Failures since the last checkpoint.
     pub failures: usize,
@@ -47,7 +48,7 @@ impl Running<'_> {
             }
             tracing::warn!(job = self.ticket.id, "restarting: {error}");
             self.job_manager.update(&self.ticket.id, |status| status.enter(JobState::Restarting));
-            (self.report)(Event::Noted(format!("{error}; restarting the job")))?;
+            self.shell.send(Event::Noted(format!("{error}; restarting the job")));
             // The shell took its marks away when the job started.
             plan.marks.clear();
             plan = self.plan_restart(plan, delay)?.ok_or(error)?;
@@ -84,12 +85,13 @@ impl Running<'_> {
 
     fn attempt(&mut self, mut plan: JobGraph) -> Result<()> {
         let job_manager = self.job_manager;
-        let slots = job_manager.wait_for_slots(plan.slots, self.is_cancelled, self.report)?;
+        let slots = job_manager.wait_for_slots(plan.slots, self.is_cancelled, &mut self.shell)?;
         plan.check_marks()?;
         check_targets(&plan)?;
         let mut coordinator = plan.graph.is_stream.then(|| Coordinator::start(&mut plan)).transpose()?;
         if let Some(coordinator) = coordinator.as_mut().filter(|coordinator| coordinator.is_over) {
-            return coordinator.events.drain(..).try_for_each(&mut *self.report);
+            coordinator.events.drain(..).for_each(|event| self.shell.send(event));
+            return Ok(());
         }
         let staged = prepare_files(&mut plan)?;
         let deployment: Box<dyn Deployment> = match &slots.1[..] {
@@ -117,38 +119,42 @@ impl Running<'_> {
         coordinator: &mut Option<Coordinator>,
     ) -> Result<()> {
         let mut measured = Instant::now();
+        // It waits for the shell, and so do the workers behind it.
+        let mut held = None;
         if starting == 0 {
-            self.start()?;
+            self.start();
         }
         loop {
-            let event = deployment
-                .events()
-                .recv_timeout(coordinator.as_ref().and_then(Coordinator::patience).unwrap_or(PATIENCE).min(PATIENCE));
+            let patience = coordinator.as_ref().and_then(Coordinator::patience).unwrap_or(PATIENCE).min(PATIENCE);
+            let event = self.next_event(deployment, &mut held, patience)?;
             let has_ended = matches!(event, Err(RecvTimeoutError::Disconnected));
             if has_ended || measured.elapsed() >= PATIENCE {
-                self.measure(deployment)?;
+                self.measure(deployment);
                 measured = Instant::now();
             }
             match event {
                 _ if (self.is_cancelled)() => return Err(Error::cancelled()),
                 Ok(Event::Failed(error)) => return Err(error),
                 Ok(Event::Started) if starting > 1 => starting -= 1,
-                Ok(Event::Started) => self.start().map(|()| starting = 0)?,
+                Ok(Event::Started) => {
+                    starting = 0;
+                    self.start();
+                }
                 Ok(Event::Saved { checkpoint, subtask, operators }) => {
                     coordinator.as_mut().expect("only streams save").take(checkpoint, subtask, operators)
                 }
-                Ok(event) => (self.report)(event)?,
+                Ok(event) => self.shell.send(event),
                 Err(_) => {}
             }
             if let Some(coordinator) = coordinator {
-                let trigger = if has_ended {
-                    coordinator.finish().map(|()| None)
-                } else {
-                    coordinator.advance(|| self.saves.try_recv().ok())
-                };
-                trigger?.into_iter().for_each(|trigger| deployment.trigger(trigger));
+                if has_ended {
+                    coordinator.finish()?;
+                } else if let Some(trigger) = coordinator.advance(|| self.saves.try_recv().ok())? {
+                    deployment.trigger(trigger);
+                }
+                coordinator.check_timeout(held.is_some())?;
                 if starting == 0 {
-                    coordinator.events.drain(..).try_for_each(&mut *self.report)?;
+                    coordinator.events.drain(..).for_each(|event| self.shell.send(event));
                 }
             }
             if has_ended || coordinator.as_ref().is_some_and(|coordinator| coordinator.is_over) {
@@ -157,18 +163,36 @@ impl Running<'_> {
         }
     }
 
-    fn start(&mut self) -> Result<()> {
-        self.job_manager.update(&self.ticket.id, |status| status.enter(JobState::Running));
-        (self.report)(Event::Started)
+    /// The next event, or the end, once the shell is ready for it. Until then an event is `held`.
+    fn next_event(
+        &mut self,
+        deployment: &dyn Deployment,
+        held: &mut Option<Event>,
+        patience: Duration,
+    ) -> Result<Result<Event, RecvTimeoutError>> {
+        self.shell.check()?;
+        let next = held.take().map_or_else(|| deployment.events().recv_timeout(patience), Ok);
+        if matches!(next, Err(RecvTimeoutError::Timeout)) || self.shell.admits(next.as_ref().ok(), patience)? {
+            return Ok(next);
+        }
+        *held = next.ok();
+        Ok(Err(RecvTimeoutError::Timeout))
     }
 
-    fn measure(&mut self, deployment: &dyn Deployment) -> Result<()> {
+    fn start(&mut self) {
+        self.job_manager.update(&self.ticket.id, |status| status.enter(JobState::Running));
+        self.shell.send(Event::Started);
+    }
+
+    fn measure(&mut self, deployment: &dyn Deployment) {
         let measures = deployment.measures();
         let note = |status: &mut JobStatus| {
             status.vertices.iter_mut().zip(&measures).for_each(|(vertex, measures)| vertex.measures = *measures)
         };
         self.job_manager.update(&self.ticket.id, note);
-        (self.report)(Event::Measured(measures))
+        if !self.shell.is_behind() {
+            self.shell.send(Event::Measured(measures));
+        }
     }
 }
 

@@ -14,6 +14,7 @@ use super::attempt::Running;
 use super::checkpoints::Save;
 use super::net::{Connection, Message, Registration};
 use super::processes::News;
+use super::shell_relay::{Report, ShellRelay};
 use super::status::{JobState, JobStatus, Overview, Ticket};
 use crate::connector::Shelf;
 use crate::error::{Cause, Error, Result};
@@ -202,20 +203,24 @@ impl JobManager {
         }
     }
 
-    pub fn run(
+    /// Returns once `report` has taken all of the job's events, which may be long after the job has ended.
+    pub fn run(&self, ticket: Ticket, plan: JobGraph, is_cancelled: &dyn Fn() -> bool, report: Report) -> Result<()> {
+        std::thread::scope(|scope| self.run_for(ShellRelay::start(scope, report)?, ticket, plan, is_cancelled))
+    }
+
+    fn run_for(
         &self,
+        shell: ShellRelay,
         ticket: Ticket,
         plan: JobGraph,
         is_cancelled: &dyn Fn() -> bool,
-        report: &mut dyn FnMut(Event) -> Result<()>,
     ) -> Result<()> {
         let id = ticket.id.clone();
         self.state().jobs.insert(id.clone(), (JobStatus::new(ticket.clone(), &plan), false));
         let (wishes, saves) = unbounded();
         self.state().saves.extend(plan.graph.is_stream.then(|| (id.clone(), wishes)));
         let is_cancelled = &|| is_cancelled() || self.state().jobs[&id].1;
-        let outcome =
-            Running { job_manager: self, ticket: &ticket, is_cancelled, report, saves, failures: 0 }.run(plan);
+        let outcome = Running { job_manager: self, ticket: &ticket, is_cancelled, shell, saves, failures: 0 }.run(plan);
         self.state().saves.remove(&id);
         let end = match &outcome {
             Ok(()) => JobState::Finished,
@@ -242,7 +247,7 @@ impl JobManager {
         &self,
         needed: usize,
         is_cancelled: &dyn Fn() -> bool,
-        report: &mut dyn FnMut(Event) -> Result<()>,
+        shell: &mut ShellRelay,
     ) -> Result<Slots<'_>> {
         self.state().check_fits(needed)?;
         let mut notice = Some(Event::Noted(format!("waiting for {needed} slot(s), which other jobs hold")));
@@ -252,13 +257,10 @@ impl JobManager {
             if let Some(taken) = state.take_slots(needed) {
                 return Ok(Slots(self, taken));
             }
-            match notice.take() {
-                Some(notice) => {
-                    drop(state);
-                    report(notice)?;
-                }
-                None => drop(self.changed.wait_timeout(state, PATIENCE)),
+            if let Some(notice) = notice.take() {
+                shell.send(notice);
             }
+            drop(self.changed.wait_timeout(state, PATIENCE));
         }
         Err(Error::cancelled())
     }

@@ -18,6 +18,7 @@ mod processes;
 mod remote;
 mod rest;
 mod server;
+mod shell_relay;
 mod status;
 mod target;
 pub mod task_manager;

@@ -81,12 +81,19 @@ impl Remote {
         report: &mut dyn FnMut(Event) -> Result<()>,
     ) -> Result<()> {
         let mut marks = plan.prepare_to_travel()?;
+        let has_checkpoints = plan.settings.recovery.checkpoints.is_some();
+        let connection = self.open(Request::Submit(ticket, Box::new(plan)))?;
         let report = &mut |event: Event| {
             marks.retain(|_| !matches!(event, Event::Started));
-            report(event)
+            let needs_receipt = has_checkpoints && matches!(event, Event::Printed { .. });
+            report(event)?;
+            if needs_receipt {
+                // A failure to send shows as a failure to receive.
+                _ = connection.send(&Message::Written);
+            }
+            Ok(())
         };
-        let (connection, (arrive, messages)) =
-            (self.open(Request::Submit(ticket, Box::new(plan)))?, bounded(WAITING_EVENTS));
+        let (arrive, messages) = bounded(WAITING_EVENTS);
         let reading = connection.clone();
         std::thread::spawn(move || while arrive.send(reading.receive()).is_ok() {});
         let outcome = self.follow(&messages, is_cancelled, report).unwrap_or_else(|given_up| {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use crossbeam::channel::{Receiver, Sender, bounded};
+use crossbeam::channel::{Receiver, Sender, bounded, unbounded};
 
 use super::job_manager::{JobManager, TaskManager};
 use super::net::{Connection, GREETING, Message, Registration, Request, SILENCE, Secret};
@@ -15,6 +15,7 @@ use super::status::{JobState, Ticket};
 use crate::error::{Error, Result};
 use crate::function::stack_bytes;
 use crate::plan::JobGraph;
+use crate::runtime::Event;
 
 /// A shell that is suspended keeps its jobs for this long.
 const SHELL_SILENCE: Duration = Duration::from_secs(60);
@@ -116,19 +117,30 @@ impl Serving {
     }
 
     fn run(&self, shell: &Connection, ticket: Ticket, plan: JobGraph) {
-        let (is_detached, is_cancelled) = (ticket.is_detached, AtomicBool::new(false));
+        let is_detached = ticket.is_detached;
+        let is_cancelled = &AtomicBool::new(false);
+        let has_checkpoints = plan.settings.recovery.checkpoints.is_some();
+        let (receipts, written) = unbounded();
         _ = shell.socket().set_read_timeout(Some(SHELL_SILENCE));
         std::thread::scope(|scope| {
-            scope.spawn(|| {
-                let is_asked = shell.receive().is_ok();
+            scope.spawn(move || {
+                let is_asked = loop {
+                    match shell.receive() {
+                        Ok(Message::Written) => _ = receipts.send(()),
+                        other => break other.is_ok(),
+                    }
+                };
                 is_cancelled.store(is_asked || !is_detached, Ordering::Relaxed);
+                drop(receipts);
                 while is_asked && shell.receive().is_ok() {}
                 shell.close();
             });
             let mut report = |event| {
-                shell
-                    .send(&Message::Event(event))
-                    .or_else(|_| if is_detached { Ok(()) } else { Err(Error::cancelled()) })
+                // Text that is only on its way would be lost with the shell, after a checkpoint had counted it.
+                let needs_receipt = has_checkpoints && matches!(event, Event::Printed { .. });
+                let has_arrived =
+                    shell.send(&Message::Event(event)).is_ok() && (!needs_receipt || written.recv().is_ok());
+                if has_arrived || is_detached { Ok(()) } else { Err(Error::cancelled()) }
             };
             _ = shell.send(&Message::Ended(self.job_manager.run(
                 ticket,
@@ -139,7 +151,7 @@ impl Serving {
         });
     }
 
-    /// Returns once the job has ended, unless its shell has stopped reading.
+    /// Returns once the job has ended, unless that takes long.
     fn cancel(&self, id: &str) {
         let deadline = std::time::Instant::now() + SILENCE;
         while self.job_manager.cancel(id).is_some_and(|state: JobState| !state.has_ended())

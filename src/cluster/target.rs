@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::net::{Connection, Request};
+use super::shell_relay::Report;
 use super::{JobManager, Overview, Remote, Ticket};
 use crate::error::Result;
 use crate::plan::JobGraph;
-use crate::runtime::Event;
 
 #[derive(Clone)]
 pub enum Cluster {
@@ -65,7 +65,7 @@ impl Cluster {
         ticket: Ticket,
         plan: JobGraph,
         is_cancelled: &dyn Fn() -> bool,
-        report: &mut dyn FnMut(Event) -> Result<()>,
+        report: Report,
     ) -> Result<()> {
         match self {
             Cluster::Local(job_manager) => job_manager.run(ticket, plan, is_cancelled, report),

@@ -64,6 +64,8 @@ pub struct Input {
     pub port: usize,
     /// With keys, records arrive as `(record, (keys…))`. The first key groups, and any others sort.
     pub keys: Option<Vec<Function>>,
+    /// Where the first key only picks out what an earlier step has computed: the outline of the script's own key.
+    pub original_key: Option<String>,
     pub exchange: Exchange,
     pub reading: Reading,
 }
@@ -100,7 +102,15 @@ pub struct Reading {
 
 impl Input {
     pub fn new(from: usize) -> Input {
-        Input { from, outlet: 0, port: 0, keys: None, exchange: Exchange::Any, reading: Reading::default() }
+        Input {
+            from,
+            outlet: 0,
+            port: 0,
+            keys: None,
+            original_key: None,
+            exchange: Exchange::Any,
+            reading: Reading::default(),
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Assigner, Graph, Node, Operator, Parallelism};
+use super::{Assigner, Graph, Input, Node, Operator, Parallelism};
 use crate::connector::{Encoding, FileSource, Origin, Position, Sink, Source, storage};
 use crate::function::Function;
 use crate::value::Type;
@@ -16,6 +16,8 @@ use crate::value::Type;
 pub struct Recovery {
     /// How often checkpoints are taken, and where.
     pub checkpoints: Option<(Duration, PathBuf)>,
+    /// How long one may take, if not the usual time.
+    pub timeout: Option<Duration>,
     /// To start from.
     pub savepoint: Option<PathBuf>,
     /// Whether state that no operator takes is dropped, and not an error.
@@ -57,12 +59,21 @@ pub struct Restored {
 }
 
 impl Node {
+    /// For each port that is keyed, an input and its key.
+    fn keyed_inputs(&self) -> impl Iterator<Item = (&Input, &Function)> {
+        let keyed = self.inputs.iter().filter_map(|input| Some((input.port, (input, input.keys.as_ref()?.first()?))));
+        BTreeMap::from_iter(keyed).into_values()
+    }
+
+    /// What its state is keyed by, in more detail than [`Self::state_kind`]. These must stay the same too.
+    pub fn state_keys(&self) -> Vec<String> {
+        self.keyed_inputs().map(|(input, key)| input.original_key.clone().unwrap_or_else(|| key.outline())).collect()
+    }
+
     /// What its state is the state of, if it has any. State fits only an operator that says the same.
     pub fn state_kind(&self) -> Option<String> {
         let label = |function: &Function| function.builtin.clone().unwrap_or("a closure".into());
-        let by_port: BTreeMap<_, _> =
-            self.inputs.iter().filter_map(|input| Some((input.port, label(input.keys.as_ref()?.first()?)))).collect();
-        let keys: String = by_port.values().map(|key| format!(", by {key}")).collect();
+        let keys: String = self.keyed_inputs().map(|(_, key)| format!(", by {}", label(key))).collect();
         let kind = match &self.operator {
             _ if !self.is_stream => return None,
             Operator::Source(Source::File(FileSource { origin: Origin::Follow(_), .. })) => "a followed file".into(),

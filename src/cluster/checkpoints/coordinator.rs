@@ -8,7 +8,7 @@ use crossbeam::channel::Sender;
 
 use super::folder::{Folder, Manifest, OperatorState};
 use super::matching::{self, Inputs};
-use crate::connector::kafka::Committer;
+use crate::connector::kafka::{Committer, Start};
 use crate::connector::{Position, Sink, Source};
 use crate::error::{Cause, Error, Result};
 use crate::plan::{JobGraph, Operator, Restored, Saved};
@@ -16,6 +16,8 @@ use crate::runtime::{Event, Trigger};
 
 /// How long a job's end waits for Kafka to take its last offsets.
 const LAST_COMMIT: Duration = Duration::from_secs(5);
+/// How long a checkpoint may take, unless the script says otherwise.
+const USUAL_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// A wish for a checkpoint now.
 pub struct Save {
@@ -33,6 +35,8 @@ struct Pending {
     /// Where the savepoint goes, and who waits for it.
     save: Option<(Option<(Folder, PathBuf)>, Save)>,
     saved: Subtasks,
+    /// When it was begun, until it is found to be overdue.
+    begun: Option<Instant>,
 }
 
 pub struct Coordinator {
@@ -61,6 +65,13 @@ fn positions(subtasks: &[Saved]) -> impl Iterator<Item = &Position> {
 fn uncommitted(subtasks: &[Saved]) -> impl Iterator<Item = &crate::connector::parts::Pending> {
     positions(subtasks)
         .filter_map(|position| if let Position::Parts(pending) = position { Some(pending) } else { None })
+}
+
+/// Whether a job that started over would start elsewhere, and so skip records.
+fn has_moving_start(plan: &JobGraph) -> bool {
+    let moves =
+        |source: &Source| matches!(source, Source::Kafka(subscription) if subscription.start != Start::Earliest);
+    plan.graph.sources().any(moves)
 }
 
 impl Coordinator {
@@ -123,24 +134,20 @@ impl Coordinator {
         }
         let last = own.as_ref().map_or(Ok(0), |(folder, _)| folder.prune())?.max(number.unwrap_or(0));
         plan.restored = Restored { last_checkpoint: last, ..restored };
-        let (due, events) = (
-            own.as_ref().map(|(_, interval)| Instant::now() + *interval),
-            notes.into_iter().map(Event::Noted).collect(),
-        );
-        let (pending, ended, committers, completed) = Default::default();
+        let first_due = |interval| Instant::now() + if has_moving_start(plan) { Duration::ZERO } else { interval };
         let mut coordinator = Coordinator {
             plan: plan.clone(),
+            due: own.as_ref().map(|(_, interval)| first_due(*interval)),
             own,
             inputs,
             origin,
             last,
-            due,
-            pending,
-            ended,
-            committers,
+            pending: None,
+            ended: Subtasks::new(),
+            committers: HashMap::new(),
             is_over,
-            completed,
-            events,
+            completed: 0,
+            events: notes.into_iter().map(Event::Noted).collect(),
         };
         coordinator.commit_offsets(&plan.restored.operators)?;
         Ok(coordinator)
@@ -162,6 +169,36 @@ impl Coordinator {
             return Ok(None);
         }
         self.begin(save)
+    }
+
+    /// Fails a job whose checkpoint is overdue: the barriers cannot be called back, and no output is committed.
+    pub fn check_timeout(&mut self, waits_for_shell: bool) -> Result<()> {
+        let timeout = self.plan.settings.recovery.timeout.unwrap_or(USUAL_TIMEOUT);
+        let Some(pending) = &mut self.pending else { return Ok(()) };
+        if pending.begun.take_if(|begun| begun.elapsed() > timeout).is_none() {
+            return Ok(());
+        }
+        let has_saved = |subtask| pending.saved.contains_key(&subtask) || self.ended.contains_key(&subtask);
+        let late = self.plan.vertices.iter().enumerate().find(|(id, vertex)| {
+            self.plan.graph.nodes[vertex.nodes[0]].is_stream
+                && !(0..vertex.subtasks).all(|index| has_saved((*id, index)))
+        });
+        let cause = match late {
+            Some((_, vertex)) if !waits_for_shell => {
+                format!("`{}` has not saved its state", self.plan.vertex_name(vertex))
+            }
+            _ => "the shell's output is not being read".into(),
+        };
+        let error =
+            Error::new(format!("checkpoint {} has taken over {timeout:?}: {cause}", pending.trigger.checkpoint));
+        if let Some((_, save)) = &pending.save {
+            _ = save.answer.send(Err(error.clone()));
+        }
+        // A job with no checkpoints of its own would lose all of its state.
+        if self.own.is_none() {
+            return Ok(());
+        }
+        Err(error.note("the option `timeout` of `enable_checkpointing` gives it longer"))
     }
 
     fn begin(&mut self, save: Option<Save>) -> Result<Option<Trigger>> {
@@ -196,6 +233,7 @@ impl Coordinator {
             trigger: trigger.clone(),
             save: save.map(|save| (savepoint, save)),
             saved: Subtasks::new(),
+            begun: Some(Instant::now()),
         });
         Ok(Some(trigger))
     }
@@ -224,7 +262,7 @@ impl Coordinator {
             pending.saved.len() + ended.keys().filter(|subtask| !pending.saved.contains_key(subtask)).count()
                 == expected
         };
-        let Some(Pending { trigger, save, saved }) = self.pending.take_if(is_complete) else { return Ok(()) };
+        let Some(Pending { trigger, save, saved, .. }) = self.pending.take_if(is_complete) else { return Ok(()) };
         let mut states = BTreeMap::<usize, Vec<Saved>>::new();
         for (node, saved) in Subtasks::from_iter(ended.clone().into_iter().chain(saved)).into_values().flatten() {
             states.entry(node).or_default().push(saved);
@@ -264,7 +302,12 @@ impl Coordinator {
             let (node, inputs) = (&self.plan.graph.nodes[*id], inputs.get(id).cloned().unwrap_or_default());
             Some((
                 node.state_id.clone()?,
-                OperatorState { kind: node.state_kind()?, inputs, subtasks: subtasks.clone() },
+                OperatorState {
+                    kind: node.state_kind()?,
+                    keys: Some(node.state_keys()),
+                    inputs,
+                    subtasks: subtasks.clone(),
+                },
             ))
         });
         Ok(Manifest {

@@ -12,7 +12,8 @@ use crate::error::{Cause, Error, Result};
 use crate::fail;
 use crate::plan::Saved;
 
-const VERSION: u32 = 1;
+/// The one that is written. All before it are read too.
+const VERSION: u32 = 2;
 const HEADING: &str = "millrace checkpoint";
 const MANIFEST: &str = "_metadata";
 /// It is there while a checkpoint is being written or removed, which tells that from one that has lost its manifest.
@@ -34,6 +35,9 @@ pub struct Manifest {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct OperatorState {
     pub kind: String,
+    /// What each of its inputs is keyed by. Version 1 does not say.
+    #[serde(default)]
+    pub keys: Option<Vec<String>>,
     /// A source's, each by its name and by what must stay the same about it.
     pub inputs: Vec<(String, String)>,
     pub subtasks: Vec<Saved>,
@@ -118,8 +122,8 @@ impl Folder {
             heading.strip_prefix(HEADING).and_then(|rest| rest.trim().split_once(' ')).unwrap_or_default();
         anyhow::ensure!(checksum == format!("{:08x}", crc32fast::hash(json)), "{MANIFEST} is damaged");
         anyhow::ensure!(
-            version == VERSION.to_string(),
-            "it has version {version} of the format, and this release reads {VERSION}"
+            version.parse().is_ok_and(|version| (1..=VERSION).contains(&version)),
+            "it has version {version} of the format, and this release reads up to {VERSION}"
         );
         let manifest: Manifest = serde_json::from_slice(json)?;
         for table in manifest.operators.values().flat_map(|operator| &operator.subtasks).flat_map(|saved| &saved.tables)

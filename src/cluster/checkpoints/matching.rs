@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::folder::Manifest;
+use super::folder::{Manifest, OperatorState};
 use crate::error::{Cause, Error, Result};
-use crate::plan::{JobGraph, Operator, Saved};
+use crate::plan::{JobGraph, Node, Operator, Saved};
 
 /// What each source's positions refer to, by its node.
 pub type Inputs = BTreeMap<usize, Vec<(String, String)>>;
@@ -33,6 +33,16 @@ fn difference(before: &[(String, String)], now: &[(String, String)]) -> Option<S
     })
 }
 
+/// How an operator differs from the one whose state this is, if the state then means something else to it.
+fn change(state: &OperatorState, node: &Node, kind: &str) -> Option<String> {
+    if state.kind != kind {
+        return Some(format!("was {}, and is now {kind}", state.kind));
+    }
+    let keys = node.state_keys();
+    let (was, is) = state.keys.as_ref()?.iter().zip(&keys).find(|(was, is)| was != is)?;
+    Some(format!("was keyed by `{was}`, and is now keyed by `{is}`"))
+}
+
 /// Also returns notes for the user.
 pub fn assign(manifest: &Manifest, path: &Path, plan: &JobGraph, inputs: &Inputs) -> Result<(States, Vec<String>)> {
     let misfit = |what: String| {
@@ -43,15 +53,15 @@ pub fn assign(manifest: &Manifest, path: &Path, plan: &JobGraph, inputs: &Inputs
     let drops_state = plan.settings.recovery.drops_state;
     for (id, node) in plan.graph.nodes.iter().enumerate() {
         let Some((name, kind)) = node.state_id.as_ref().zip(node.state_kind()) else { continue };
-        match left.remove(name) {
-            Some(state) if state.kind == kind => {
+        match left.remove(name).map(|state| (change(&state, node, &kind), state)) {
+            Some((None, state)) => {
                 if let Some(difference) = difference(&state.inputs, inputs.get(&id).map_or(&[], Vec::as_slice)) {
                     return Err(misfit(difference).at(node.span));
                 }
                 states.insert(id, state.subtasks);
             }
-            Some(state) if !drops_state => {
-                let error = misfit(format!("its operator `{name}` was {}, and is now {kind}", state.kind));
+            Some((Some(change), _)) if !drops_state => {
+                let error = misfit(format!("its operator `{name}` {change}"));
                 return Err(error.at(node.span).note("operators are matched by `uid`, and otherwise by their place"));
             }
             _ => notes.push(format!("the checkpoint has no state for `{name}`, {kind}, which starts empty")),

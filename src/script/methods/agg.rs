@@ -96,7 +96,8 @@ pub fn agg(flow: &Flow, args: &Arguments, aggregations: &[(String, Aggregation)]
     let mut lift = Function::around(&given, &[&args.runtime.scripts()], "record", &parts, args.span)?;
     lift.builtin = given.iter().all(|part| !part.is_fnptr()).then(|| "fields".into());
     let lift = Operator::Call(Role::Map, Call::new(lift, false));
-    let lifted = args.add_named("", flow, lift, Parallelism::OfInput, flow.to_port(0));
+    let mut lifted = args.add_named("", flow, lift, Parallelism::OfInput, flow.to_port(0));
+    lifted.links[0].input.original_key = key.filter(|_| flow.is_stream).map(|key| key.function.outline());
 
     let by_key = key.map(|_| Key::field(Field::Position(0), args.span)).transpose()?;
     let grouped = match (window, by_key) {

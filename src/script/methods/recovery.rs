@@ -12,11 +12,8 @@ use crate::value::Value;
 
 pub fn methods() -> Vec<Method> {
     vec![
-        configuring("enable_checkpointing(interval, path)", |recovery, args| {
-            recovery.checkpoints = Some((Duration::from_millis(args.duration(0, 1)? as u64), sources::path(args, 1)?));
-            Ok(())
-        })
-        .help("Saves a job's state this often, and resumes from what the folder holds. File sinks become folders of parts, written exactly once.")
+        configuring("enable_checkpointing(interval, path, [options])", enable_checkpointing)
+        .help("Saves a job's state this often, and resumes from what the folder holds. File sinks become folders of parts, written exactly once. Option: `timeout`.")
         .example(
             r#"senv.enable_checkpointing(seconds(1), "state"); senv.from_elements(7).write_as_text("out"); senv.execute(); benv.read_text_file("out").print()"#,
             "7",
@@ -35,6 +32,19 @@ fn configuring(signature: &'static str, change: fn(&mut Recovery, &Arguments) ->
         let mut recovery = args.runtime.config(true).recovery;
         change(&mut recovery, args).map(|()| args.runtime.environment(true).config.recovery = recovery)
     })
+}
+
+fn enable_checkpointing(recovery: &mut Recovery, args: &Arguments) -> Result<()> {
+    let interval = Duration::from_millis(args.duration(0, 1)? as u64);
+    recovery.checkpoints = Some((interval, sources::path(args, 1)?));
+    recovery.timeout = None;
+    for (name, value) in args.entries(2)? {
+        match (name.as_str(), value) {
+            ("timeout", Value::Duration(micros @ 1..)) => recovery.timeout = Some(Duration::from_micros(micros as u64)),
+            (_, value) => fail!("`enable_checkpointing` has no option `{name}: {value}`"),
+        }
+    }
+    Ok(())
 }
 
 fn restore_from(recovery: &mut Recovery, args: &Arguments) -> Result<()> {

@@ -1,5 +1,7 @@
 //! Closures as plain, untyped data. `while`, `do` and `switch` are already rewritten to `loop` and `if`.
 
+mod outline;
+
 use serde::{Deserialize, Serialize};
 
 use crate::error::Span;
