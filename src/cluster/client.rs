@@ -30,6 +30,19 @@ fn sources(graph: &mut Graph) -> impl Iterator<Item = (&mut Source, Span)> {
     })
 }
 
+/// Reads the chosen sources whole, for their true types. Returns whether any guess was wrong.
+fn settle_guesses(
+    graph: &mut Graph,
+    is_chosen: impl Fn(&Source) -> bool,
+    is_cancelled: &(dyn Fn() -> bool + Sync),
+) -> bool {
+    let mut has_changed = false;
+    for (source, _) in sources(graph).filter(|(source, _)| source.has_guesses() && is_chosen(source)) {
+        has_changed |= source.settle_guesses(is_cancelled).unwrap_or(false);
+    }
+    has_changed
+}
+
 impl Client {
     pub fn local(config: Config, console: Arc<dyn Console>) -> Client {
         Client { cluster: Cluster::Local(Arc::new(JobManager::mini_cluster(config.clone()))), config, console }
@@ -65,8 +78,15 @@ impl Client {
         progress: &Mutex<Progress>,
         is_cancelled: &(dyn Fn() -> bool + Sync),
     ) -> Result<Outcome> {
-        let (started, mut plan, mut losses) = (Instant::now(), self.plan(&mut graph, settings), 0);
+        let started = Instant::now();
+        let mut plan = self.plan(&mut graph, settings);
+        let mut losses = 0;
         let is_repeatable = !graph.is_stream && sources(&mut graph).all(|(source, _)| source.is_repeatable());
+        // Messages cannot be taken back, so a job that sends any must not start over for a wrong guess.
+        let sends_messages = graph.nodes.iter().any(|node| matches!(node.operator, Operator::Sink(Sink::Kafka(_))));
+        if plan.is_ok() && is_repeatable && sends_messages && settle_guesses(&mut graph, |_| true, is_cancelled) {
+            plan = self.plan_again(&graph, settings);
+        }
         loop {
             let has_guesses = is_repeatable && sources(&mut graph).any(|(source, _)| source.has_guesses());
             let mut output = None;
@@ -81,13 +101,8 @@ impl Client {
                 _ if !is_repeatable || output.as_ref().is_some_and(HeldOutput::has_shown) => None,
                 // A closure, too, may have failed only because of a wrong guess.
                 Cause::Misfit | Cause::Closure | Cause::NoField => {
-                    let may_help = |source: &Source| {
-                        source.has_guesses() && (error.cause != Cause::NoField || source.guesses_fields())
-                    };
-                    let guessing = sources(&mut graph).filter(|(source, _)| may_help(source));
-                    let changed = guessing
-                        .filter_map(|(source, _)| source.settle_guesses(is_cancelled).ok().filter(|changed| *changed));
-                    (changed.count() > 0).then(|| self.plan_again(&graph, settings))
+                    let may_help = |source: &Source| error.cause != Cause::NoField || source.guesses_fields();
+                    settle_guesses(&mut graph, may_help, is_cancelled).then(|| self.plan_again(&graph, settings))
                 }
                 Cause::Lost if losses <= MAX_LOSSES => self.plan_after_loss(&graph, settings, &error).map(Ok),
                 _ => None,

@@ -1,6 +1,6 @@
 //! Against the real broker that `scripts/test-kafka` starts.
 
-use std::process::Child;
+use std::process::{Child, Stdio};
 use std::time::Duration;
 
 use futures::executor::block_on;
@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 use crate::cluster::Cluster;
 use crate::recovery::{await_checkpoint, committed, fails, kill, succeeds};
-use crate::support::{Ran, eventually, finish, pipe, restart_server, setting, signal, spawn};
+use crate::support::{BINARY, Ran, eventually, finish, limited, pipe, restart_server, setting, signal, spawn};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -251,7 +251,7 @@ fn sasl_over_tls_works_on_a_cluster_and_its_password_is_shown_nowhere() {
     );
     let refused = fails(cluster.run(&topic.script(&script.replace("\"reader\"", "\"nobody\""))), "uthentication");
     let ran = succeeds(cluster.run(&topic.script(&script)));
-    assert!(ran.stdout.ends_with("\na\n"), "{}", ran.stdout);
+    assert!(ran.stdout.ends_with("\na\n"), "{}{}", ran.stdout, ran.stderr);
     let jobs = cluster.get("/jobs")["jobs"].as_array().unwrap().clone();
     let paths = jobs.iter().flat_map(|job| {
         ["", "/plan", "/exceptions"].map(|more| format!("/jobs/{}{more}", job["id"].as_str().unwrap()))
@@ -262,4 +262,79 @@ fn sasl_over_tls_works_on_a_cluster_and_its_password_is_shown_nowhere() {
     for text in [refused.stderr, ran.stdout, ran.stderr, rest, manifest] {
         assert!(!text.contains("open-sesame"), "{text}");
     }
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn offsets_pass_the_markers_of_transactions() {
+    let topic = Topic::new(1);
+    let producer: BaseProducer = topic.client(&[("transactional.id", &topic.name)]);
+    producer.init_transactions(PATIENCE).unwrap();
+    let begin = |value: &str| {
+        producer.begin_transaction().unwrap();
+        producer.send(BaseRecord::to(&topic.name).key("k").payload(value)).unwrap();
+        producer.flush(PATIENCE).unwrap();
+    };
+    begin("10");
+    producer.commit_transaction(PATIENCE).unwrap();
+    begin("500");
+    producer.abort_transaction(PATIENCE).unwrap();
+    let job = topic.start("1", SUMS);
+    eventually("the group is past both markers", || topic.group_offset() == Offset::Offset(4));
+    kill(job);
+
+    block_on(topic.admin().delete_records(&topic.offsets(Offset::Offset(4)), &AdminOptions::new())).unwrap();
+    begin("20");
+    producer.commit_transaction(PATIENCE).unwrap();
+    let job = topic.start("1", SUMS);
+    topic.await_lines(&["10", "30"]);
+    kill(job);
+
+    std::fs::remove_dir_all(topic.folder.path().join("state")).unwrap();
+    std::fs::remove_dir_all(topic.folder.path().join("out")).unwrap();
+    begin("30");
+    producer.commit_transaction(PATIENCE).unwrap();
+    let watcher: BaseConsumer = topic.client(&[]);
+    eventually("the marker is written", || watcher.fetch_watermarks(&topic.name, 0, PATIENCE) == Ok((4, 8)));
+    succeeds(finish(topic.start("1", &SUMS.replace("group: topic", "group: topic, bounded: true"))));
+    assert_eq!(topic.group_offset(), Offset::Offset(8));
+}
+
+#[test]
+#[ignore = "needs Kafka, and `unshare`"]
+fn tls_trusts_the_systems_certificates() {
+    let topic = Topic::new(1);
+    topic.send(0, ["a"]);
+    let script = topic.script(&format!(
+        r#"benv.from_kafka({:?}, topic, #{{ timeout: seconds(3), "security.protocol": "SASL_SSL",
+            "sasl.mechanism": "PLAIN", "sasl.username": "reader", "sasl.password": "open-sesame" }}).count()"#,
+        setting("KAFKA_SECURE_BROKERS")
+    ));
+    // In a mount namespace of its own, so that the real system trusts nothing new.
+    let run = |prepare: &str| {
+        let mut command = limited("unshare");
+        let steps = format!(r#"{prepare} && exec "$0" local -c "$1""#);
+        command.args(["--map-root-user", "--mount", "sh", "-c", &steps, BINARY, &script]);
+        command.env_remove("SSL_CERT_FILE").env_remove("SSL_CERT_DIR");
+        finish(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
+    };
+    fails(run("true"), "certificate");
+    let install = r#"for store in /etc/pki /etc/ssl; do [ ! -d $store ] || mount -t tmpfs none $store; done &&
+        mkdir /etc/ssl/certs && cp "$KAFKA_CERTIFICATE" /etc/ssl/certs/ca-certificates.crt"#;
+    assert_eq!(succeeds(run(install)).stdout, "1\n");
+    assert_eq!(succeeds(run(r#"export SSL_CERT_FILE="$KAFKA_CERTIFICATE""#)).stdout, "1\n");
+}
+
+#[test]
+#[ignore = "needs Kafka"]
+fn properties_that_rule_idempotence_out_are_taken() {
+    let topic = Topic::new(1);
+    let all = [r#"acks: "1""#, "retries: 0", r#""max.in.flight.requests.per.connection": 9"#];
+    for properties in all {
+        let sink = format!("to_kafka(brokers, topic, #{{ properties: #{{ {properties} }} }})");
+        succeeds(topic.run(&format!("senv.from_elements(1).{sink}; senv.execute();")));
+    }
+    assert_eq!(succeeds(topic.run("benv.from_kafka(brokers, topic).count()")).stdout, "3\n");
+    let both = r#"#{ properties: #{ acks: "1", "enable.idempotence": true } }"#;
+    fails(topic.run(&format!("senv.from_elements(1).to_kafka(brokers, topic, {both}); senv.execute();")), "`acks`");
 }

@@ -2,6 +2,8 @@
 //!
 //! `UPDATE=1` rewrites the transcripts and the reference. `ROUNDS=100` runs the property tests 100 times as long.
 
+mod brokers;
+mod checkpoints;
 mod closures;
 mod cluster;
 mod conformance;
@@ -15,6 +17,7 @@ mod jobs;
 mod kafka;
 mod kernels;
 mod live;
+mod peak;
 mod pipelines;
 mod prompt;
 mod recovery;

@@ -16,8 +16,10 @@ use crate::connector::{Partition, Subtask, Waker};
 use crate::error::{Error, Result};
 
 const PATIENCE: Duration = Duration::from_millis(100);
-/// How often it looks for new partitions, which also shows that the brokers are there.
+/// How often it looks for new partitions, and asks after the leaders of those that are quiet.
 const DISCOVERY: Duration = Duration::from_secs(2);
+/// How long the last question to a leader that has been silent may take.
+const LAST_CHANCE: Duration = Duration::from_secs(10);
 const CHUNK_MESSAGES: usize = 1024;
 const CHUNK_BYTES: usize = 256 << 10;
 
@@ -25,6 +27,11 @@ pub enum Fetched {
     /// The partitions that it has begun to read. This comes before their messages.
     Assigned(Vec<Offsets>),
     Messages(Chunk),
+    /// Nothing is left to read before this offset. What lay there was markers of transactions, or aborted.
+    Passed {
+        partition: i32,
+        next: i64,
+    },
     News(Partition),
 }
 
@@ -43,16 +50,27 @@ pub struct Held {
     pub parts: [Option<Range<usize>>; 2],
 }
 
+/// A partition that has not ended.
+struct Reading {
+    offsets: Offsets,
+    /// How long it has been at its present end.
+    silence: Option<Duration>,
+    /// When its leader last answered, by the fetcher's clock.
+    heard: Duration,
+}
+
 pub struct Fetcher {
     subscription: Subscription,
     subtask: Subtask,
     consumer: BaseConsumer<Complaints>,
     sender: Sender<Result<Fetched>>,
     waker: Waker,
-    /// Those that have not ended, each with how long it has been at its present end.
-    reading: BTreeMap<i32, (Offsets, Option<Duration>)>,
+    reading: BTreeMap<i32, Reading>,
     known: Vec<i32>,
-    /// The time since the last round that went to waiting for the worker. A partition is not silent in that.
+    /// When it last learnt the topic's partitions, by its clock.
+    discovered: Duration,
+    started: Instant,
+    /// The time that has gone to waiting for the worker.
     blocked: Duration,
 }
 
@@ -66,8 +84,18 @@ impl Fetcher {
         waker: Waker,
         is_wanted: Weak<()>,
     ) -> Result<()> {
-        let (consumer, (reading, known, blocked)) = (subscription.topic.consumer()?, Default::default());
-        let mut fetcher = Fetcher { subscription, subtask, consumer, sender, waker, reading, known, blocked };
+        let mut fetcher = Fetcher {
+            consumer: subscription.topic.consumer()?,
+            subscription,
+            subtask,
+            sender,
+            waker,
+            reading: BTreeMap::new(),
+            known: Vec::new(),
+            discovered: Duration::ZERO,
+            started: Instant::now(),
+            blocked: Duration::ZERO,
+        };
         std::thread::spawn(move || {
             if let Err(error) = fetcher.run(&restored, &|| is_wanted.upgrade().map(drop).ok_or_else(Error::cancelled)) {
                 _ = fetcher.sender.send(Err(error));
@@ -76,6 +104,11 @@ impl Fetcher {
             (fetcher.waker)();
         });
         Ok(())
+    }
+
+    /// It stands still while the worker is waited for, since no partition or broker is silent in that time.
+    fn clock(&self) -> Duration {
+        self.started.elapsed().saturating_sub(self.blocked)
     }
 
     fn send(&mut self, fetched: Fetched) -> Result<()> {
@@ -98,39 +131,82 @@ impl Fetcher {
             if restored.is_empty() { self.subscription.start } else { Start::Earliest },
             restored,
         )?;
-        let (mut round, mut asked, mut answered) = (Instant::now(), Instant::now(), Instant::now());
+        self.discovered = self.clock();
+        let mut checked = self.clock();
+        let mut reported = self.clock();
+        let mut is_in_touch = true;
         while !(self.subscription.is_bounded && self.reading.is_empty()) {
             carry_on()?;
             self.fetch()?;
-            if asked.elapsed() >= DISCOVERY {
-                asked = Instant::now();
-                match self.subscription.topic.partitions(self.consumer.client(), DISCOVERY / 2) {
-                    Ok(Some(partitions))
-                        if self.subscription.is_bounded || self.assign(&partitions, Start::Earliest, &[]).is_ok() =>
-                    {
-                        answered = asked
-                    }
-                    // A broker that is starting may not know its topics yet.
-                    outcome if answered.elapsed() > self.subscription.topic.timeout + DISCOVERY + self.blocked => {
-                        return outcome.and(Err(self.subscription.topic.unreachable(self.consumer.client())));
-                    }
-                    _ => {}
-                }
+            if self.clock() >= checked + DISCOVERY {
+                let brokers_answer = self.discover()?;
+                let leaders_answer = self.check_leaders()?;
+                is_in_touch = brokers_answer && leaders_answer;
+                checked = self.clock();
             }
-            if round.elapsed() >= PATIENCE {
-                let (passed, blocked) =
-                    (std::mem::replace(&mut round, Instant::now()).elapsed(), std::mem::take(&mut self.blocked));
-                self.report_silence(if answered < asked { Duration::ZERO } else { passed.saturating_sub(blocked) })?;
-                (asked, answered) = (asked + blocked, answered + blocked);
+            let now = self.clock();
+            if now >= reported + PATIENCE {
+                self.report_silence(if is_in_touch { now - reported } else { Duration::ZERO })?;
+                reported = now;
             }
         }
         Ok(())
     }
 
+    /// Begins to read new partitions. Returns whether the brokers answer, and fails if they have not for too long.
+    fn discover(&mut self) -> Result<bool> {
+        let unanswered = self.clock().saturating_sub(self.discovered);
+        let patience = (unanswered / 2).clamp(DISCOVERY / 2, LAST_CHANCE);
+        let outcome = match self.subscription.topic.partitions(self.consumer.client(), patience) {
+            Ok(Some(_)) if self.subscription.is_bounded => Ok(()),
+            Ok(Some(partitions)) => self.assign(&partitions, Start::Earliest, &[]),
+            Ok(None) => Err(self.subscription.topic.unreachable(self.consumer.client())),
+            Err(error) => Err(error),
+        };
+        match outcome {
+            Ok(()) => {
+                self.discovered = self.clock();
+                Ok(true)
+            }
+            Err(error) if unanswered > self.subscription.topic.timeout + DISCOVERY => Err(error),
+            // A broker that is starting may not know its topics yet.
+            Err(_) => Ok(false),
+        }
+    }
+
+    /// As [`Self::discover`], for the leaders of quiet partitions. The client would wait for those for ever.
+    fn check_leaders(&mut self) -> Result<bool> {
+        let now = self.clock();
+        let topic = &self.subscription.topic;
+        let ask = |partitions: &[i32], patience: Duration| {
+            let mut list = TopicPartitionList::new();
+            for partition in partitions {
+                list.add_partition_offset(&topic.name, *partition, Offset::End)?;
+            }
+            let ends = self.consumer.offsets_for_times(list, patience)?;
+            ends.elements().iter().try_for_each(|end| end.error())
+        };
+        let quiet: Vec<_> = self.reading.values_mut().filter(|reading| now >= reading.heard + DISCOVERY).collect();
+        let partitions: Vec<_> = quiet.iter().map(|reading| reading.offsets.partition).collect();
+        if quiet.is_empty() || ask(&partitions, DISCOVERY / 2).is_ok() {
+            quiet.into_iter().for_each(|reading| reading.heard = now);
+            return Ok(true);
+        }
+        for overdue in quiet.into_iter().filter(|reading| now > reading.heard + topic.timeout + DISCOVERY) {
+            let partition = overdue.offsets.partition;
+            ask(&[partition], topic.timeout.min(LAST_CHANCE)).map_err(|error| {
+                topic.failed("reach", format!("the leader of partition {partition} does not answer: {error}"))
+            })?;
+            overdue.heard = now;
+        }
+        Ok(false)
+    }
+
     fn report_silence(&mut self, more: Duration) -> Result<()> {
-        let silent = self.reading.iter_mut().filter_map(|(partition, (_, silence))| {
-            *silence.as_mut()? += more;
-            Some(Partition::Silent(*partition, silence.as_ref()?.as_millis() as i64))
+        let silent = self.reading.iter_mut().filter_map(|(partition, reading)| {
+            let silence = reading.silence.as_mut()?;
+            *silence += more;
+            Some(Partition::Silent(*partition, silence.as_millis() as i64))
         });
         silent.collect::<Vec<_>>().into_iter().try_for_each(|news| self.send(Fetched::News(news)))
     }
@@ -160,7 +236,7 @@ impl Fetcher {
             **partition as usize % self.subtask.count == self.subtask.index && !self.known.contains(partition)
         };
         for &partition in partitions.iter().filter(is_new) {
-            let failed = |error| topic.failed("find the offsets of", error);
+            let failed = |error| topic.failed(&format!("find the offsets of partition {partition} of"), error);
             let (low, high) = self.consumer.fetch_watermarks(&topic.name, partition, topic.timeout).map_err(failed)?;
             let offsets = match restored.iter().find(|known| known.partition == partition) {
                 Some(restored) => *restored,
@@ -169,13 +245,17 @@ impl Fetcher {
                     Offsets { partition, next, end: self.subscription.is_bounded.then_some(high) }
                 }
             };
-            if !(low..=high).contains(&offsets.next) {
+            // Retention may well have taken what has been read to its end.
+            let is_kept = offsets.next >= low || offsets.has_ended();
+            if !is_kept || offsets.next > high {
                 return Err(self.lost(format!(
                     "partition {partition} is to be read from offset {}, but holds {low} to {high}",
                     offsets.next
                 )));
             }
-            list.add_partition_offset(&topic.name, partition, Offset::Offset(offsets.next)).map_err(failed)?;
+            if !offsets.has_ended() {
+                list.add_partition_offset(&topic.name, partition, Offset::Offset(offsets.next)).map_err(failed)?;
+            }
             new.push(offsets);
         }
         self.known = partitions.to_vec();
@@ -183,11 +263,10 @@ impl Fetcher {
             return Ok(());
         }
         self.consumer.incremental_assign(&list).map_err(|error| topic.failed("read", error))?;
-        self.reading.extend(new.iter().map(|offsets| (offsets.partition, (*offsets, None))));
+        let heard = self.clock();
+        self.reading.extend(new.iter().map(|&offsets| (offsets.partition, Reading { offsets, silence: None, heard })));
         self.send(Fetched::Assigned(new.clone()))?;
-        new.iter()
-            .filter(|offsets| offsets.end.is_some_and(|end| end <= offsets.next))
-            .try_for_each(|offsets| self.reach_end(offsets.partition))
+        new.iter().filter(|offsets| offsets.has_ended()).try_for_each(|offsets| self.reach_end(offsets.partition))
     }
 
     fn lost(&self, what: String) -> Error {
@@ -197,19 +276,40 @@ impl Fetcher {
             .note("the messages were lost to retention, or the topic was made anew")
     }
 
+    /// The partition has been read to the job's end, or else to its present one.
     fn reach_end(&mut self, partition: i32) -> Result<()> {
-        match self.reading.get_mut(&partition) {
-            Some((Offsets { end: None, .. }, silence)) => _ = silence.get_or_insert_default(),
-            Some(_) => {
-                self.reading.remove(&partition);
-                let mut list = TopicPartitionList::new();
-                list.add_partition(&self.subscription.topic.name, partition);
-                _ = self.consumer.pause(&list);
-                self.send(Fetched::News(Partition::Ended(partition)))?;
-            }
-            None => {}
+        let now = self.clock();
+        let Some(reading) = self.reading.get_mut(&partition) else { return Ok(()) };
+        reading.heard = now;
+        reading.silence.get_or_insert_default();
+        let Some(end) = reading.offsets.end else {
+            return self.position(partition).map_or(Ok(()), |position| self.pass(partition, position));
+        };
+        self.pass(partition, end)?;
+        self.reading.remove(&partition);
+        let mut list = TopicPartitionList::new();
+        list.add_partition(&self.subscription.topic.name, partition);
+        _ = self.consumer.pause(&list);
+        self.send(Fetched::News(Partition::Ended(partition)))
+    }
+
+    /// The client's, which also counts the offsets that hold no message for us.
+    fn position(&self, partition: i32) -> Option<i64> {
+        let positions = self.consumer.position().ok()?;
+        match positions.find_partition(&self.subscription.topic.name, partition)?.offset() {
+            Offset::Offset(position) => Some(position),
+            _ => None,
         }
-        Ok(())
+    }
+
+    fn pass(&mut self, partition: i32, next: i64) -> Result<()> {
+        match self.reading.get_mut(&partition) {
+            Some(reading) if reading.offsets.next < next => {
+                reading.offsets.next = next;
+                self.send(Fetched::Passed { partition, next })
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Hands on what has come, waiting a little for the first of it.
@@ -255,11 +355,17 @@ impl Fetcher {
     }
 
     fn hand_on(&mut self, mut chunk: Chunk) -> Result<()> {
-        let Some((offsets, silence)) = self.reading.get_mut(&chunk.partition) else { return Ok(()) };
-        let (partition, end) = (chunk.partition, offsets.end.unwrap_or(i64::MAX));
+        let now = self.clock();
+        let partition = chunk.partition;
+        let Some(reading) = self.reading.get_mut(&partition) else { return Ok(()) };
+        let end = reading.offsets.end.unwrap_or(i64::MAX);
         let has_ended = chunk.messages.last().is_some_and(|last| last.offset + 1 >= end);
-        *silence = None;
         chunk.messages.retain(|message| message.offset < end);
+        reading.silence = None;
+        reading.heard = now;
+        if let Some(last) = chunk.messages.last() {
+            reading.offsets.next = last.offset + 1;
+        }
         self.send(Fetched::Messages(chunk))?;
         if has_ended { self.reach_end(partition) } else { Ok(()) }
     }

@@ -70,11 +70,17 @@ pub struct Offsets {
     pub end: Option<i64>,
 }
 
+impl Offsets {
+    fn has_ended(&self) -> bool {
+        self.end.is_some_and(|end| end <= self.next)
+    }
+}
+
 /// Remembers the client's last complaint, which says more than the error of the call that then fails.
 #[derive(Default)]
 struct Complaints {
     last: Mutex<String>,
-    undelivered: Mutex<Option<KafkaError>>,
+    answers: Mutex<produce::Answers>,
 }
 
 impl ClientContext for Complaints {
@@ -93,6 +99,15 @@ pub fn is_secret(property: &str) -> bool {
     ["password", "secret", "key.pem", "passphrase", "jaas", "oauthbearer.config"]
         .iter()
         .any(|part| property.contains(part))
+}
+
+/// Of a property that has two names, the one that is used here.
+fn usual_name(property: &str) -> &str {
+    match property {
+        "delivery.timeout.ms" => "message.timeout.ms",
+        "max.in.flight.requests.per.connection" => "max.in.flight",
+        other => other,
+    }
 }
 
 impl Topic {
@@ -119,9 +134,13 @@ impl Topic {
             ("allow.auto.create.topics", "false"),
             ("reconnect.backoff.max.ms", "1000"),
         ];
-        let given = self.properties.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        // The OpenSSL that is built in heeds these variables, but does not know where the system has its certificates.
+        let names_certificates = ["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().any(|name| std::env::var_os(name).is_some());
+        let certificates = (!names_certificates).then_some(("ssl.ca.location", "probe"));
+        let given = self.properties.iter().map(|(key, value)| (usual_name(key), value.as_str()));
         common
             .into_iter()
+            .chain(certificates)
             .chain(usual.iter().copied())
             .chain(given)
             .chain(fixed.iter().copied())

@@ -25,6 +25,8 @@ struct KafkaReader {
     restored: Vec<Offsets>,
     fetcher: Option<(Receiver<Result<Fetched>>, Arc<()>)>,
     offsets: BTreeMap<i32, Offsets>,
+    /// Whether `offsets` has all that a restart needs. It would take a partition that is missing there for a new one.
+    knows_offsets: bool,
     news: VecDeque<Partition>,
     /// It is handed on after the news that names its partition.
     chunk: Option<Chunk>,
@@ -41,22 +43,21 @@ impl Subscription {
     }
 
     pub(in crate::connector) fn reader(&self, record: &Type, subtask: Subtask, waker: Waker) -> impl Reader + use<> {
-        let (restored, fetcher, offsets, news, chunk, bytes_read, skipped, replaced) = Default::default();
-        let (is_wanted, width) = (record.parts().iter().map(|field| field.width() > 0).collect(), record.width());
         KafkaReader {
             subscription: self.clone(),
             subtask,
             waker,
-            is_wanted,
-            width,
-            restored,
-            fetcher,
-            offsets,
-            news,
-            chunk,
-            bytes_read,
-            skipped,
-            replaced,
+            is_wanted: record.parts().iter().map(|field| field.width() > 0).collect(),
+            width: record.width(),
+            restored: Vec::new(),
+            fetcher: None,
+            offsets: BTreeMap::new(),
+            knows_offsets: false,
+            news: VecDeque::new(),
+            chunk: None,
+            bytes_read: 0,
+            skipped: 0,
+            replaced: 0,
         }
     }
 }
@@ -141,10 +142,14 @@ impl Reader for KafkaReader {
             Err(TryRecvError::Empty) => return Ok(Progress::Waiting),
             Err(TryRecvError::Disconnected) => return Ok(Progress::Done),
             Ok(fetched) => match fetched? {
-                Fetched::Assigned(new) if new.is_empty() => self.news.push_back(Partition::Absent),
                 Fetched::Assigned(new) => {
+                    self.knows_offsets = true;
+                    self.news.extend(new.is_empty().then_some(Partition::Absent));
                     self.news.extend(new.iter().map(|offsets| Partition::Next(offsets.partition)));
                     self.offsets.extend(new.into_iter().map(|offsets| (offsets.partition, offsets)));
+                }
+                Fetched::Passed { partition, next } => {
+                    self.offsets.entry(partition).and_modify(|offsets| offsets.next = next);
                 }
                 Fetched::Messages(chunk) => {
                     self.news.push_back(Partition::Next(chunk.partition));
@@ -165,7 +170,7 @@ impl Reader for KafkaReader {
     }
 
     fn position(&self) -> Option<Position> {
-        Some(Position::Kafka(self.offsets.values().copied().collect()))
+        self.knows_offsets.then(|| Position::Kafka(self.offsets.values().copied().collect()))
     }
 
     fn resume(&mut self, positions: Vec<Position>, subtask: Subtask) -> Result<()> {
@@ -175,6 +180,7 @@ impl Reader for KafkaReader {
             .collect();
         let own = self.restored.iter().filter(|offsets| offsets.partition as usize % subtask.count == subtask.index);
         self.offsets = own.map(|offsets| (offsets.partition, *offsets)).collect();
+        self.knows_offsets = !self.restored.is_empty();
         Ok(())
     }
 

@@ -10,6 +10,7 @@ use crate::connector::{CacheWriter, Encoder, Position, Progress, Sink, Writer};
 use crate::error::Result;
 use crate::runtime::chain::{Operator, Output};
 use crate::runtime::context::{Event, Site, Task};
+use crate::runtime::memory::Reservation;
 use crate::runtime::snapshot::Saving;
 use crate::runtime::streams::now;
 use crate::value::{BatchBuilder, Layout, Rows, Type};
@@ -49,7 +50,8 @@ pub fn build(id: usize, sink: &Sink, record: &Type, site: &Site) -> Result<Box<d
             Box::new(WriteParts { parts, commits_itself: task.job.plan.settings.recovery.checkpoints.is_none() })
         }
         Sink::Kafka(publication) => Box::new(Publish {
-            producer: Producer::open(publication, record, &|| task.carry_on())?,
+            producer: Producer::open(publication, record, site.memory.budget / 8, &|| task.carry_on())?,
+            queue: site.memory.reserve(),
             task: task.clone(),
         }),
         Sink::Socket { host, port } => Box::new(Write { writer: Writer::socket(host, *port, record)?, task }),
@@ -158,17 +160,23 @@ impl Drop for WriteParts {
 
 struct Publish {
     producer: Producer,
+    /// The messages that wait for the brokers leave that much less room for tables.
+    queue: Reservation,
     task: Arc<Task>,
 }
 
 impl Operator for Publish {
     fn push(&mut self, _: usize, rows: Rows, _: &mut Output) -> Result<()> {
-        self.producer.send(rows, &|| self.task.carry_on())
+        self.producer.send(rows, &|| self.task.carry_on())?;
+        self.queue.resize(self.producer.queued_bytes());
+        Ok(())
     }
 
     /// A refusal must be noticed even if no more records come.
     fn tick(&mut self, now: i64, _: &mut Output) -> Result<Option<i64>> {
-        Ok((!self.producer.is_settled()?).then_some(now + 100))
+        let is_settled = self.producer.is_settled()?;
+        self.queue.resize(self.producer.queued_bytes());
+        Ok((!is_settled).then_some(now + 100))
     }
 
     fn snapshot(&mut self, _: &mut Saving, _: &mut Output) -> Result<()> {

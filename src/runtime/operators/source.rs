@@ -1,6 +1,7 @@
 //! The head of a chain that reads.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::connector::{self, Partition, Progress, Reader};
 use crate::error::Result;
@@ -14,6 +15,8 @@ use crate::value::{Rows, Type, words};
 pub struct Source {
     reader: Box<dyn Reader>,
     bytes_read: u64,
+    /// Whether it has to ask a server where it starts.
+    seeks_start: bool,
     task: Arc<Task>,
 }
 
@@ -23,6 +26,7 @@ impl Source {
         Ok(Source {
             reader: source.open(record, task.subtask, task.waker.clone(), &task.job.shelf)?,
             bytes_read: 0,
+            seeks_start: matches!(source, connector::Source::Kafka(_)),
             task,
         })
     }
@@ -33,7 +37,16 @@ impl Operator for Source {
         unreachable!("a source has no input")
     }
 
-    fn snapshot(&mut self, saving: &mut Saving, _: &mut Output) -> Result<()> {
+    fn snapshot(&mut self, saving: &mut Saving, out: &mut Output) -> Result<()> {
+        // Without its start, the checkpoint would make a restart begin elsewhere.
+        while self.seeks_start && saving.trigger.is_some() && self.reader.position().is_none() {
+            self.task.carry_on()?;
+            match self.produce(out)? {
+                Progress::More => {}
+                Progress::Waiting => std::thread::sleep(Duration::from_millis(1)),
+                Progress::Done => break,
+            }
+        }
         saving.saved.position = self.reader.position();
         Ok(())
     }
