@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fastrand::Rng;
 use tempfile::TempDir;
 
+use crate::peak::peak_megabytes;
 use crate::support::{Embedded, for_seeds, pick};
 
 #[derive(Clone, Copy)]
@@ -258,4 +259,26 @@ fn keys_that_are_forgotten_and_come_back_start_afresh() {
             }
         }
     });
+}
+
+#[test]
+fn keys_that_are_done_with_take_no_memory() {
+    // The keys come to 200 MB, and each is done with after its two records.
+    let peak = |step: &str| {
+        peak_megabytes(&format!(
+            "let padding = \"\"; padding.pad(1000, 'x');
+            let events = senv.from_sequence(0, 399999).assign_timestamps(|n| n).key_by(|n| `${{n / 2}}${{padding}}`);
+            events.{step}.discard(); senv.execute();"
+        ))
+    };
+    let remembering = peak("process(|n, ctx| { ctx.state.first = n; })");
+    for step in [
+        "process(|n, ctx| { ctx.state.first = if ctx.state.first == () { n }; })",
+        "session_window(5).reduce(|a, b| b - a)",
+        "count_window(2).reduce(|a, b| b - a)",
+        "interval_join(events).between(0, 1).process(|a, b| [b - a])",
+    ] {
+        let forgetting = peak(step);
+        assert!(forgetting < remembering / 2, "{step} takes {forgetting} MB, and all keys {remembering} MB");
+    }
 }
