@@ -1,6 +1,5 @@
 //! One job on the JobManager: each attempt from its slots to its committed files, and restarts between attempts.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use crossbeam::channel::{Receiver, RecvTimeoutError};
@@ -87,7 +86,6 @@ impl Running<'_> {
         let job_manager = self.job_manager;
         let slots = job_manager.wait_for_slots(plan.slots, self.is_cancelled, &mut self.shell)?;
         plan.check_marks()?;
-        check_targets(&plan)?;
         let mut coordinator = plan.graph.is_stream.then(|| Coordinator::start(&mut plan)).transpose()?;
         if let Some(coordinator) = coordinator.as_mut().filter(|coordinator| coordinator.is_over) {
             coordinator.events.drain(..).for_each(|event| self.shell.send(event));
@@ -108,7 +106,7 @@ impl Running<'_> {
         }
         // Nothing may write once the folders are free for another job.
         drop(deployment);
-        outcome.and_then(|()| staged.into_iter().try_for_each(Staging::commit))
+        outcome.and_then(|()| Staging::commit_all(staged))
     }
 
     /// Each worker process that is `starting` says when it has found the job's files.
@@ -194,27 +192,6 @@ impl Running<'_> {
             self.shell.send(Event::Measured(measures));
         }
     }
-}
-
-/// Refuses two sinks with one target, and a stream that would replace what it reads.
-fn check_targets(plan: &JobGraph) -> Result<()> {
-    let inputs = plan.graph.sources().flat_map(|source| source.paths());
-    let resolved = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or(path.into());
-    let (inputs, mut paths): (Vec<_>, _) =
-        (inputs.filter(|_| plan.graph.is_stream).map(resolved).collect(), Vec::new());
-    for node in &plan.graph.nodes {
-        let Operator::Sink(Sink::File { target, .. } | Sink::Parts { target, .. }) = &node.operator else { continue };
-        let path = resolved(&target.path);
-        if paths.contains(&path) {
-            return Err(Error::new(format!("two sinks write to {}", target.path.display())).at(node.span));
-        } else if inputs.iter().any(|input| input.starts_with(&path)) {
-            return Err(
-                Error::new(format!("a stream cannot replace {}, which it reads", target.path.display())).at(node.span)
-            );
-        }
-        paths.push(path);
-    }
-    Ok(())
 }
 
 fn prepare_files(plan: &mut JobGraph) -> Result<Vec<Staging>> {

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use super::output::HeldOutput;
+use super::sinks::check_targets;
 use super::{Cluster, Config, Console, JobManager, Outcome, Progress, Ticket};
 use crate::connector::{Sink, Source};
 use crate::error::{Cause, Error, Result, Span};
@@ -137,6 +138,7 @@ impl Client {
         progress: &Mutex<Progress>,
         is_cancelled: &dyn Fn() -> bool,
     ) -> Result<Outcome> {
+        check_targets(&plan)?;
         let (mut outcome, mut printers) = (Outcome::default(), Vec::new());
         for (id, node) in plan.graph.nodes.iter().enumerate() {
             match node.operator {

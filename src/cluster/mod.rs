@@ -19,6 +19,7 @@ mod remote;
 mod rest;
 mod server;
 mod shell_relay;
+mod sinks;
 mod status;
 mod target;
 pub mod task_manager;

@@ -1,7 +1,7 @@
 //! Makes a batch job's files appear whole or not at all. They are written beside their target, then renamed.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::storage::{self, Scratch, Store, UNFINISHED};
@@ -99,35 +99,44 @@ impl Target {
 }
 
 impl Staging {
-    pub fn commit(self) -> Result<()> {
-        self.target.check()?;
-        self.publish().map_err(|error| self.target.failed(error))
+    /// All that is likely to fail is done for every sink of the job before any output appears.
+    pub fn commit_all(all: Vec<Staging>) -> Result<()> {
+        let assemble = |staging: &Staging| staging.assemble().map_err(|error| staging.target.failed(error));
+        let outputs: Vec<_> = all.iter().map(assemble).collect::<Result<_>>()?;
+        all.iter().try_for_each(|staging| staging.target.check())?;
+        for (staging, output) in all.iter().zip(outputs) {
+            staging.publish(&output).map_err(|error| staging.target.failed(error))?;
+        }
+        Ok(())
     }
 
-    fn publish(&self) -> io::Result<()> {
-        let is_folder = self.parts > 1 && !self.target.is_one_file;
-        let new = self.assemble(is_folder)?;
+    fn is_folder(&self) -> bool {
+        self.parts > 1 && !self.target.is_one_file
+    }
+
+    fn publish(&self, new: &Path) -> io::Result<()> {
+        let is_folder = self.is_folder();
         let old_is_folder = self.store.stat(&self.path)?.map(|old| old.is_folder);
         if old_is_folder == Some(is_folder) {
-            self.store.copy_permissions(&self.path, &new)?;
+            self.store.copy_permissions(&self.path, new)?;
         }
         if is_folder || old_is_folder == Some(true) {
-            self.scratch.replace(&new, &self.path)?;
+            self.scratch.replace(new, &self.path)?;
         } else {
-            self.store.rename(&new, &self.path)?;
+            self.store.rename(new, &self.path)?;
         }
         self.store.sync_folder(&storage::parent(&self.path))
     }
 
     /// Makes the output of its parts, and gives its path. It is synced, or a crash could leave its name without its bytes.
-    fn assemble(&self, is_folder: bool) -> io::Result<PathBuf> {
+    fn assemble(&self) -> io::Result<PathBuf> {
         let store = self.store.as_ref();
         let folder = self.scratch.output();
         if store.list(&folder)?.len() < self.parts {
             return Err(io::Error::other(format!("parts have been removed from {}", folder.display())));
         }
         let parts: Vec<_> = (1..=self.parts).map(|part| folder.join(part.to_string())).collect();
-        if is_folder {
+        if self.is_folder() {
             parts.iter().try_for_each(|part| store.sync_file(part))?;
             store.sync_folder(&folder)?;
             return Ok(folder);

@@ -2,10 +2,12 @@
 //!
 //! `UPDATE=1` rewrites the transcripts and the reference. `ROUNDS=100` runs the property tests 100 times as long.
 
+mod aws;
 mod brokers;
 mod checkpoints;
 mod closures;
 mod cluster;
+mod commits;
 mod conformance;
 mod csv_files;
 mod docs;
@@ -13,6 +15,8 @@ mod event_time;
 mod exploring;
 mod failures;
 mod formats;
+mod hdfs;
+mod identity;
 mod jobs;
 mod kafka;
 mod kernels;
@@ -20,6 +24,7 @@ mod live;
 mod peak;
 mod pipelines;
 mod prompt;
+mod proxy;
 mod recovery;
 mod remote;
 mod s3;

@@ -3,10 +3,14 @@
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
+use std::process::Child;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::mpsc;
+use std::time::Duration;
 
-use crate::recovery::{fails, succeeds};
-use crate::storage;
-use crate::support::{feed, finish, local, restart_server, setting, spawn};
+use crate::recovery::{fails, kill, succeeds};
+use crate::support::{Ran, feed, finish, limited, local, restart_server, setting, spawn};
+use crate::{proxy, storage};
 
 fn root() -> String {
     assert!(setting("AWS_ENDPOINT_URL").starts_with("http://127.0.0.1:") && !setting("AWS_ACCESS_KEY_ID").is_empty());
@@ -35,6 +39,136 @@ fn output_is_whole_or_absent() {
 #[ignore = "needs S3"]
 fn a_killed_stream_resumes() {
     storage::check_checkpoints(&root());
+}
+
+#[test]
+#[ignore = "needs S3"]
+fn globs_hide_what_folders_hide() {
+    storage::check_hidden_names(&root());
+}
+
+#[test]
+#[ignore = "needs S3"]
+fn a_replaced_object_gives_one_version_or_an_error() {
+    storage::check_replaced_files(&root());
+}
+
+#[test]
+#[ignore = "needs S3"]
+fn only_a_killed_jobs_staging_is_removed() {
+    storage::check_leftovers(&root());
+}
+
+#[test]
+#[ignore = "needs S3"]
+fn a_stalled_holder_loses_its_lease() {
+    storage::check_lease(&root());
+}
+
+/// A job whose requests `hook` sees first.
+fn spawn_behind(script: &str, hook: impl Fn(&str) -> Option<&'static str> + Send + Sync + 'static) -> Child {
+    let endpoint = proxy::start(Some(setting("AWS_ENDPOINT_URL")), hook);
+    local(&["-p", "3", "-c", script]).env("AWS_ENDPOINT_URL", endpoint).spawn().unwrap()
+}
+
+fn overwrite(target: &str, last: u32) -> String {
+    format!("benv.generate_sequence(1, {last}).write_as_text({target:?}, #{{ overwrite: true }}); benv.execute();")
+}
+
+fn count(path: &str) -> Ran {
+    storage::run("", &format!("benv.read_text_file({path:?}).count()"))
+}
+
+#[test]
+#[ignore = "needs S3"]
+fn a_renewal_that_was_held_up_does_not_take_the_lease_back() {
+    let root = root();
+    let script = format!(
+        r#"senv.enable_checkpointing(seconds(3600), "{root}"); senv.follow_text_file("/dev/null").discard(); senv.execute();"#
+    );
+    let (held_up, renewal) = mpsc::channel();
+    let writes = AtomicUsize::new(0);
+    let job = spawn_behind(&script, move |head| {
+        let is_write = head.starts_with("PUT") && head.contains("/_lock ");
+        if is_write && writes.fetch_add(1, Ordering::Relaxed) == 1 {
+            let (go_on, released) = mpsc::channel::<()>();
+            held_up.send(go_on).unwrap();
+            _ = released.recv();
+        }
+        None
+    });
+    let go_on = renewal.recv_timeout(Duration::from_secs(30)).unwrap();
+    let path = Path::new(&root).join("_lock");
+    let lock = millrace::connector::storage::of(&path).unwrap().lock(&path).unwrap().unwrap();
+    drop(go_on);
+    std::thread::sleep(Duration::from_millis(2500));
+    kill(job);
+    assert!(lock.is_held().unwrap());
+}
+
+#[test]
+#[ignore = "needs S3"]
+fn a_copy_or_an_upload_may_take_long() {
+    let root = root();
+    let jobs = [("copied.txt", "x-amz-copy-source"), ("uploaded.txt", "/new/1 ")].map(|(name, sign)| {
+        let job = spawn_behind(&overwrite(&format!("{root}/{name}"), 9), move |head| {
+            if head.starts_with("PUT") && head.contains(sign) {
+                std::thread::sleep(Duration::from_secs(32));
+            }
+            None
+        });
+        (name, job)
+    });
+    for (name, job) in jobs {
+        succeeds(finish(job));
+        assert_eq!(count(&format!("{root}/{name}")).stdout, "9\n");
+    }
+}
+
+#[test]
+#[ignore = "needs S3"]
+fn a_folder_with_a_marker_is_overwritten() {
+    let out = format!("{}/out", root());
+    let user = format!("{}:{}", setting("AWS_ACCESS_KEY_ID"), setting("AWS_SECRET_ACCESS_KEY"));
+    let marker = format!("{}/{}/", setting("AWS_ENDPOINT_URL"), out.trim_start_matches("s3://"));
+    let mut curl = limited("curl");
+    curl.args(["-sf", "--noproxy", "*", "--aws-sigv4", "aws:amz:us-east-1:s3", "-u", &user, "-X", "PUT", &marker]);
+    assert!(curl.args(["-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD"]).status().unwrap().success());
+    for last in [9, 4] {
+        succeeds(storage::run("", &overwrite(&out, last)));
+        assert_eq!(count(&out).stdout, format!("{last}\n"));
+    }
+}
+
+#[test]
+#[ignore = "needs S3"]
+fn a_commit_that_is_cut_short_never_looks_whole_and_is_undone() {
+    let root = root();
+    let out = format!("{root}/out");
+    let is_second_copy = |head: &str| head.starts_with("PUT") && head.contains("/out/2 ");
+    let kill_halfway = || {
+        let (arrived, second_copy) = mpsc::channel();
+        let job = spawn_behind(&overwrite(&out, 9), move |head| {
+            is_second_copy(head).then(|| arrived.send(())).map(|_| "503 Slow Down")
+        });
+        second_copy.recv_timeout(Duration::from_secs(30)).unwrap();
+        kill(job);
+        for path in ["out", "out/*", "**/?"] {
+            fails(count(&format!("{root}/{path}")), "is not whole");
+        }
+    };
+    kill_halfway();
+    succeeds(storage::run("", &overwrite(&out, 4)));
+    kill_halfway();
+    succeeds(storage::run("", &overwrite(&format!("{root}/other.txt"), 1)));
+    assert_eq!(count(&out).stdout, "4\n");
+
+    let has_failed = AtomicBool::new(false);
+    let refuse_once = move |head: &str| {
+        (is_second_copy(head) && !has_failed.swap(true, Ordering::Relaxed)).then_some("403 Forbidden")
+    };
+    fails(finish(spawn_behind(&overwrite(&out, 9), refuse_once)), "403");
+    assert_eq!(count(&out).stdout, "4\n");
 }
 
 #[test]

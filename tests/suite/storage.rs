@@ -1,13 +1,15 @@
 //! What must hold on every store. `root` is an empty folder there.
 
+use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
 use millrace::connector::storage;
+use rustix::process::Signal;
 use tempfile::TempDir;
 
 use crate::recovery::{fails, kill, succeeds};
-use crate::support::{Ran, eventually, finish, pipe, spawn};
+use crate::support::{Ran, eventually, finish, pipe, signal, spawn};
 
 pub fn run(root: &str, script: &str) -> Ran {
     pipe(TempDir::new().unwrap().path(), &["-p", "3"], &format!("let root = {root:?};\n{script}"))
@@ -54,6 +56,118 @@ pub fn check_listing(root: &str) {
     fails(run(root, &sum("many/*.log")), "there are no files to read");
 }
 
+pub fn check_hidden_names(root: &str) {
+    let store = storage::of(Path::new(root)).unwrap();
+    let files = ["a/1.txt", "a/_2.txt", "a/.4.txt", "a/8.txt._COPYING_", "_temporary/0/16.txt", ".staging/32.txt"];
+    for (index, file) in files.iter().enumerate() {
+        let path = Path::new(root).join(file);
+        store.make_folder(path.parent().unwrap()).unwrap();
+        storage::write(&path, format!("{}\n", 1 << index).as_bytes()).unwrap();
+    }
+    let sum = |path| format!("benv.read_text_file(`${{root}}/{path}`).map(|line| parse_int(line)).sum(0).print();");
+    let paths = ["**/*.txt", "**/**/*", "a", "*/*", "a/?*.txt", "a/_*", "a/.*", "_temp*/**/*.txt"];
+    assert_eq!(succeeds(run(root, &paths.map(sum).concat())).stdout, "1\n1\n1\n1\n1\n2\n4\n16\n");
+}
+
+pub const FORMATS: [&str; 4] = ["txt", "csv", "jsonl", "parquet"];
+pub const OLD_SUM: &str = "150000\n";
+
+/// Writes `old` and `new` in each format. They have the same size, and the numbers in `old` are all 1.
+pub fn write_versions(root: &str) {
+    let script = r#"
+        for version in [["old", 1], ["new", 2]] {
+            let path = `${root}/${version[0]}`;
+            let n = version[1];
+            let rows = benv.generate_sequence(1, 150000).map(|id| #{ id: id, n: n });
+            rows.map(|r| if r.id == 1 { `00000000${r.n}` } else { `0000000${r.n}` }).write_as_text(`${path}.txt`);
+            rows.write_as_csv(`${path}.csv`); rows.write_as_json(`${path}.jsonl`); rows.write_as_parquet(`${path}.parquet`);
+            benv.execute();
+        }"#;
+    succeeds(run(root, script));
+}
+
+/// Sums the numbers of such a file, in a job that stands still on its first record while `change` is made.
+pub fn sum_while(path: &str, change: &dyn Fn()) -> Ran {
+    let [number, is_first] =
+        if path.ends_with(".txt") { ["parse_int(r)", "r.len() > 8"] } else { ["r.n", "r.id == 1"] };
+    let script = format!(
+        r#"let number = |r| {{
+            if {is_first} {{ print("begun"); let end = now() + millis(300); while now() < end {{}} }}
+            {number}
+        }};
+        senv.read("{path}").map(number).count_window_all(150000).reduce(|a, b| a + b).print(); senv.execute();"#
+    );
+    let mut job = spawn(Path::new("/"), &["-p", "1", "-c", &script]);
+    job.stdout.as_mut().unwrap().read_exact(&mut [0; "begun\n".len()]).unwrap();
+    signal(&job, Signal::STOP);
+    change();
+    signal(&job, Signal::CONT);
+    finish(job)
+}
+
+pub fn assert_one_version(path: &str, change: &dyn Fn()) {
+    let ran = sum_while(path, change);
+    if ran.status == 0 {
+        assert_eq!(ran.stdout, OLD_SUM, "of {path}");
+    } else {
+        fails(ran, &format!("cannot read {path}"));
+    }
+}
+
+pub fn check_replaced_files(root: &str) {
+    write_versions(root);
+    let store = storage::of(Path::new(root)).unwrap();
+    for format in FORMATS {
+        let [old, new] = ["old", "new"].map(|name| format!("{root}/{name}.{format}"));
+        assert_one_version(&old, &|| store.rename(Path::new(&new), Path::new(&old)).unwrap());
+    }
+}
+
+pub fn check_leftovers(root: &str) {
+    let staging = || -> Vec<_> {
+        let has_files = |name: &String| !names(&format!("{root}/{name}/new")).is_empty();
+        names(root).into_iter().filter(|name| name.starts_with(".millrace-")).filter(has_files).collect()
+    };
+    // The first subtask finishes its part, and the second never does.
+    let script = format!(
+        r#"benv.generate_sequence(1, 2).map(|n| {{ while n == 2 {{}} n }}).write_as_text("{root}/out"); benv.execute();"#
+    );
+    let write_beside = || {
+        succeeds(run(
+            root,
+            "benv.from_elements(1).write_as_text(`${root}/o.txt`, #{ overwrite: true }); benv.execute();",
+        ))
+    };
+    let job = spawn(Path::new("/"), &["-p", "2", "-c", &script]);
+    eventually("a part is staged", || staging().len() == 1);
+    signal(&job, Signal::STOP);
+    write_beside();
+    let while_alive = staging().len();
+    kill(job);
+    assert_eq!(while_alive, 1);
+    write_beside();
+    assert_eq!(staging().len(), 0);
+}
+
+/// A holder that stalls loses its lock, and can neither take it back nor free it for a third.
+pub fn check_lease(root: &str) {
+    let script = format!(
+        r#"senv.enable_checkpointing(millis(50), "{root}/state"); senv.follow_text_file("/dev/null").discard(); senv.execute();"#
+    );
+    let job = spawn(Path::new("/"), &["-p", "1", "-c", &script]);
+    eventually("it has the lock", || names(&format!("{root}/state")).iter().any(|name| name.starts_with("chk-")));
+    signal(&job, Signal::STOP);
+    let path = Path::new(root).join("state/_lock");
+    let store = storage::of(&path).unwrap();
+    let lock = store.lock(&path).unwrap();
+    signal(&job, Signal::CONT);
+    let lock = lock.expect("a stalled holder's lease runs out");
+    assert_eq!(finish(job).status, 1);
+    assert!(lock.is_held().unwrap());
+    drop(lock);
+    assert!(store.lock(&path).unwrap().is_some());
+}
+
 pub fn check_output_is_whole_or_absent(root: &str) {
     let write = |records: &str, options: &str| {
         run(root, &format!("{records}.write_as_text(`${{root}}/out`, #{{ {options} }}); benv.execute();"))
@@ -96,7 +210,14 @@ pub fn check_checkpoints(root: &str) {
 
 #[test]
 fn local_files_behave_as_every_store_must() {
-    for check in [check_formats, check_listing, check_output_is_whole_or_absent] {
+    for check in [
+        check_formats,
+        check_listing,
+        check_hidden_names,
+        check_replaced_files,
+        check_leftovers,
+        check_output_is_whole_or_absent,
+    ] {
         check(TempDir::new().unwrap().path().to_str().unwrap());
     }
     fails(run("gs://bucket", "benv.read(`${root}/a.csv`).count()"), "start with `hdfs://` or `s3://`");

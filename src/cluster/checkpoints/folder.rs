@@ -83,6 +83,14 @@ impl Folder {
         Error::io("keep checkpoints in", &self.path, error)
     }
 
+    /// A job that has stalled may have lost its lock, and must then leave its successor's checkpoints alone.
+    fn check_lock(&self) -> io::Result<()> {
+        match &self.lock {
+            Some(lock) if !lock.is_held()? => Err(io::Error::other("another job has taken the folder over")),
+            _ => Ok(()),
+        }
+    }
+
     /// The oldest first, each with whether it was finished.
     fn list(&self) -> io::Result<Vec<(u64, PathBuf, bool)>> {
         let mut all = Vec::new();
@@ -148,6 +156,7 @@ impl Folder {
     pub fn begin(&self, name: &str) -> Result<PathBuf> {
         let path = self.path.join(name);
         let begin = || {
+            self.check_lock()?;
             self.store
                 .remove(&path)
                 .and_then(|()| self.store.make_folder(&path))
@@ -161,9 +170,7 @@ impl Folder {
         let json = format!("\n{}\n", serde_json::to_string(manifest).map_err(|error| error.to_string())?);
         let text = format!("{HEADING} {VERSION} {:08x}{json}", crc32fast::hash(json.as_bytes()));
         let publish = || {
-            if !self.lock.as_ref().map_or(Ok(true), |lock| lock.is_held())? {
-                return Err(io::Error::other("another job has taken the folder over"));
-            }
+            self.check_lock()?;
             self.store.publish(&checkpoint.join(MANIFEST), &mut text.as_bytes())?;
             self.store.remove(&checkpoint.join(UNFINISHED))?;
             self.store.sync_folder(&self.path)
@@ -183,6 +190,7 @@ impl Folder {
     /// Removes unfinished checkpoints, and all but the newest others. Returns the number of the newest.
     pub fn prune(&self) -> Result<u64> {
         let prune = || {
+            self.check_lock()?;
             let (finished, unfinished): (Vec<_>, Vec<_>) =
                 self.list()?.into_iter().partition(|(.., is_finished)| *is_finished);
             let is_checkpoint =

@@ -1,0 +1,34 @@
+//! Keeps a job's sinks from destroying each other's output, or their own input.
+
+use crate::connector::storage::Place;
+use crate::connector::{Sink, parts};
+use crate::error::{Error, Result};
+use crate::plan::{JobGraph, Operator};
+
+/// Refuses two sinks with one target, and a stream that would replace what it reads. Only the shell knows what
+/// its stdin is, so it does this.
+pub fn check_targets(plan: &JobGraph) -> Result<()> {
+    // A batch job has read all before it replaces anything.
+    let sources = plan.graph.sources().filter(|_| plan.graph.is_stream);
+    let inputs: Vec<_> = sources.flat_map(|source| source.paths()).map(Place::of).collect();
+    let mut outputs = Vec::new();
+    for node in &plan.graph.nodes {
+        let Operator::Sink(Sink::File { target, .. } | Sink::Parts { target, .. }) = &node.operator else { continue };
+        let name = target.path.display();
+        let output = Place::of(&target.path);
+        if outputs.iter().any(|other| output.is(other) || is_part_of(&output, other) || is_part_of(other, &output)) {
+            return Err(Error::new(format!("two sinks write to {name}")).at(node.span));
+        }
+        if inputs.iter().any(|input| output.holds(input)) {
+            return Err(Error::new(format!("a stream cannot replace {name}, which it reads")).at(node.span));
+        }
+        outputs.push(output);
+    }
+    Ok(())
+}
+
+/// Whether a sink that writes to `folder` might give one of its parts this very path.
+fn is_part_of(file: &Place, folder: &Place) -> bool {
+    let name = file.path.strip_prefix(&folder.path).ok().and_then(|name| name.to_str());
+    name.is_some_and(|name| name.parse::<usize>().is_ok() || parts::is_part(name))
+}
