@@ -202,12 +202,13 @@ impl Config {
     }
 }
 
-/// What the machine or its container has.
+/// What the machine or its container has. Half of a `ulimit` goes to stacks and to what is only reserved.
 fn physical_memory() -> usize {
     static BYTES: LazyLock<usize> = LazyLock::new(|| {
         let Ok(mut system) = sysinfo::System::new() else { return 1 << 30 };
         system.refresh_memory();
-        system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory) as usize
+        let total = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory) as usize;
+        crate::limits::address_space().map_or(total, |space| total.min(space / 2))
     });
     *BYTES
 }

@@ -13,7 +13,7 @@ use super::processes::News;
 use super::rest::Rest;
 use super::status::{JobState, Ticket};
 use crate::error::{Error, Result};
-use crate::function::stack_bytes;
+use crate::limits::stack_bytes;
 use crate::plan::JobGraph;
 use crate::runtime::Event;
 

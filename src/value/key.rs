@@ -81,6 +81,15 @@ impl KeyPart {
     }
 }
 
+/// `"7"` goes where `7` goes, so that a join of the two is seen to be a mistake at any parallelism.
+fn spelt_number(key: Value) -> Value {
+    match &key {
+        Value::Str(text) if let Ok(whole) = text.trim().parse() => Value::Int(whole),
+        Value::Str(text) if let Ok(number) = text.trim().parse() => Value::Float(number),
+        _ => key,
+    }
+}
+
 fn holds_null(value: &Value) -> bool {
     match value {
         Value::Array(items) | Value::Row(_, items) => items.iter().any(holds_null),
@@ -192,6 +201,12 @@ impl KeyCodec {
             let hashes = out.iter_mut().zip(rows.iter());
             match part {
                 KeyPart::Int(at) | KeyPart::NullFlag(at) => hashes.for_each(|(hash, row)| *hash = mix(*hash, row[*at])),
+                KeyPart::Mixed(at, Mixed { ty: Type::Any, .. }) => hashes.for_each(|(hash, row)| {
+                    let key = spelt_number(words::read(&Type::Any, &row[*at..]));
+                    scratch.clear();
+                    Collation::KEYS.write(&key, &mut scratch);
+                    *hash = mix(*hash, FixedState::default().hash_one(&scratch));
+                }),
                 _ => hashes.for_each(|(hash, row)| {
                     let bytes = || FixedState::default().hash_one(part.bytes(row, &mut scratch));
                     *hash = mix(*hash, part.word(row).unwrap_or_else(bytes));

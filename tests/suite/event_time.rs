@@ -282,3 +282,32 @@ fn keys_that_are_done_with_take_no_memory() {
         assert!(forgetting < remembering / 2, "{step} takes {forgetting} MB, and all keys {remembering} MB");
     }
 }
+
+#[test]
+fn sliding_windows_see_records_in_the_order_in_which_they_came() {
+    for_seeds(60, |rng| {
+        let case = Case::new(rng, true);
+        let size = rng.i64(3..20);
+        let slide = pick(rng, &[2, 7]);
+        let mut contents = BTreeMap::<_, Vec<Event>>::new();
+        for event in &case.events {
+            let starts = (event.time - size + 1..=event.time).filter(|start| start % slide == 0);
+            for start in starts.filter(|start| start + size - 1 > event.watermark) {
+                contents.entry((event.key, start)).or_default().push(*event);
+            }
+        }
+        let each = |result: fn(&[Event]) -> i64| contents.values().map(|events| vec![result(events)]).collect();
+        let digest = each(|events| events.iter().fold(0, |digest, event| (3 * digest + event.id) % 1_000_003));
+        let windows = format!("events.key_by(key).time_window({size}, {slide})");
+        match rng.usize(..4) {
+            _ if !case.is_one_source => {}
+            0 => case.check(&format!("{windows}.reduce(|a, b| [0, 0, (3 * a[2] + b[2]) % 1000003]).project(2)"), digest),
+            1 => {
+                let apply = "|key, w, es| [[es.reduce(|digest, e| (3 * digest + e[2]) % 1000003, 0)]]";
+                case.check(&format!("{windows}.apply({apply})"), digest)
+            }
+            2 => case.check(&format!("{windows}.sum(1).project(2)"), each(|events| events[0].id)),
+            _ => case.check(&format!("{windows}.min_by(0, false).project(2)"), each(|events| events[events.len() - 1].id)),
+        }
+    });
+}
