@@ -131,14 +131,12 @@ fn a_stream_killed_at_any_moment_writes_each_result_once() {
     });
 }
 
-/// `tests/recovery/version-1` was stored by the first release that had savepoints. Never write it again.
-#[test]
-fn a_savepoint_of_the_first_format_is_restored() {
+/// Each folder in `tests/recovery` was stored by a build with that version of the format. Never write one again.
+fn check_stored(savepoint: &str, operators: impl Fn(&str) -> String) {
     let folder = TempDir::new().unwrap();
-    let (stored, numbers) = (project("tests/recovery/version-1"), "senv.from_sequence(1, 40000)");
-    let expected = undisturbed(folder.path(), numbers);
-    let script =
-        format!("{CHECKPOINTS} senv.restore_from({stored:?}); {}\nsenv.execute();", every_state(numbers, "out"));
+    let stored = project("tests/recovery").join(savepoint);
+    succeeds(pipe(folder.path(), &["-p", "2"], &format!("{}\nsenv.execute();", operators("expected"))));
+    let script = format!("{CHECKPOINTS} senv.restore_from({stored:?}); {}\nsenv.execute();", operators("out"));
     assert!(succeeds(pipe(folder.path(), &["-p", "3"], &script)).stderr.contains("resuming from"));
     let mut actual = results(&folder.path().join("out"));
     for line in fs::read_to_string(stored.join("written-before.txt")).unwrap().lines() {
@@ -146,7 +144,26 @@ fn a_savepoint_of_the_first_format_is_restored() {
         actual.get_mut(sink).unwrap().push(line.into());
     }
     actual.values_mut().for_each(|lines| lines.sort());
-    assert_same(&actual, &expected, "");
+    assert_same(&actual, &results(&folder.path().join("expected")), savepoint);
+}
+
+#[test]
+fn a_savepoint_of_each_format_is_restored() {
+    for savepoint in ["version-1", "version-2"] {
+        check_stored(savepoint, |out| every_state("senv.from_sequence(1, 40000)", out));
+    }
+}
+
+#[test]
+fn stored_sliding_windows_keep_their_order() {
+    let operators = fs::read_to_string(project("tests/recovery/sliding.rhai")).unwrap();
+    let numbers = "senv.from_sequence(1, 40000).set_parallelism(1)";
+    // Version 1 holds no order but that of time.
+    for (savepoint, disorder) in [("version-1-sliding", 0), ("version-2-sliding", 5000)] {
+        check_stored(savepoint, |out| {
+            format!("let numbers = {numbers}; let disorder = {disorder}; let out = \"{out}\";\n{operators}")
+        });
+    }
 }
 
 const SUMS: &str = r#"senv.follow_text_file("in.txt").map(|line| ["sum", line.parse_int()]).set_parallelism(1).key_by(0).sum(1).uid("sums").write_as_text("out");"#;

@@ -9,7 +9,7 @@ use crate::function::builtin::{part_of_record, row};
 use crate::function::compile::{Call, Role};
 use crate::function::dialect::Row;
 use crate::function::{Field, Function, MAX_PARAMETERS};
-use crate::plan::{Assigner, Operator, Parallelism, Reshape};
+use crate::plan::{Assigner, Dependence, Operator, Parallelism, Reshape};
 use crate::script::aggregators::Aggregation;
 use crate::script::arguments::Arguments;
 use crate::script::catalogue::{Method, On};
@@ -126,7 +126,8 @@ pub fn agg(flow: &Flow, args: &Arguments, aggregations: &[(String, Aggregation)]
             windows::apply(&grouped, args, builtin(params, &fold)?)?
         }
         Some(_) => {
-            let windows = windows::reduce(&grouped, args, Call::new(builtin("a, b", &merged)?, true), true)?;
+            let merge = Call::new(builtin("a, b", &merged)?, true);
+            let windows = windows::reduce(&grouped, args, merge, Dependence::Nothing, true)?;
             let finish = Call::new(builtin("a, window", &format!("[a[0], {result}]"))?, true);
             args.add_named("", flow, Operator::Call(Role::Map, finish), Parallelism::OfInput, windows.links)
         }

@@ -109,7 +109,7 @@ fn aggregate(flow: &Flow, args: &Arguments, aggregates: Vec<(Aggregate, Field)>)
         if keys.iter().all(|key| aggregates.iter().all(|(_, field)| differ(key, field))));
     let reducer = Function::aggregate(&aggregates, !flow.is_stream, args.span)?;
     let result = match flow.state {
-        State::Windowed(_) => windows::reduce_as(flow, args, Call::new(reducer, true), Dependence::FirstRecord, false)?,
+        State::Windowed(_) => windows::reduce(flow, args, Call::new(reducer, true), Dependence::FirstRecord, false)?,
         _ => reduce(flow, args, reducer, keeps_key)?,
     };
     Ok(result.with(State::Aggregated(Arc::new(flow.clone()), aggregates)))
@@ -118,7 +118,7 @@ fn aggregate(flow: &Flow, args: &Arguments, aggregates: Vec<(Aggregate, Field)>)
 pub fn reduce(flow: &Flow, args: &Arguments, reducer: Function, keeps_key: bool) -> Result<Flow> {
     let (feeders, parallelism) = match &flow.state {
         State::Windowed(_) => {
-            return windows::reduce_as(flow, args, Call::new(reducer, true), Dependence::WholeOrder, false);
+            return windows::reduce(flow, args, Call::new(reducer, true), Dependence::WholeOrder, false);
         }
         State::Grouped(_, order) if !order.is_empty() => {
             let error = Error::new(format!("`{}` does not follow the order of `sort_group`", args.method.name));

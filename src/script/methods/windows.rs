@@ -176,12 +176,7 @@ impl Windowed {
     }
 }
 
-/// The window of `agg`, whose parts merge in any order.
-pub fn reduce(flow: &Flow, args: &Arguments, reducer: Call, gives_bounds: bool) -> Result<Flow> {
-    reduce_as(flow, args, reducer, Dependence::Nothing, gives_bounds)
-}
-
-pub fn reduce_as(
+pub fn reduce(
     flow: &Flow,
     args: &Arguments,
     reducer: Call,
