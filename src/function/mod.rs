@@ -23,4 +23,3 @@ pub use context::{Context, Host};
 
 /// How deep script functions may call each other.
 pub const MAX_CALL_DEPTH: usize = 1000;
-pub use crate::limits::stack_bytes;

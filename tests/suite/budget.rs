@@ -2,19 +2,14 @@
 
 use std::time::Duration;
 
+use crate::peak::peak_so_far;
 use crate::support::{BINARY, Embedded, Ran, finish, for_seeds, limited, pick, pipe, spawn, workspace};
-
-fn peak_megabytes(process: u32) -> Option<usize> {
-    let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    let kilobytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-    Some(kilobytes.trim_end_matches("kB").trim().parse::<usize>().ok()? >> 10)
-}
 
 /// Runs a script with a budget of 64 MB. It is ended, and the test fails, once it holds more than `megabytes`.
 fn within(megabytes: usize, script: &str) -> Ran {
     let folder = workspace();
     let mut child = spawn(folder.path(), &["-p", "2", "-Dtaskmanager.memory.managed.size=64m", "-c", script]);
-    while let Some(peak) = peak_megabytes(child.id()) {
+    while let Some(peak) = peak_so_far(&child) {
         if peak > megabytes {
             child.kill().unwrap();
             panic!("{script}\ntook {peak} MB");

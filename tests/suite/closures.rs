@@ -377,6 +377,7 @@ fn compiled_equals_interpreted() {
                 Err(error) => format!("error: {error}"),
             })
         });
+        assert!(!outcomes.as_flattened().concat().contains("internal error"), "{closure}\n{outcomes:?}");
         // Rhai cannot run `r.ns.map(|x| r.n)`, which the compiler can.
         let is_beyond_rhai = outcomes[1].iter().any(|outcome| outcome.contains("which Rhai has locked"));
         assert!(

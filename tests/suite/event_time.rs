@@ -301,13 +301,16 @@ fn sliding_windows_see_records_in_the_order_in_which_they_came() {
         let windows = format!("events.key_by(key).time_window({size}, {slide})");
         match rng.usize(..4) {
             _ if !case.is_one_source => {}
-            0 => case.check(&format!("{windows}.reduce(|a, b| [0, 0, (3 * a[2] + b[2]) % 1000003]).project(2)"), digest),
+            0 => {
+                case.check(&format!("{windows}.reduce(|a, b| [0, 0, (3 * a[2] + b[2]) % 1000003]).project(2)"), digest)
+            }
             1 => {
                 let apply = "|key, w, es| [[es.reduce(|digest, e| (3 * digest + e[2]) % 1000003, 0)]]";
                 case.check(&format!("{windows}.apply({apply})"), digest)
             }
             2 => case.check(&format!("{windows}.sum(1).project(2)"), each(|events| events[0].id)),
-            _ => case.check(&format!("{windows}.min_by(0, false).project(2)"), each(|events| events[events.len() - 1].id)),
+            _ => case
+                .check(&format!("{windows}.min_by(0, false).project(2)"), each(|events| events[events.len() - 1].id)),
         }
     });
 }

@@ -4,10 +4,12 @@
 
 mod aws;
 mod brokers;
+mod budget;
 mod checkpoints;
 mod closures;
 mod cluster;
 mod commits;
+mod comparisons;
 mod conformance;
 mod csv_files;
 mod docs;

@@ -6,6 +6,7 @@ mod filling;
 mod operators;
 mod row;
 pub(super) mod slices;
+mod tree;
 
 use std::any::TypeId;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -20,7 +21,8 @@ use rhai::{
 pub use collections::{dedup, field_position, pick, sort_values};
 pub use convert::{kind, raise, span, to_dynamic, to_error, to_value};
 pub use row::Row;
-pub(super) use row::{ROW_LITERAL, note_literal_keys, row_names};
+pub(super) use row::{ROW_LITERAL, literal_as_call, note_literal_keys, row_names};
+pub(super) use tree::Rewrite;
 
 use super::ir::{Access, Definition, Expr};
 use super::{MAX_CALL_DEPTH, library, lower, slips};
@@ -108,7 +110,7 @@ fn bodies(script: &AST) -> impl Iterator<Item = Expr> {
 
 /// The script as it is to run, unless it has [`slips`]. Makes the field names that it spells out strict: see [`row`].
 pub fn admit_script(script: &AST) -> Result<AST> {
-    let script = &slices::read_by_method(script);
+    let script = &Rewrite(slices::read_by_method).script(script);
     let definitions: Vec<_> = definitions(script).collect();
     for body in bodies(script) {
         slips::check_conditions(&body, &definitions)?;

@@ -1,35 +1,43 @@
 //! Rows: maps that keep their order and refuse a misspelt field.
 //!
 //! Rhai sends `r.x`, `r["x"]` and `r[key]` to one indexer. Only the last may miss, so the names that the source
-//! spells out are noted beforehand, each with its line.
+//! spells out are noted beforehand, each with its place.
 
 use std::any::TypeId;
 use std::cell::RefCell;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use rhai::{
-    Array, Dynamic, Engine, ImmutableString, LexError, Map, Module, NativeCallContext, ParseError, ParseErrorType,
-    Position,
+    ASTFlags, Array, BinaryExpr, Dynamic, Engine, ImmutableString, LexError, Map, Module, NativeCallContext,
+    ParseError, ParseErrorType, Position,
 };
 
 use super::{Outcome, raise, register_raw, span};
+use crate::error::Span;
 use crate::function::failure;
-use crate::function::ir::Expr;
+use crate::function::ir::{Access, Expr};
 use crate::value::Names;
 
 /// The token that stands in for `#{`.
 pub const ROW_LITERAL: &str = "row$";
 
 thread_local! {
-    static LITERAL_KEYS: RefCell<HashSet<(String, u16)>> = RefCell::default();
+    /// By the line and column where each key starts: its name, unless it is computed.
+    static KEYS: RefCell<BTreeMap<(u16, u16), Option<String>>> = RefCell::default();
 }
 
 pub fn note_literal_keys(code: &Expr) {
-    LITERAL_KEYS.with_borrow_mut(|keys| {
+    KEYS.with_borrow_mut(|keys| {
         code.walk(&mut |expr| {
-            keys.extend(expr.links().iter().filter_map(|link| Some((link.literal_key()?.to_owned(), link.span.line))));
+            let links = expr.links().iter().filter(|link| !matches!(link.access, Access::Method(_)));
+            keys.extend(links.map(|link| ((link.span.line, link.span.column), link.literal_key().map(String::from))));
         });
     });
+}
+
+/// Rhai gives the place of the field or of its bracket.
+fn is_spelt_out(name: &str, Span { line, column }: Span) -> bool {
+    KEYS.with_borrow(|keys| keys.range((line, column)..).next().is_some_and(|(_, key)| key.as_deref() == Some(name)))
 }
 
 #[derive(Clone)]
@@ -89,9 +97,8 @@ pub fn register(module: &mut Module) {
         |context, arguments| {
             let name = arguments[1].clone_cast::<ImmutableString>();
             let row = arguments[0].read_lock::<Row>().expect("registered for rows");
-            let key = || (name.to_string(), span(context.call_position()).line);
             match row.get(&name) {
-                None if LITERAL_KEYS.with_borrow(|keys| keys.contains(&key())) => {
+                None if is_spelt_out(&name, span(context.call_position())) => {
                     Err(raise(failure::no_field(&name, &row.names)))
                 }
                 found => Ok(found.unwrap_or_default()),
@@ -197,4 +204,18 @@ pub fn register_literal(engine: &mut Engine) {
             Ok(Dynamic::from(Row { names, fields: fields.collect::<Outcome<_>>()? }))
         },
     );
+}
+
+/// Rhai's bytecode cannot `throw`, `return` or `break` out of custom syntax, but can out of an array.
+pub fn literal_as_call(source: &mut rhai::Expr) {
+    if let rhai::Expr::Custom(custom, position) = source
+        && custom.tokens[0] == ROW_LITERAL
+        && custom.state.is_array()
+    {
+        let values = custom.inputs.iter().skip(1).step_by(2).cloned().collect();
+        let names = rhai::Expr::DynamicConstant(custom.state.clone().into(), *position);
+        let call = rhai::Expr::MethodCall(super::tree::method_call("name_fields", names), *position);
+        let chain = BinaryExpr { lhs: rhai::Expr::Array(values, *position), rhs: call };
+        *source = rhai::Expr::Dot(chain.into(), ASTFlags::empty(), *position);
+    }
 }

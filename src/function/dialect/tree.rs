@@ -1,0 +1,110 @@
+//! Changes to Rhai's syntax tree, which Rhai itself can only read.
+
+use rhai::{AST, ASTFlags, BinaryExpr, Expr, FlowControl, FnCallExpr, Module, ScriptFuncDef, ScriptFuncPayload, Stmt};
+
+use super::shared_engine;
+
+/// Applies its function to every expression, the inner ones first.
+#[derive(Clone, Copy)]
+pub struct Rewrite(pub fn(&mut Expr));
+
+impl Rewrite {
+    pub fn script(self, script: &AST) -> AST {
+        let module: &Module = script.as_ref();
+        let mut functions = Module::new();
+        let sources =
+            script.iter_functions().filter_map(|function| module.get_script_fn(function.name, function.params.len()));
+        for source in sources {
+            functions.set_script_fn(self.function(source));
+        }
+        let mut statements = script.statements().to_vec();
+        self.block(&mut statements);
+        AST::new(statements, functions)
+    }
+
+    pub fn function(self, source: &ScriptFuncDef) -> ScriptFuncDef {
+        let mut function = source.clone();
+        if let ScriptFuncPayload::Statements(body) = &mut function.body {
+            self.block(body.as_mut());
+        }
+        function
+    }
+
+    fn block(self, statements: &mut [Stmt]) {
+        statements.iter_mut().for_each(|statement| self.statement(statement));
+    }
+
+    fn all(self, expressions: &mut [Expr]) {
+        expressions.iter_mut().for_each(|expression| self.expression(expression));
+    }
+
+    fn flow(self, FlowControl { expr, body, branch }: &mut FlowControl) {
+        self.expression(expr);
+        self.block(body.as_mut());
+        self.block(branch.as_mut());
+    }
+
+    fn both(self, BinaryExpr { lhs, rhs }: &mut BinaryExpr) {
+        self.expression(lhs);
+        self.expression(rhs);
+    }
+
+    fn statement(self, source: &mut Stmt) {
+        match source {
+            Stmt::If(parts, _) | Stmt::While(parts, _) | Stmt::Do(parts, ..) | Stmt::TryCatch(parts, _) => {
+                self.flow(parts)
+            }
+            Stmt::For(parts, _) => self.flow(&mut parts.2),
+            Stmt::Switch(parts, _) => {
+                self.expression(&mut parts.0);
+                parts.1.expressions.iter_mut().for_each(|case| self.both(case));
+            }
+            Stmt::Var(parts, ..) => self.expression(&mut parts.1),
+            Stmt::Assignment(parts) => {
+                self.target(&mut parts.1.lhs);
+                self.expression(&mut parts.1.rhs);
+            }
+            Stmt::FnCall(call, _) => self.all(&mut call.args),
+            Stmt::Block(body) => self.block(body.statements_mut()),
+            Stmt::Expr(value) | Stmt::BreakLoop(Some(value), ..) | Stmt::Return(Some(value), ..) => {
+                self.expression(value)
+            }
+            _ => {}
+        }
+    }
+
+    /// The chain that is assigned to stays as it is, but not the indices in it.
+    fn target(self, chain: &mut Expr) {
+        match chain {
+            Expr::Dot(pair, flags, _) | Expr::Index(pair, flags, _) if !flags.contains(ASTFlags::BREAK) => {
+                self.expression(&mut pair.lhs);
+                self.target(&mut pair.rhs);
+            }
+            Expr::Dot(pair, ..) | Expr::Index(pair, ..) => self.both(pair),
+            other => self.expression(other),
+        }
+    }
+
+    fn expression(self, source: &mut Expr) {
+        match source {
+            Expr::InterpolatedString(items, _) | Expr::Array(items, _) => self.all(items),
+            Expr::And(items, _) | Expr::Or(items, _) | Expr::Coalesce(items, _) => self.all(items),
+            Expr::MethodCall(call, _) | Expr::FnCall(call, _) => self.all(&mut call.args),
+            Expr::Custom(custom, _) => self.all(&mut custom.inputs),
+            Expr::Stmt(body) => self.block(body.statements_mut()),
+            Expr::Dot(pair, ..) | Expr::Index(pair, ..) => self.both(pair),
+            _ => {}
+        }
+        self.0(source);
+    }
+}
+
+/// The parser makes it, since a call holds hashes of its name.
+pub fn method_call(name: &str, argument: Expr) -> Box<FnCallExpr> {
+    let template = shared_engine().compile(format!("receiver.{name}(argument)")).expect("it parses");
+    let [Stmt::Expr(chain)] = template.statements() else { unreachable!("it is one expression") };
+    let Expr::Dot(pair, ..) = &**chain else { unreachable!("it is a chain") };
+    let Expr::MethodCall(mut call, _) = pair.rhs.clone() else { unreachable!("it calls a method") };
+    call.args[0] = argument;
+    call
+}
