@@ -1,14 +1,20 @@
+import com.sun.net.httpserver.HttpServer;
 import java.io.BufferedReader;
 import java.io.File;
 import java.io.FileOutputStream;
 import java.io.InputStreamReader;
 import java.io.PrintStream;
 import java.net.InetAddress;
+import java.net.InetSocketAddress;
 import java.net.ServerSocket;
 import java.net.Socket;
 import java.nio.file.Files;
 import java.nio.file.Paths;
+import java.util.Base64;
 import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.crypto.key.KeyProvider;
+import org.apache.hadoop.crypto.key.KeyProviderCryptoExtension;
+import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.ha.HAServiceProtocol.RequestSource;
 import org.apache.hadoop.ha.HAServiceProtocol.StateChangeRequestInfo;
@@ -76,6 +82,49 @@ public class MiniHadoop {
         return count;
     }
 
+    /** Makes the encryption zone `/zone`, and gives the URI of a stand-in for KMS that decrypts its files' keys. */
+    static String encrypt(MiniDFSCluster dfs) throws Exception {
+        KeyProviderCryptoExtension keys = dfs.getNamesystem().getProvider();
+        keys.createKey("zone", new KeyProvider.Options(new Configuration()));
+        keys.flush();
+        dfs.getFileSystem().mkdirs(new Path("/zone"));
+        dfs.getFileSystem().createEncryptionZone(new Path("/zone"), "zone");
+        HttpServer server = HttpServer.create(new InetSocketAddress(LOOPBACK, 0), 0);
+        server.createContext("/kms/v1/keyversion", exchange -> {
+            // Hadoop's client first asks whether it must log in.
+            if (!exchange.getRequestMethod().equals("POST")) {
+                exchange.sendResponseHeaders(200, -1);
+                exchange.close();
+                return;
+            }
+            String request = new String(exchange.getRequestBody().readAllBytes());
+            var encrypted = KeyProviderCryptoExtension.EncryptedKeyVersion.createForDecryption(
+                    "zone", "zone@0", bytesIn(request, "iv"), bytesIn(request, "material"));
+            try (exchange) {
+                String key = Base64.getEncoder().encodeToString(keys.decryptEncryptedKey(encrypted).getMaterial());
+                exchange.getResponseHeaders().set("Content-Type", "application/json");
+                exchange.sendResponseHeaders(200, 0);
+                exchange.getResponseBody().write(("{\"name\":\"zone\",\"versionName\":\"EK\",\"material\":\"" + key + "\"}").getBytes());
+            } catch (java.security.GeneralSecurityException error) {
+                throw new java.io.IOException(error);
+            }
+        });
+        server.start();
+        String uri = "kms://http@localhost:" + server.getAddress().getPort() + "/kms";
+        Configuration client = new Configuration();
+        client.set("hadoop.security.key.provider.path", uri);
+        client.set("dfs.client.ignore.namenode.default.kms.uri", "true");
+        try (FileSystem files = FileSystem.newInstance(dfs.getURI(), client);
+                PrintStream file = new PrintStream(files.create(new Path("/zone/by-hadoop.txt")))) {
+            file.println("secret");
+        }
+        return uri;
+    }
+
+    static byte[] bytesIn(String json, String field) {
+        return Base64.getDecoder().decode(json.split("\"" + field + "\"")[1].split("\"")[1]);
+    }
+
     public static void main(String[] args) throws Exception {
         Thread.currentThread().setUncaughtExceptionHandler((thread, error) -> {
             error.printStackTrace();
@@ -93,6 +142,7 @@ public class MiniHadoop {
         shared.forEach(entry -> dfsSettings.set(entry.getKey(), entry.getValue()));
         dfsSettings.set("dfs.blocksize", "16m");
         dfsSettings.set("dfs.ls.limit", "100");
+        dfsSettings.set("hadoop.security.key.provider.path", "jceks://file" + folder + "/keys.jceks");
         MiniDFSCluster dfs = new MiniDFSCluster.Builder(dfsSettings).build();
         for (String path : isSecured ? new String[] {"/user/reader", "/tests"} : new String[0]) {
             dfs.getFileSystem().mkdirs(new Path(path));
@@ -128,6 +178,9 @@ public class MiniHadoop {
         yarn.init(settings);
         yarn.start();
         yarn.waitForNodeManagersToConnect(60000);
+        if (!isSecured) {
+            shared.set("hadoop.security.key.provider.path", encrypt(dfs));
+        }
         shared.writeXml(new FileOutputStream(folder + "/conf/core-site.xml"));
 
         ServerSocket control = new ServerSocket(Integer.parseInt(args[1]), 9, LOOPBACK);

@@ -70,3 +70,11 @@ fn a_target_may_lie_in_the_root_and_is_known_by_either_name() {
     fails(storage::run("", &format!("{} {} benv.execute();", sink("hdfs://"), sink(name_node))), "two sinks write to");
     succeeds(storage::run("", &format!("{} benv.execute();", sink("hdfs://"))));
 }
+
+#[test]
+#[ignore = "needs Hadoop"]
+fn an_encryption_zone_is_read_and_written() {
+    setting("HADOOP_CONTROL");
+    assert_eq!(succeeds(storage::run("", r#"benv.read("hdfs:///zone/by-hadoop.txt").print()"#)).stdout, "secret\n");
+    storage::check_output_is_whole_or_absent(&format!("hdfs:///zone/{}", fastrand::u32(..)));
+}
