@@ -20,6 +20,10 @@ pub struct Bound {
 impl Bound {
     /// False only if no value from `least` to `greatest` satisfies it.
     pub fn may_hold(&self, least: &Value, greatest: &Value) -> bool {
+        // Texts are not in the order of the times that they spell.
+        if matches!((least, &self.value), (Value::Str(_), Value::Time(_))) {
+            return true;
+        }
         let [Ok(Some(least)), Ok(Some(greatest))] =
             [least, greatest].map(|extreme| compare::order(extreme, &self.value))
         else {
