@@ -10,7 +10,7 @@ use super::storage;
 use super::transcoder::Transcoder;
 
 /// Each with the place of its mark, and the mark.
-const REFUSED: [(&str, usize, &[u8]); 21] = [
+const REFUSED: [(&str, usize, &[u8]); 22] = [
     ("compressed with bzip2", 4, b"1AY&SY"),
     ("compressed with bzip2", 4, b"\x17rE8P\x90"),
     ("compressed with xz", 0, b"\xFD7zXZ\0"),
@@ -24,6 +24,7 @@ const REFUSED: [(&str, usize, &[u8]); 21] = [
     ("compressed with Unix's compress", 0, b"\x1F\x9D"),
     ("compressed with zlib", 0, b"\x78\x01"),
     ("compressed with zlib", 0, b"\x78\x9C"),
+    ("compressed with zlib", 0, b"\x78\xDA"),
     ("a zip archive", 0, b"PK\x03\x04"),
     ("a zip archive", 0, b"PK\x05\x06"),
     ("a zip archive", 0, b"PK\x07\x08"),

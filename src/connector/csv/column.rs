@@ -148,6 +148,11 @@ impl Column {
         self.reading().is_some_and(|reading| reading.decimal_separator() == Some(','))
     }
 
+    /// Whether only a decimal point explains its numbers.
+    pub fn has_decimal_points(&self) -> bool {
+        self.value_type() == Type::Float && !self.has_decimal_commas() && self.rival().is_none()
+    }
+
     /// Another reading that fits every field so far, but may give other values.
     fn rival(&self) -> Option<&Reading> {
         let first = self.reading()?;
@@ -157,9 +162,9 @@ impl Column {
         })
     }
 
-    /// An error if two readings fit and disagree. `1.234` is taken at its word unless the file `has_decimal_commas`.
-    pub fn ambiguity(&self, has_decimal_commas: bool) -> Option<Error> {
-        let text = self.disputed.as_ref().filter(|_| has_decimal_commas || self.reading() != Some(&Reading::Float))?;
+    /// An error if two readings fit and disagree. `1.234` is taken at its word unless the file `suggests_commas`.
+    pub fn ambiguity(&self, suggests_commas: bool) -> Option<Error> {
+        let text = self.disputed.as_ref().filter(|_| suggests_commas || self.reading() != Some(&Reading::Float))?;
         let (question, option) = match self.rival()? {
             Reading::MonthFirst => {
                 ("may have the day or the month first", "`date_format`, as in `date_format(\"%d/%m/%Y\")`")

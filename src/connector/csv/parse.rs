@@ -174,8 +174,10 @@ impl Csv {
         // Which lines are invalid must not depend on which fields are read.
         let is_checked = |column: &Column| column.is_declared && column.reading().is_some();
         let wanted: Vec<_> = wanted.filter(|wanted| wanted.is_used || is_checked(&wanted.column)).collect();
-        let has_decimal_commas = self.columns.iter().any(Column::has_decimal_commas);
-        if let Some(error) = wanted.iter().find_map(|wanted| wanted.column.ambiguity(has_decimal_commas)) {
+        // Spreadsheets separate with semicolons where the comma is taken by numbers.
+        let suggests_commas = self.columns.iter().any(Column::has_decimal_commas)
+            || self.layouts[file].dialect.field == ";" && !self.columns.iter().any(Column::has_decimal_points);
+        if let Some(error) = wanted.iter().find_map(|wanted| wanted.column.ambiguity(suggests_commas)) {
             return Err(error);
         }
         Ok(CsvParser {
