@@ -28,6 +28,8 @@ pub struct Cached {
     pub id: u64,
     pub record: Type,
     pub bytes: u64,
+    /// Whether its rows are JSON objects, with nulls in place of the keys that they lacked.
+    pub is_padded: bool,
     /// What keeps the parts from being freed, in the shell.
     #[serde(skip)]
     pub owner: Option<Arc<dyn Any + Send + Sync>>,

@@ -7,7 +7,7 @@ mod files;
 mod flaws;
 mod follow;
 mod generated;
-mod json;
+pub mod json;
 pub mod kafka;
 mod lines;
 mod live;

@@ -54,7 +54,7 @@ impl Reader for TextReader {
         let (blocks, parser) = self.current.as_mut().expect("just opened");
         let name = blocks.file.name();
         let progress =
-            blocks.parse_next(parser.as_mut(), &mut |rows, line_of| emit(self.origins.add(rows, &name, line_of)))?;
+            blocks.parse_next(parser.as_mut(), &mut |rows, line_of| emit(self.origins.add(rows, &name, line_of)?))?;
         let rejects = parser.take_rejects();
         if blocks.replaced > 0 {
             let warning = format!(

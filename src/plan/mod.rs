@@ -6,6 +6,7 @@ mod chain;
 mod explain;
 mod graph;
 mod lower;
+mod objects;
 mod operator;
 mod optimize;
 mod recovery;
@@ -75,6 +76,8 @@ impl Graph {
             optimize::combine_before_exchanges(&mut self);
         }
         lower::sample_ranges(&mut self);
+        self.find_loops()?;
+        objects::keep_own_keys(&mut self, settings)?;
         self.find_loops()?;
         typing::assign_types(&mut self, settings)?;
         lower::add_casts(&mut self);

@@ -104,7 +104,7 @@ fn bounded(ty: Type) -> Type {
 }
 
 /// For each node, whether the job could start over at any of its records without the user seeing it twice.
-fn can_rerun(graph: &Graph) -> Vec<bool> {
+pub fn can_rerun(graph: &Graph) -> Vec<bool> {
     let mut can_rerun =
         vec![!graph.is_stream && graph.sources().all(|source| source.is_repeatable()); graph.nodes.len()];
     for (id, node) in graph.nodes.iter().enumerate().rev() {

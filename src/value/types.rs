@@ -168,6 +168,12 @@ impl Type {
         test(self) || self.children().iter().any(|child| child.contains(test))
     }
 
+    /// The names of each row in it, itself included.
+    pub fn rows(&self) -> Vec<&Names> {
+        let own = if let Type::Row(names, _) = self { Some(names) } else { None };
+        own.into_iter().chain(self.children().iter().flat_map(Type::rows)).collect()
+    }
+
     /// Refuses a type that no table has, such as that of a tuple which is doubled again and again.
     pub fn check_size(&self) -> Result<()> {
         fn fits(ty: &Type, room: &mut usize) -> bool {

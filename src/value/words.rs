@@ -170,6 +170,13 @@ pub fn write(value: &Value, ty: &Type, arena: &Arena, out: &mut Vec<u64>) -> Res
         {
             fields.iter().zip(types.iter()).try_for_each(|(field, ty)| write(field, ty, arena, out))?;
         }
+        (Type::Row(names, types), Value::Map(entries)) => {
+            if names.iter().filter(|name| entries.contains_key(*name)).count() < entries.len() {
+                fail!("expected {ty}, but got the fields {:?}", Vec::from_iter(entries.keys()));
+            }
+            let fields = names.iter().map(|name| entries.get(name).unwrap_or(&Value::Null));
+            fields.zip(types.iter()).try_for_each(|(field, ty)| write(field, ty, arena, out))?;
+        }
         (Type::List(element), Value::Array(items)) => {
             let mut elements = Vec::with_capacity(items.len() * element.width());
             items.iter().try_for_each(|item| write(item, element, arena, &mut elements))?;
@@ -183,7 +190,7 @@ pub fn write(value: &Value, ty: &Type, arena: &Arena, out: &mut Vec<u64>) -> Res
             }
             out.extend(List::fixed_map(arena.copy(&entries), map.len(), arena).to_words());
         }
-        (Type::Union(members), _) if let Some(tag) = members.iter().position(|member| is_kind(value, member)) => {
+        (Type::Union(members), _) if let Some(tag) = member_for(value, members) => {
             out.push(tag as u64);
             for (index, member) in members.iter().enumerate() {
                 if index == tag {
@@ -196,6 +203,12 @@ pub fn write(value: &Value, ty: &Type, arena: &Arena, out: &mut Vec<u64>) -> Res
         _ => fail!("expected {ty}, but got {}", Type::of(value)),
     }
     Ok(())
+}
+
+/// A map may stand in for a row.
+fn member_for(value: &Value, members: &[Type]) -> Option<usize> {
+    let takes_map = |member: &Type| matches!((value, member), (Value::Map(_), Type::Row(..)));
+    members.iter().position(|member| is_kind(value, member)).or_else(|| members.iter().position(takes_map))
 }
 
 fn is_kind(value: &Value, ty: &Type) -> bool {

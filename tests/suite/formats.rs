@@ -281,7 +281,9 @@ fn statistics_in_another_order_skip_no_row_group() {
     };
     let unsigned: ArrayRef = Arc::new(UInt32Array::from(vec![4_000_000_000, 1]));
     let doubles: ArrayRef = Arc::new(Float64Array::from(vec![1.0, f64::NAN]));
+    let with_nan = (doubles.clone(), Statistics::double(Some(1.0), Some(1.0), None, Some(0), true));
     let cases = [
+        (with_nan, "r.x == nan"),
         (texts("é", "a"), r#"r.x == "a""#),
         (texts("é", "a"), r#"r.x > "b""#),
         ((unsigned, Statistics::int32(Some(4_000_000_000_u32 as i32), Some(1), None, Some(0), true)), "r.x == 1"),
@@ -290,9 +292,23 @@ fn statistics_in_another_order_skip_no_row_group() {
     for ((column, statistics), condition) in cases {
         let folder = workspace();
         write_early_parquet(&folder.path().join("a.parquet"), column, statistics, 2);
-        let ran = pipe(folder.path(), &[], &format!("benv.read(\"a.parquet\").filter(|r| {condition}).count()"));
+        let ran = pipe(
+            folder.path(),
+            &[],
+            &format!("let nan = 0.0 / 0.0; benv.read(\"a.parquet\").filter(|r| {condition}).count()"),
+        );
         assert_eq!(ran.stdout, "1\n", "{condition}: {}", ran.stderr);
     }
+}
+
+#[test]
+fn text_that_is_compared_with_a_time_skips_no_row_group() {
+    let script = r#"
+        benv.from_elements(#{ at: "2026-03-01T20:00:00-08:00" }, #{ at: "2026-03-01T22:00:00Z" }).write_as_parquet("a.parquet");
+        benv.execute();
+        let midnight = parse_time("2026-03-02T00:00:00Z");
+        benv.read("a.parquet").filter(|r| r.at > midnight).count()"#;
+    assert_eq!(pipe(workspace().path(), &[], script).stdout, "1\n");
 }
 
 #[test]
@@ -303,4 +319,47 @@ fn a_footer_that_counts_no_rows_hides_none() {
     write_early_parquet(&folder.path().join("a.parquet"), column, statistics, 0);
     let ran = pipe(folder.path(), &[], r#"let t = benv.read("a.parquet"); print(t.count()); t.sum("x").print()"#);
     assert_eq!(ran.stdout, "3\n{x: 6.0}\n", "{}", ran.stderr);
+}
+
+#[test]
+fn a_json_object_has_its_own_keys_wherever_they_first_vary() {
+    let usual = r#"{"id":0,"cart":{"apple":2,"kiwi":null}}"#;
+    let odd = [r#"{"id":1,"cart":{"apple":2}}"#, r#"{"id":2,"cart":{"fig":3,"pear":1},"gift":null}"#, r#"{"id":3}"#];
+    let cases = [
+        ("map(|r| r.cart?.len())", "1\n2\nnull"),
+        (r#"map(|r| [r.len(), "gift" in r, r.contains("cart")])"#, "(2,false,true)\n(3,true,true)\n(1,false,false)"),
+        ("map(|r| [r.cart?.keys(), r.cart?.values()])", "((apple),(2))\n((fig,pear),(3,1))\n(null,null)"),
+        ("map(|r| to_json(r.cart))", "{\"apple\":2}\n{\"fig\":3,\"pear\":1}\nnull"),
+        ("map(|r| r.cart == #{ apple: 2 })", "true\nfalse\nfalse"),
+        (r#"map(|r| r.cart?.get("pear"))"#, "null\n1\nnull"),
+        (r#"filter(|r| r.cart != () && "pear" in r.cart).map(|r| r.cart.pear)"#, "1"),
+        ("map(|r| r.cart)", "{apple: 2}\n{fig: 3, pear: 1}\nnull"),
+    ];
+    for count in [1, 5_000] {
+        let content = format!("{}{}\n", format!("{usual}\n").repeat(count), odd.join("\n"));
+        for (steps, expected) in cases {
+            let odd_ones = format!("benv.read_json_file(PATH).filter(|r| r.id > 0).{steps}");
+            let printed = format!("{odd_ones}.print()");
+            // This one can start over.
+            let written = format!(
+                "{odd_ones}.write_as_text(\"out.txt\", #{{ overwrite: true }}); benv.execute(); benv.read(\"out.txt\").print()"
+            );
+            for (script, compiles) in [(&printed, true), (&printed, false), (&written, true)] {
+                let flags = ["-p", "2", "-D", &format!("execution.compile={compiles}")];
+                for ran in read_every_way(content.as_bytes(), &flags, script) {
+                    let mut lines: Vec<_> = ran.stdout.lines().collect();
+                    let mut expected: Vec<_> = expected.lines().collect();
+                    lines.sort_unstable();
+                    expected.sort_unstable();
+                    assert_eq!(lines, expected, "{script} {flags:?} after {count}: {}", ran.stderr);
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_key_that_is_null_in_the_sample_may_be_missing_later() {
+    let content = format!("{}{{\"a\":1}}\n", "{\"a\":1,\"b\":null}\n".repeat(20_000));
+    assert_prints(content.as_bytes(), r#"benv.read_json_file(PATH).filter(|r| !("b" in r)).count()"#, "1");
 }

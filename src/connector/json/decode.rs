@@ -2,6 +2,7 @@
 
 use jiter::{Jiter, NumberAny, NumberInt, Peek};
 
+use super::shape::{Form, Shape};
 use super::values::{Refusal, Taker};
 use crate::connector::blocks::{Found, Placed};
 use crate::connector::{MAX_EXACT_INT, block_rows};
@@ -19,22 +20,31 @@ struct Slot {
     depth: usize,
     /// The fields of a row, the members of a union, or the element of a list or map, each with its offset.
     parts: Vec<(usize, Slot)>,
-    /// For a row: whether it is only read in part, so that a field which it does not know cannot matter.
+    /// For a row: whether a field which it does not know cannot matter.
     is_projected: bool,
     /// For a row: each field's name as it is usually written, with its quotes and colon.
     keys: Vec<String>,
+    /// For a field: whether its row must have it, though it may be null or unread.
+    is_required: bool,
+    /// For objects that keep their own keys: what is known of them.
+    own: Option<Box<Shape>>,
 }
 
 impl Slot {
-    fn new(ty: &Type, path: String, depth: usize) -> Slot {
+    fn new(ty: &Type, shape: Option<&Shape>, path: String, depth: usize) -> Slot {
+        let form = shape.map_or(Form::Padded, |shape| shape.form);
+        let item = |ty, shape| vec![(0, Slot::new(ty, shape, format!("{path}[]"), depth + 1))];
+        let field = |ty, name: &String| Slot {
+            is_required: form == Form::Uniform,
+            ..Slot::new(ty, shape.and_then(|shape| shape.known_field(name)), format!("{path}.{name}"), depth + 1)
+        };
         let parts = match ty {
-            Type::List(inner) | Type::Map(inner) => vec![(0, Slot::new(inner, format!("{path}[]"), depth + 1))],
-            Type::Row(names, _) => ty
-                .offsets()
-                .zip(names.iter())
-                .map(|((at, field), name)| (at, Slot::new(field, format!("{path}.{name}"), depth + 1)))
-                .collect(),
-            _ => ty.offsets().map(|(at, member)| (at, Slot::new(member, path.clone(), depth))).collect(),
+            Type::List(element) => item(element, shape.and_then(Shape::elements)),
+            Type::Map(value) => item(value, shape.and_then(Shape::entries)),
+            Type::Row(names, _) => {
+                ty.offsets().zip(names.iter()).map(|((at, ty), name)| (at, field(ty, name))).collect()
+            }
+            _ => ty.offsets().map(|(at, member)| (at, Slot::new(member, shape, path.clone(), depth))).collect(),
         };
         let names = if let Type::Row(names, _) = ty { &names[..] } else { &[] };
         Slot {
@@ -44,7 +54,10 @@ impl Slot {
             path,
             depth,
             parts,
-            is_projected: ty.contains(&|ty| matches!(ty, Type::Unread(_))),
+            is_projected: form == Form::Projected
+                || form == Form::Padded && ty.contains(&|ty| matches!(ty, Type::Unread(_))),
+            is_required: false,
+            own: shape.filter(|_| matches!(form, Form::Own { .. })).cloned().map(Box::new),
         }
     }
 
@@ -101,6 +114,9 @@ impl Slot {
             {
                 out[0] = tag as u64;
                 self.parts[tag].1.decode(json, peek, &mut out[self.parts[tag].0..], arena)?;
+            }
+            (Type::Any, _) if let Some(shape) = &self.own => {
+                self.store(&shape.own_value(&json.known_value(peek)?, self.depth)?, out, arena)?
             }
             (Type::Any, _) => self.store(&self.value(json, peek)?, out, arena)?,
             _ => {
@@ -171,6 +187,7 @@ impl Slot {
 
     fn absent(&self, out: &mut [u64], arena: &Arena) -> Result<(), Refusal> {
         match &self.ty {
+            _ if self.is_required => Err(self.misfit("is missing")),
             Type::Unread(_) | Type::Null => Ok(()),
             Type::Union(members) if members.last() == Some(&Type::Null) => {
                 out[0] = members.len() as u64 - 1;
@@ -291,9 +308,9 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    pub fn new(record: &Type) -> Decoder {
+    pub fn new(record: &Type, shape: &Shape) -> Decoder {
         Decoder {
-            record: Slot::new(record, String::new(), 0),
+            record: Slot::new(record, Some(shape), String::new(), 0),
             words: Vec::new(),
             offsets: Vec::new(),
             arena: Arena::default(),

@@ -3,16 +3,18 @@
 //! As with CSV, the records' type is a guess from a sample, and a record that does not fit is a misfit.
 
 mod decode;
+mod own;
 mod shape;
 mod values;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiter::Jiter;
 use serde::{Deserialize, Serialize};
 
 use self::decode::Decoder;
-use self::shape::Shape;
+use self::shape::{Form, Shape};
 use self::values::{Layout, Taker, Values};
 use super::blocks::{BYTE_ORDER_MARK, Found, Parser, Placed};
 use super::files::{InputFile, Sampled};
@@ -20,6 +22,19 @@ use super::flaws::Flaws;
 use super::{FileSource, SAMPLED_FILES};
 use crate::error::Result;
 use crate::value::Type;
+
+/// Starts the name of a field that follows an object through a plan. The rest is the object's path in the record.
+pub const MARK: &str = "\0object";
+
+/// What a job does with the objects at each path, besides reading their fields by name.
+pub struct Uses {
+    /// Where it would notice a key that an object does not have.
+    pub asked: BTreeSet<String>,
+    /// Where it would notice that a field was left out, if that is known.
+    pub whole: Option<BTreeSet<String>>,
+    /// Whether it names a field that no object has been seen to have.
+    pub misses_field: bool,
+}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Json {
@@ -48,7 +63,7 @@ impl Json {
         for (index, file) in files.iter().enumerate() {
             let (bytes, is_whole) = file.sample(sampled, 2)?;
             let (text, flaws) = Flaws::of(bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes).to_vec());
-            layouts.push(Layout::of(&text));
+            layouts.push(Layout::of(&text, &file.name()));
             if index < SAMPLED_FILES {
                 let mut survey = Values::new(layouts[index], true, &mut self.shape);
                 // A flaw in a document stops the job, whose closures must still find their fields.
@@ -74,6 +89,42 @@ impl Json {
         self.shape.record_type(self.is_settled, can_rerun)
     }
 
+    /// Whether a row may have a field that its object lacks, or lack one that it has.
+    pub fn may_add_keys(&self) -> bool {
+        !self.is_settled || self.shape.varying_places() > 0
+    }
+
+    /// Whether a row with these names may be one of its objects, with fields that the object lacks.
+    pub fn pads(&self, names: &[String]) -> bool {
+        let mut pads = false;
+        self.shape.clone().visit_rows("", &mut |shape, _| {
+            pads |= shape.keys_vary() && shape.names().all(|name| names.contains(name));
+        });
+        pads
+    }
+
+    pub fn mark_objects(&mut self) {
+        self.shape.visit_rows("", &mut |shape, _| shape.form = Form::Marked);
+    }
+
+    /// Returns the paths of the objects whose type has become `any`, so that they have their own keys.
+    pub fn choose_forms(&mut self, uses: &Uses, can_rerun: bool) -> Vec<String> {
+        let mut own = Vec::new();
+        self.shape.visit_rows("", &mut |shape, path| {
+            let may_be_uniform = !uses.misses_field && !shape.keys_vary() && (self.is_settled || can_rerun);
+            shape.form = match uses.asked.contains(path) {
+                false if uses.whole.as_ref().is_some_and(|whole| !whole.contains(path)) => Form::Projected,
+                false => shape.form,
+                true if may_be_uniform => Form::Uniform,
+                true => {
+                    own.push(path.to_owned());
+                    Form::Own { is_checked: can_rerun && !self.is_settled }
+                }
+            };
+        });
+        own
+    }
+
     pub(super) fn has_guesses(&self) -> bool {
         !self.is_settled
     }
@@ -88,13 +139,14 @@ impl Json {
             |file, shape| Box::new(Values::new(self.layouts[file], true, shape)),
             is_cancelled,
         )?;
-        let guessed = self.record_type(true);
+        let guesses = |json: &Json| (json.record_type(true), json.shape.varying_places());
+        let guessed = guesses(self);
         shapes.into_iter().for_each(|shape| self.shape.merge(shape));
         self.is_settled = true;
-        Ok(self.record_type(true) != guessed)
+        Ok(guesses(self) != guessed)
     }
 
     pub(super) fn parser(&self, file: usize, record: &Type) -> impl Parser + use<> {
-        Values::new(self.layouts[file], self.ignore_invalid_lines, Decoder::new(record))
+        Values::new(self.layouts[file], self.ignore_invalid_lines, Decoder::new(record, &self.shape))
     }
 }

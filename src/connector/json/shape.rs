@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use jiter::JsonValue;
 use serde::{Deserialize, Serialize};
 
+use super::MARK;
 use crate::connector::MAX_EXACT_INT;
 use crate::error::Result;
 use crate::value::json::{MAX_NESTING, nested_too_deep};
@@ -22,9 +23,26 @@ pub struct Shape {
     fields: IndexMap<String, Shape>,
     /// Takes the place of the fields once they are too many.
     entries: Option<Box<Shape>>,
+    pub form: Form,
 }
 
-enum Has {
+/// How a job reads the objects of one place.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Form {
+    /// As rows, with null for a field that one lacks.
+    #[default]
+    Padded,
+    /// The same, for a job that only reads fields by name. A field that the sample did not show is skipped.
+    Projected,
+    /// As `Padded`, with a [`MARK`]. Such a job is only typed.
+    Marked,
+    /// As rows, in the belief that all have the same keys. One that has others is a misfit.
+    Uniform,
+    /// As values of any type, each with its own keys. If it `is_checked`, what the sample did not show is a misfit.
+    Own { is_checked: bool },
+}
+
+pub enum Has {
     Null,
     Bool,
     Int,
@@ -81,10 +99,66 @@ impl Shape {
         }
     }
 
+    pub fn has(&self, scalar: Has) -> bool {
+        self.has[scalar as usize]
+    }
+
+    /// Whether its integers are read as doubles too.
+    pub fn has_only_doubles(&self) -> bool {
+        self.has(Has::Float) && !self.has(Has::InexactInt)
+    }
+
+    pub fn elements(&self) -> Option<&Shape> {
+        self.elements.as_deref()
+    }
+
+    pub fn entries(&self) -> Option<&Shape> {
+        self.entries.as_deref()
+    }
+
+    pub fn names(&self) -> impl ExactSizeIterator<Item = &String> {
+        self.fields.keys()
+    }
+
+    pub fn known_field(&self, name: &str) -> Option<&Shape> {
+        self.entries().or(self.fields.get(name))
+    }
+
+    pub fn keys_vary(&self) -> bool {
+        self.entries.is_some() || self.fields.values().any(|field| field.count != self.objects)
+    }
+
+    /// Calls `visit` with each place whose objects are read as rows, and its path.
+    pub fn visit_rows(&mut self, path: &str, visit: &mut dyn FnMut(&mut Shape, &str)) {
+        if self.objects > 0 && self.entries.is_none() && !matches!(self.form, Form::Own { .. }) {
+            visit(self, path);
+        }
+        if matches!(self.form, Form::Own { .. }) {
+            return;
+        }
+        self.fields.iter_mut().for_each(|(name, field)| field.visit_rows(&format!("{path}.{name}"), visit));
+        let items = self.elements.iter_mut().chain(&mut self.entries);
+        items.for_each(|item| item.visit_rows(&format!("{path}[]"), visit));
+    }
+
+    /// How many places have objects with different keys.
+    pub fn varying_places(&self) -> usize {
+        let inner = self.fields.values().chain(self.elements()).chain(self.entries());
+        usize::from(self.keys_vary()) + inner.map(Shape::varying_places).sum::<usize>()
+    }
+
     /// Unless every record `is_known`, a job that cannot rerun takes every field to be optional.
     pub fn record_type(&self, is_known: bool, can_rerun: bool) -> Type {
-        let expects_more = !is_known && !can_rerun;
-        let inner = |shape: &Shape, is_optional: bool| match shape.record_type(is_known, can_rerun) {
+        self.type_at("", !is_known && !can_rerun)
+    }
+
+    fn type_at(&self, path: &str, expects_more: bool) -> Type {
+        if let Form::Own { .. } = self.form {
+            return Type::Any;
+        }
+        let inner = |shape: &Shape, step: &str, is_optional: bool| match shape
+            .type_at(&format!("{path}{step}"), expects_more)
+        {
             Type::Null | Type::Never if expects_more => Type::Any,
             ty if is_optional => ty.nullable(),
             ty => ty,
@@ -97,13 +171,16 @@ impl Shape {
             (float, Type::Float),
             (text, Type::Str),
         ];
-        let list = self.elements.as_ref().map(|elements| Type::list(inner(elements, false)));
+        let list = self.elements.as_ref().map(|elements| Type::list(inner(elements, "[]", false)));
         let object = match &self.entries {
-            Some(entries) => Type::Map(inner(entries, false).into()),
+            Some(entries) => Type::Map(inner(entries, "[]", false).into()),
             None => {
-                let fields =
-                    self.fields.values().map(|field| inner(field, expects_more || field.count != self.objects));
-                Type::Row(self.fields.keys().cloned().collect(), fields.collect())
+                let fields = self.fields.iter().map(|(name, field)| {
+                    (name.clone(), inner(field, &format!(".{name}"), expects_more || field.count != self.objects))
+                });
+                let mark = (self.form == Form::Marked).then(|| (format!("{MARK}{path}"), Type::Null));
+                let (names, fields): (Vec<_>, Vec<_>) = fields.chain(mark).unzip();
+                Type::Row(names.into(), fields.into())
             }
         };
         let members: Vec<_> = scalars

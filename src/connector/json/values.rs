@@ -21,13 +21,19 @@ fn reader(text: &str) -> Jiter<'_> {
 }
 
 impl Layout {
-    pub fn of(sample: &str) -> Layout {
+    /// One line that is an array may be a record, or hold them. Unless it holds objects, the file's `name` decides.
+    pub fn of(sample: &str, name: &str) -> Layout {
         let lines: Vec<_> = sample.lines().map(str::trim).filter(|line| !line.is_empty()).take(3).collect();
         let is_value = |line: &&str| {
             let mut value = reader(line);
             value.next_skip().and_then(|()| value.finish()).is_ok()
         };
+        let is_named_for_lines = name.to_lowercase().split('.').skip(1).any(|part| ["jsonl", "ndjson"].contains(&part));
+        let holds_objects = |array: &str| array[1..].trim_start().starts_with('{');
         match lines.first() {
+            Some(first) if first.starts_with('[') && is_named_for_lines && !holds_objects(first) && is_value(first) => {
+                Layout::Lines
+            }
             Some(first) if first.starts_with('[') && (lines.len() == 1 || !is_value(first)) => Layout::Array,
             Some(first)
                 if first.starts_with('{')

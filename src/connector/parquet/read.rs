@@ -83,7 +83,7 @@ impl ParquetReader {
                 columns::to_words(&column.slice(start, len), ty, rows, &arena).map_err(|error| failed(name, error))?;
             }
             let first = 1 + self.rows_before + start;
-            emit(self.origins.add(Rows::new(&words, width, len), &name, &mut |row| first + row)).map_err(
+            emit(self.origins.add(Rows::new(&words, width, len), &name, &mut |row| first + row)?).map_err(
                 |mut error| match error.row.take() {
                     Some(row) => error.note(format!("in {name}, row {}", first + row)),
                     None => error,

@@ -209,7 +209,11 @@ impl<'a> Emitter<'a, '_> {
                 if position.is_none() && !replaces && link.literal_key().is_some() {
                     return self.mistake(failure::no_field(name, names));
                 }
-                let field = position.map_or_else(Val::null, |position| receiver.part(position));
+                let field = match position {
+                    Some(position) => receiver.part(position),
+                    None if replaces => Val::null(),
+                    None => self.computed_field(receiver, &key)?,
+                };
                 let (result, changed) = self.follow(&field, rest, assignment)?;
                 Ok((result, changed.map(|field| with_named_field(receiver, name, field))))
             }
@@ -284,8 +288,12 @@ impl<'a> Emitter<'a, '_> {
     /// `row[name]`, or null.
     pub fn computed_field(&mut self, row: &Val, name: &Val) -> Emit {
         let Type::Row(names, fields) = &row.ty else { unreachable!("only called on rows") };
-        if let Some(name) = name.known_text() {
-            return Ok(names.iter().position(|known| known == name).map_or_else(Val::null, |at| row.part(at)));
+        if let Some(position) = names.iter().position(|known| Some(known.as_str()) == name.known_text()) {
+            return Ok(row.part(position));
+        }
+        self.unit.whole_rows.push(names.clone());
+        if name.known_text().is_some() {
+            return Ok(Val::null());
         }
         if row.known.is_some() {
             let map = self.coerce(row, &Type::Map(self.unify(fields.iter())?.into()))?;

@@ -18,7 +18,7 @@ use super::{Emit, Stop};
 use crate::error::{Error, Span};
 use crate::function::capture::Program;
 use crate::function::stream::Scope;
-use crate::value::{Arena, Reads, Type, Value, words};
+use crate::value::{Arena, Names, Reads, Type, Value, words};
 
 /// What a [`Type::Handle`] stands for.
 #[derive(Clone)]
@@ -93,6 +93,9 @@ pub struct Unit {
     /// Set when a lesson was learnt, which makes this attempt void.
     pub stale: bool,
     pub sites: Vec<Site>,
+    /// See [`Call::whole_rows`](super::Call::whole_rows).
+    pub whole_rows: Vec<Names>,
+    pub listed_rows: Vec<Names>,
     pub constants: Arena,
     pub constant_words: HashMap<usize, (Arc<Value>, Type, Vec<u64>)>,
     #[expect(clippy::vec_box, reason = "generated code holds their addresses")]
@@ -314,6 +317,7 @@ impl<'a, 'f> Emitter<'a, 'f> {
 
     pub fn reveal_all(&mut self, value: &Val) -> Val {
         let whole = self.reads.read_all(&value.ty);
+        self.unit.whole_rows.extend(whole.rows().into_iter().cloned());
         if whole == value.ty { value.clone() } else { self.zeros(&whole) }
     }
 

@@ -93,6 +93,10 @@ impl Emitter<'_, '_> {
     }
 
     fn on_plain_types(&mut self, name: &str, arguments: &[Val]) -> Emit<Outcome> {
+        if let ("len" | "keys" | "values" | "contains", [Val { ty: Type::Row(names, _), .. }, ..]) = (name, arguments) {
+            self.unit.whole_rows.push(names.clone());
+            self.unit.listed_rows.push(names.clone());
+        }
         if let Some(changed) = self.mutator(name, arguments)? {
             return Ok((Val::null(), Some(changed)));
         }
@@ -101,6 +105,7 @@ impl Emitter<'_, '_> {
         {
             let (removed, kept): (Vec<_>, _) =
                 names.iter().cloned().zip(row.parts()).partition(|(name, _)| name == key);
+            self.unit.whole_rows.extend(removed.is_empty().then(|| names.clone()));
             let (names, fields): (Vec<_>, Vec<_>) = kept.into_iter().unzip();
             let rest = Val::record(Some(&Type::Row(names.into(), Default::default())), &fields);
             return Ok((removed.into_iter().next().map_or_else(Val::null, |(_, field)| field), Some(rest)));

@@ -11,7 +11,7 @@ use crate::error::{Cause, Error, Result};
 use crate::function::ir::Kind;
 use crate::function::stream::Scope;
 use crate::function::{Function, failure};
-use crate::value::{Reads, Type, Value};
+use crate::value::{Names, Reads, Type, Value};
 
 /// What follows a filter runs for the records that it drops too, if it is no longer than this.
 const MAX_SPECULATED_INSTRUCTIONS: usize = 160;
@@ -44,6 +44,12 @@ pub struct Call {
     pub emits_widely: bool,
     /// Set for a closure of `process`, whose input is a keyed row. Typing widens it.
     pub scope: Option<Scope>,
+    /// The rows whose set of fields matters to it, and not only the fields that it names. Typing finds them.
+    #[serde(skip)]
+    pub whole_rows: Vec<Names>,
+    /// Those of them whose fields it lists, counts or tests for.
+    #[serde(skip)]
+    pub listed_rows: Vec<Names>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -74,7 +80,16 @@ pub enum Output<'a> {
 
 impl Call {
     pub fn new(function: Function, spread: bool) -> Call {
-        Call { function, spread, broadcast_sets: Vec::new(), interpreted: None, emits_widely: false, scope: None }
+        Call {
+            function,
+            spread,
+            broadcast_sets: Vec::new(),
+            interpreted: None,
+            emits_widely: false,
+            scope: None,
+            whole_rows: Vec::new(),
+            listed_rows: Vec::new(),
+        }
     }
 
     fn arity(&self, input: &Type) -> usize {
@@ -96,10 +111,15 @@ impl Call {
             _ => {}
         }
         let (mut emitted, mut learned) = (Vec::new(), Vec::new());
+        let mut whole_rows = Vec::new();
+        let mut listed_rows = Vec::new();
         let attempt = kernel::attempt(reads, &mut |emitter| {
             let record = emitter.placeholder(input);
             (emitter.output, emitter.types_only) = (Some(Output::Typing), true);
-            let outcome = reached(emitter.call_stage(role, self, &record))?;
+            let outcome = reached(emitter.call_stage(role, self, &record));
+            whole_rows.append(&mut emitter.unit.whole_rows);
+            listed_rows.append(&mut emitter.unit.listed_rows);
+            let outcome = outcome?;
             (emitted, learned) = (std::mem::take(&mut emitter.emitted), std::mem::take(&mut emitter.learned));
             learned.iter().try_for_each(|(_, ty)| emitter.unify([ty]).map(drop))?;
             if outcome.is_none() && self.function.builtin.is_some() && input.has_values() {
@@ -109,6 +129,8 @@ impl Call {
             emitter.unify(&emitted)?;
             outcome.ok_or(Stop::Diverged)
         });
+        self.whole_rows = whole_rows;
+        self.listed_rows = listed_rows;
         match attempt {
             Ok(_) => {
                 self.emits_widely = emitted.len() > 1;
@@ -268,7 +290,9 @@ impl<'a> Emitter<'a, '_> {
         self.share(record);
         let mut arguments = if call.spread { record.parts() } else { vec![record.clone()] };
         if call.interpreted.is_some() {
-            call.broadcast_sets.iter().for_each(|(_, ty)| drop(self.reads.read_all(ty)));
+            for (_, set) in &call.broadcast_sets {
+                self.unit.whole_rows.extend(self.reads.read_all(set).rows().into_iter().cloned());
+            }
             let ty = if collects.is_some() { Type::list(Type::Any) } else { Type::Any };
             let literal_length = returned_literal_length(function, arguments.len());
             return self.interpret(call, arguments, collects.is_some(), &ty, move |mut collected, result| {

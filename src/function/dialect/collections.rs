@@ -52,6 +52,9 @@ pub fn register(module: &mut Module) {
         });
     }
     register_raw(module, "field_at", &[any, any], |_, arguments| {
+        if let Some(key) = map_key(arguments) {
+            return Ok(arguments[0].as_map_ref()?.get(key.as_str()).cloned().unwrap_or_default());
+        }
         on_field(arguments, |record, position| match (record, position) {
             (Value::Array(mut fields) | Value::Row(_, mut fields), Some(position)) => fields.swap_remove(position),
             (scalar, _) => scalar,
@@ -67,6 +70,11 @@ pub fn register(module: &mut Module) {
         Ok(Row { names: names.iter().map(Dynamic::to_string).collect(), fields })
     });
     register_raw(module, "with_field_at", &[any, any, any], |_, arguments| {
+        if let Some(key) = map_key(arguments) {
+            let mut map = arguments[0].as_map_ref()?.clone();
+            map.insert(key.into(), arguments[2].clone());
+            return Ok(map.into());
+        }
         let value = to_value(arguments[2]).map_err(raise)?;
         on_field(arguments, |mut record, position| {
             match (&mut record, position) {
@@ -82,11 +90,15 @@ fn items(array: &Dynamic) -> Array {
     array.clone_cast()
 }
 
+/// The field, where it is a key of a map. As in `map[key]`, one that is missing is null.
+fn map_key(arguments: &[&mut Dynamic]) -> Option<String> {
+    let key = arguments[0].is_map().then(|| arguments[1].clone().into_string().ok())?;
+    key.filter(|key| key != "*")
+}
+
 fn on_field(arguments: &[&mut Dynamic], action: impl FnOnce(Value, Option<usize>) -> Value) -> Outcome {
-    let (mut record, field) = (to_value(arguments[0]).map_err(raise)?, to_value(arguments[1]).map_err(raise)?);
-    if let Value::Map(entries) = record {
-        record = Value::Row(entries.keys().cloned().collect(), entries.into_values().collect());
-    }
+    let record = to_value(arguments[0]).map_err(raise)?;
+    let field = to_value(arguments[1]).map_err(raise)?;
     let position = match &record {
         Value::Array(fields) => field_position(&field, record.kind(), None, Some(fields.len())),
         Value::Row(names, fields) => field_position(&field, record.kind(), Some(names), Some(fields.len())),
@@ -100,7 +112,6 @@ pub fn pick(record: &Value, fields: &[Value], passes_null: bool) -> Result<Value
     let (names, parts) = match record {
         Value::Null if passes_null => return Ok(Value::Array(vec![Value::Null; fields.len()])),
         Value::Row(names, parts) => (Some(names.clone()), Some(parts.iter().collect::<Vec<_>>())),
-        Value::Map(entries) => (Some(entries.keys().cloned().collect()), Some(entries.values().collect())),
         Value::Array(parts) => (None, Some(parts.iter().collect())),
         _ => (None, None),
     };
@@ -108,6 +119,9 @@ pub fn pick(record: &Value, fields: &[Value], passes_null: bool) -> Result<Value
     let picked = fields.iter().map(|field| {
         let position = match field {
             Value::Str(name) if let Some(position) = by_name.get(name) => Some(*position),
+            Value::Str(name) if let Value::Map(entries) = record => {
+                return Ok(entries.get(name).cloned().unwrap_or_default());
+            }
             _ => field_position(field, record.kind(), names.as_deref(), parts.as_ref().map(Vec::len))?,
         };
         Ok(position.zip(parts.as_ref()).map_or(record, |(position, parts)| parts[position]).clone())
@@ -131,6 +145,9 @@ pub fn field_position(
                 .position(|known| known == name)
                 .map(Some)
                 .ok_or_else(|| failure::no_field(name, names));
+        }
+        _ if kind == "map" => {
+            return Err(Error::new("a map has no positions").note("name a key, or `select` fields first"));
         }
         (Value::Str(name), None) => name.strip_prefix('f').and_then(|digits| digits.parse().ok()),
         (Value::Int(position), _) => usize::try_from(*position).ok(),

@@ -49,12 +49,11 @@ impl Runtime {
         graph.nodes.last_mut().expect("it ends in its sink").operator = Operator::Sink(Sink::Cache(id));
         let lease = self.client.cluster.keep(id)?;
         let (outcome, result) = self.run(graph, None)?;
-        let parts = result.progress.plan.map_or(1, |plan| plan.new_parts().len());
-        Ok((
-            Cached { id, record: outcome.record.unwrap_or(Type::Never), bytes: outcome.count, owner: None },
-            parts,
-            lease,
-        ))
+        let plan = result.progress.plan;
+        let record = outcome.record.unwrap_or(Type::Never);
+        let is_padded = plan.as_ref().is_some_and(|plan| plan.graph.may_pad(&record));
+        let parts = plan.map_or(1, |plan| plan.new_parts().len());
+        Ok((Cached { id, record, bytes: outcome.count, is_padded, owner: None }, parts, lease))
     }
 
     /// Points a graph to its caches as they are now. First it fills the one that is `lost` again, and those that have

@@ -44,7 +44,7 @@ pub fn methods() -> Vec<Method> {
         .help("Rows from CSV. It finds the delimiter, header and column types, and parses only the fields in use.")
         .example(r#"benv.read_csv_file("data/customers.csv").first(1).print()"#, "{id: 1, name: Ash, region: north}"),
         Method::new("read_json_file(path)", ENVIRONMENTS, |env, args| read(env, args, Format::Json(Box::default())))
-            .help("Records from JSON Lines or a JSON array. Objects become rows, and a field that a record lacks is null.")
+            .help("Records from JSON Lines or a JSON array. A field that an object lacks reads as null, and is not among its `keys`.")
             .example(r#"benv.read_json_file("data/events.jsonl").map(|r| r.user.name).collect()"#, r#"["Ash", "Birch"]"#),
         Method::new("read_parquet_file(path)", ENVIRONMENTS, |env, args| read(env, args, Format::Parquet(Default::default())))
             .help("Rows from Parquet. It reads only the columns in use, and skips row groups that a filter rules out.")
