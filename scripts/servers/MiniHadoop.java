@@ -11,6 +11,7 @@ import java.net.Socket;
 import java.nio.file.Files;
 import java.nio.file.Paths;
 import java.util.Base64;
+import java.util.HashSet;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.crypto.key.KeyProvider;
 import org.apache.hadoop.crypto.key.KeyProviderCryptoExtension;
@@ -21,6 +22,7 @@ import org.apache.hadoop.ha.HAServiceProtocol.StateChangeRequestInfo;
 import org.apache.hadoop.hdfs.MiniDFSCluster;
 import org.apache.hadoop.minikdc.MiniKdc;
 import org.apache.hadoop.security.UserGroupInformation;
+import org.apache.hadoop.yarn.api.records.ContainerId;
 import org.apache.hadoop.yarn.conf.YarnConfiguration;
 import org.apache.hadoop.yarn.server.MiniYARNCluster;
 import org.apache.hadoop.yarn.server.resourcemanager.rmcontainer.RMContainerState;
@@ -64,22 +66,22 @@ public class MiniHadoop {
         UserGroupInformation.loginUserFromKeytab(principal, keytab);
     }
 
-    /** Preempts so many containers, other than masters, each as soon as its master has it. Gives how many it has. */
+    /** Preempts so many containers, other than masters, each as soon as it runs. Gives how many it has. */
     static int preempt(CapacityScheduler scheduler, int wanted) throws Exception {
-        int count = 0;
-        long deadline = System.currentTimeMillis() + 25000;
-        while (count < wanted && System.currentTimeMillis() < deadline) {
+        var preempted = new HashSet<ContainerId>();
+        long deadline = System.currentTimeMillis() + 60000;
+        while (preempted.size() < wanted && System.currentTimeMillis() < deadline) {
             for (var node : scheduler.getAllNodes()) {
                 for (var container : node.getCopiedListOfRunningContainers()) {
-                    if (count < wanted && !container.isAMContainer() && container.getState() != RMContainerState.ALLOCATED) {
+                    boolean isWanted = !container.isAMContainer() && container.getState() == RMContainerState.RUNNING;
+                    if (isWanted && preempted.size() < wanted && preempted.add(container.getContainerId())) {
                         scheduler.markContainerForKillable(container);
-                        count++;
                     }
                 }
             }
-            Thread.sleep(1);
+            Thread.sleep(10);
         }
-        return count;
+        return preempted.size();
     }
 
     /** Makes the encryption zone `/zone`, and gives the URI of a stand-in for KMS that decrypts its files' keys. */

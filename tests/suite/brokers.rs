@@ -156,7 +156,9 @@ fn a_wrong_guess_of_a_type_sends_no_message_twice() {
     let padding = "x".repeat(100);
     let records: String = (0..30000).map(|n| format!("{n},{padding}\n")).collect();
     std::fs::write(brokers.folder.path().join("in.csv"), format!("code,text\n{records}A7,x\n")).unwrap();
-    let script = r#"benv.read("in.csv").map(|row| #{ code: row.code }).to_kafka(brokers, "t"); benv.execute();
+    // The pause lets the first messages out before the last record is read.
+    let script = r#"let pause = |row| { if `${row.code}` == "20000" { let end = now() + seconds(2); while now() < end {} } true };
+        benv.read("in.csv").filter(pause).map(|row| #{ code: row.code }).to_kafka(brokers, "t"); benv.execute();
         let sent = benv.from_kafka(brokers, "t", #{ format: "json" });
         print([sent.count(), sent.filter(|m| type_of(m.value.code) == "string").count()]);"#;
     assert_eq!(succeeds(brokers.run(script)).stdout, "[30001, 30001]\n");

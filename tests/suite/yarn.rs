@@ -207,10 +207,22 @@ fn the_container_of_a_silent_task_manager_is_replaced() {
 #[ignore = "needs Hadoop"]
 fn preemption_is_no_failure() {
     let user = User::new();
-    let shell = user.open("yarn -n 2", "");
-    // More than may fail, and each before it has registered.
+    // Each node has room for one, so each has its own copy of the binary.
+    let shell = user.open("yarn -n 2 -tm 5g", "");
+    let binary_of =
+        |(pid, _): &(Pid, String)| std::fs::read_link(format!("/proc/{}/exe", pid.as_raw_nonzero())).unwrap();
+    let binaries: Vec<_> = processes("taskmanager").iter().map(binary_of).collect();
+    // Containers that are slow to start keep the session from being whole between preemptions.
+    for binary in &binaries {
+        std::fs::rename(binary, binary.with_extension("real")).unwrap();
+        std::fs::write(binary, "#!/bin/sh\nexec sleep 60\n").unwrap();
+        std::fs::set_permissions(binary, std::fs::Permissions::from_mode(0o500)).unwrap();
+    }
     assert_eq!(ask("preempt"), "8\n");
-    eventually("both are back", || processes("taskmanager").len() == 2);
+    for binary in &binaries {
+        std::fs::rename(binary.with_extension("real"), binary).unwrap();
+    }
+    assert_eq!(ask("preempt"), "8\n");
     assert!(succeeds(feed(shell, "benv.from_elements(7).print()")).stdout.ends_with("7\n"));
 }
 
