@@ -199,7 +199,8 @@ const FORMS: &[(&str, &[&str], &[&str])] = &[
             "(<i> / <o>)",
             "try_int(<s>)",
             "<m>[<s>]",
-            "table[<s>]",
+            // A name that is spelt out and missing is refused before the job runs.
+            "table[\"\" + <s>]",
             "<l>.get(<i>)",
             "<l>.find(|x| x > <i>)",
             "(if <b> { <i> })",
@@ -335,9 +336,9 @@ const FORMS: &[(&str, &[&str], &[&str])] = &[
 ];
 
 fn generate(rng: &mut Rng, sort: &str, depth: usize) -> String {
-    // Now and then a value is of the wrong sort. As a condition it is a variable, since the parser refuses a literal.
+    // Now and then a value is of the wrong sort. Where the parser might refuse a literal, it is a variable.
     let sort = match (sort != "do" && rng.usize(..150) == 0).then(|| pick(rng, &["o", "s", "f"])) {
-        Some(variable) if sort == "b" => return variable.into(),
+        Some(variable) if sort == "b" || sort == "i" && variable != "o" => return variable.into(),
         wrong => wrong.unwrap_or(sort),
     };
     let (_, leaves, forms) = FORMS.iter().find(|(name, ..)| *name == sort).unwrap();

@@ -128,10 +128,6 @@ impl Emitter<'_, '_> {
                 comparison.apply(&values[0], &values[1]).map(Value::Bool)
             });
         }
-        if let ([start, end], ".." | "..=") = (operands, symbol) {
-            let bounds = [self.coerce(start, &Type::Int)?, self.coerce(end, &Type::Int)?];
-            return self.operator(symbol, &bounds);
-        }
         let operator = find(&Arithmetic::ALL, symbol);
         let symbol = symbol.to_owned();
         self.boxed(operands, &Type::Any, move |_, values| calculate(&symbol, operator, &values))

@@ -19,6 +19,7 @@ use crate::value::{Type, Value, words};
 fn fits(param: &str, ty: &Type) -> bool {
     match param {
         "i" | "at" | "start" | "len" => *ty == Type::Int,
+        "key" => *ty != Type::Null,
         "separator" => matches!(ty, Type::Str | Type::Char),
         _ => true,
     }

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::Emit;
 use super::emitter::{Emitter, Handle};
 use super::val::{Val, Word};
-use crate::function::dialect;
+use crate::function::{dialect, failure};
 use crate::value::ops::{Arithmetic, Comparison};
 use crate::value::{Type, Value};
 
@@ -21,16 +21,12 @@ fn is_numeric(value: &Val) -> bool {
 
 impl Emitter<'_, '_> {
     pub fn operator(&mut self, symbol: &str, operands: &[Val]) -> Emit {
-        // Rhai spells an open end as null. A bound that only happens to be null stays an error.
         if let (".." | "..=", [start, end]) = (symbol, operands)
-            && (start.ty == Type::Null) != (end.ty == Type::Null)
+            && operands.iter().any(|bound| bound.ty != Type::Int)
         {
-            let bounds = [(start, 0), (end, i64::MAX)];
-            let bounds =
-                bounds.map(
-                    |(bound, open)| if bound.ty == Type::Null { self.literal(Value::Int(open)) } else { bound.clone() },
-                );
-            return self.operator(symbol, &bounds);
+            let bounds = [self.bound_or(start, 0)?, self.bound_or(end, i64::MAX)?];
+            self.refuse_two_open_ends(symbol, start, end)?;
+            return self.all_cases(&bounds, &mut |emitter, bounds| emitter.binary(symbol, &bounds[0], &bounds[1]));
         }
         if operands.iter().any(|operand| self.is_any(operand)) {
             return self.dynamic_operator(symbol, operands);
@@ -50,6 +46,26 @@ impl Emitter<'_, '_> {
             [a, b] => emitter.binary(symbol, a, b),
             _ => emitter.no_function(symbol, operands),
         })
+    }
+
+    /// Rhai spells a range's open end as null.
+    fn bound_or(&mut self, bound: &Val, open: i64) -> Emit {
+        let open = self.literal(Value::Int(open));
+        if self.is_any(bound) {
+            let is_null = self.is_null_any(bound);
+            return self.choose(&is_null, &mut |emitter, is_null| {
+                if is_null { Ok(open.clone()) } else { emitter.coerce(bound, &Type::Int) }
+            });
+        }
+        self.cases(bound, &mut |_, bound| Ok(if bound.ty == Type::Null { open.clone() } else { bound }))
+    }
+
+    fn refuse_two_open_ends(&mut self, symbol: &str, start: &Val, end: &Val) -> Emit<()> {
+        let start_is_open = self.operator("==", &[start.clone(), Val::null()])?;
+        let end_is_open = self.operator("==", &[end.clone(), Val::null()])?;
+        let are_both_open = self.binary("&", &start_is_open, &end_is_open)?;
+        self.trap_if(are_both_open.words[0], failure::no_function(symbol, &["null", "null"]));
+        Ok(())
     }
 
     /// `target operator= value`.
