@@ -82,6 +82,12 @@ impl Arena {
         given_up
     }
 
+    /// Undoes [`Self::give_up`].
+    pub(super) fn take_back(&self, generations: Vec<Bump>) {
+        self.older.borrow_mut().extend(generations);
+        self.apply_limit();
+    }
+
     pub fn taken(&self) -> usize {
         self.taken.get()
     }

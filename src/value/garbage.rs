@@ -2,10 +2,11 @@
 //!
 //! The first time that a loop has taken enough, the arena starts a new generation. All that was made before the loop
 //! lies in the older ones, and stays. From then on, what the loop's variables reach is copied out of the loop's own
-//! generations, and those are freed.
+//! generations, and those are freed, unless the copies would take more than the whole arena.
 
 use std::ops::Range;
 
+use bumpalo::Bump;
 use foldhash::HashMap;
 
 use super::list::List;
@@ -34,34 +35,59 @@ impl Watch {
     pub unsafe fn collect(&mut self, arena: &Arena, layout: &Layout, variables: &mut [u64]) {
         // SAFETY: generated code makes no vectors.
         let generations = unsafe { arena.new_generation() };
-        let mut work = 0;
         if self.older == 0 {
             self.older = generations;
-        } else {
-            let mut doomed = arena.give_up(self.older);
-            let chunks = doomed.iter_mut().flat_map(|bump| bump.iter_allocated_chunks().map(<[_]>::as_ptr_range));
-            let mut chunks: Vec<_> = chunks.map(|chunk| chunk.start.addr()..chunk.end.addr()).collect();
-            chunks.sort_by_key(|chunk| chunk.start);
-            let mut rescue = Rescue { doomed: chunks, arena, moved: HashMap::default(), visited_bytes: 0 };
-            let before = arena.taken();
-            // SAFETY: `variables` have this layout.
-            unsafe { rescue.record(layout, variables.as_mut_ptr()) };
-            work = rescue.visited_bytes + (arena.taken() - before);
+            return self.postpone(arena);
+        }
+        let allowance = arena.reserved();
+        let mut doomed = arena.give_up(self.older);
+        let mut rescue = Rescue::new(&mut doomed, arena, allowance);
+        // SAFETY: `variables` have this layout.
+        unsafe { rescue.record(layout, variables.as_mut_ptr()) };
+        if rescue.is_abandoned() {
+            arena.take_back(doomed);
         }
         // What lives on must not be copied more often than garbage pays for.
+        let work = rescue.visited_bytes + rescue.copied_bytes();
         self.due = arena.taken() + TOLERATED_BYTES.max(3 * work);
+    }
+
+    /// Lets the loop go on for a while, with nothing freed.
+    pub fn postpone(&mut self, arena: &Arena) {
+        self.due = arena.taken() + TOLERATED_BYTES;
     }
 }
 
 struct Rescue<'a> {
+    /// The addresses that are to be freed, in order.
     doomed: Vec<Range<usize>>,
     arena: &'a Arena,
     /// The new words of the strings and lists that have been dealt with, by their old ones.
     moved: HashMap<[u64; 3], [u64; 3]>,
+    /// How many bytes it may visit, and how many it may copy.
+    allowance: usize,
     visited_bytes: usize,
+    taken_before: usize,
 }
 
-impl Rescue<'_> {
+impl<'a> Rescue<'a> {
+    fn new(generations: &mut [Bump], arena: &'a Arena, allowance: usize) -> Rescue<'a> {
+        let chunks = generations.iter_mut().flat_map(|bump| bump.iter_allocated_chunks().map(<[_]>::as_ptr_range));
+        let mut doomed: Vec<_> = chunks.map(|chunk| chunk.start.addr()..chunk.end.addr()).collect();
+        doomed.sort_by_key(|chunk| chunk.start);
+        Rescue { doomed, arena, moved: HashMap::default(), allowance, visited_bytes: 0, taken_before: arena.taken() }
+    }
+
+    fn copied_bytes(&self) -> usize {
+        self.arena.taken() - self.taken_before
+    }
+
+    /// Values that overlap, as the stages of a growing string do, can take far more apart than together.
+    /// What has not been copied by then still points to the doomed memory, which must stay.
+    fn is_abandoned(&self) -> bool {
+        self.visited_bytes.max(self.copied_bytes()) > self.allowance
+    }
+
     fn is_doomed(&self, address: usize) -> bool {
         let next = self.doomed.partition_point(|chunk| chunk.end <= address);
         self.doomed.get(next).is_some_and(|chunk| chunk.contains(&address))
@@ -73,6 +99,9 @@ impl Rescue<'_> {
     /// `record` must point to live words of this layout.
     unsafe fn record(&mut self, layout: &Layout, record: *mut u64) {
         for (at, leaf) in &layout.pointers {
+            if self.is_abandoned() {
+                return;
+            }
             // SAFETY: the leaf lies within the record.
             unsafe {
                 let place = record.add(*at);

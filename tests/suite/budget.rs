@@ -49,6 +49,15 @@ fn a_long_call_frees_its_garbage() {
 }
 
 #[test]
+fn values_that_overlap_are_not_copied_apart() {
+    for (start, step) in [("\"\"", "grown += \"a\""), ("[]", "grown.push(i)"), ("[]", "grown.push(`${i}`)")] {
+        let rounds = format!("for i in 0..n {{ {step}; stages.push(grown) }}");
+        let body = format!("let grown = {start}; let stages = []; {rounds} stages[n / 2].len()");
+        check(400, &format!("benv.from_elements(300000).map(|n| {{ {body} }}).print()"), "150001");
+    }
+}
+
+#[test]
 fn what_a_loop_still_holds_outlives_its_garbage() {
     let steps = [
         "text = `${i}` + text.sub_string(0, 90);",

@@ -65,11 +65,14 @@ impl Emitter<'_, '_> {
         let all = Val::record(None, &values.collect::<Vec<_>>());
         let layout = Layout::new(&all.ty);
         let rescued = self.host(&all.words, &all.ty, move |cx, io| {
+            // SAFETY: it lies on the stack of the code that calls this.
+            let watch = unsafe { &mut *(io[layout.width - 1] as *mut Watch) };
             // Side outputs wait in the arena until the kernel returns.
-            if cx.requests.borrow().side_outputs.iter().all(|(_, count)| *count == 0) {
-                let watch = io[layout.width - 1] as *mut Watch;
+            if cx.requests.borrow().side_outputs.iter().any(|(_, count)| *count > 0) {
+                watch.postpone(&cx.arena);
+            } else {
                 // SAFETY: the output has been handed on, and these are all the variables that the loop has changed.
-                unsafe { (*watch).collect(&cx.arena, &layout, io) };
+                unsafe { watch.collect(&cx.arena, &layout, io) };
             }
             Ok(())
         });
