@@ -44,8 +44,8 @@ impl Open {
         if self.latest.is_some_and(|latest| latest.start <= last) {
             return self.latest.take_if(|latest| latest.end >= first);
         }
-        let (start, _) = self.earlier.range(..=last).next_back().filter(|(_, session)| session.end >= first)?;
-        let taken = self.earlier.remove(&start.clone());
+        let (&start, _) = self.earlier.range(..=last).next_back().filter(|(_, session)| session.end >= first)?;
+        let taken = self.earlier.remove(&start);
         if self.earlier.is_empty() {
             // An emptied map keeps its memory.
             self.earlier = BTreeMap::new();

@@ -78,10 +78,6 @@ impl TimeWindows {
         }
     }
 
-    fn row_type(&self, payload: Type) -> Type {
-        Type::tuple([payload, self.keyed.parts()[1].clone()])
-    }
-
     /// The panes that are open to a slice's records.
     fn panes_of(&self, slice: Span, shared: &Shared) -> impl Iterator<Item = Span> + use<> {
         let closed_until = shared.watermark.saturating_sub(shared.lateness);
@@ -102,7 +98,7 @@ impl TimeWindows {
         if let Some((_, before)) = self.panes.range(..pane[0]).next_back() {
             self.usual_keys = before.states.keys.len;
         }
-        let keyed = if shared.folder.is_some() { self.keyed.clone() } else { self.row_type(Type::tuple([])) };
+        let keyed = if shared.folder.is_some() { self.keyed.clone() } else { row_type(Type::tuple([]), &self.keyed) };
         let mut states = States::new(&keyed, 1024 * self.usual_keys);
         states.origins = (self.kind == Panes::StampedSlices && shared.folder.is_some()).then(Origins::default);
         self.panes.insert(pane[0], Pane { states, contents: Vec::new(), closes_at: last_end - 1 + shared.lateness });
@@ -178,7 +174,9 @@ impl TimeWindows {
 
     /// Gives a window's result for every key, or for that of one row of `port`.
     fn fire(&mut self, window: Span, only: Option<(usize, Rows)>, shared: &mut Shared, out: &mut Output) -> Result<()> {
-        let starts = if self.kind == Panes::Windows { window[0]..window[0] + 1 } else { window[0]..window[1] };
+        // A pane that is a whole window may hold the start of another: they slide, or a zone's clocks have shifted.
+        let is_one_pane = self.kind == Panes::Windows || !self.grid.cuts_windows();
+        let starts = if is_one_pane { window[0]..window[0] + 1 } else { window[0]..window[1] };
         let mut slices: Vec<_> = self.panes.range_mut(starts).map(|(_, pane)| pane).collect();
         if let Some(folder) = &mut shared.folder {
             let only = only.map(|(_, row)| row);
@@ -189,7 +187,7 @@ impl TimeWindows {
             let merged = merge(&parts, &self.keyed, folder)?;
             return shared.emit_states(merged.store.rows(), window, out);
         }
-        let mut keys = States::new(&Type::tuple([Type::tuple([]), self.keyed.parts()[1].clone()]), 0);
+        let mut keys = States::new(&row_type(Type::tuple([]), &self.keyed), 0);
         match only {
             Some((port, row)) => keys.add(keys_of(row, shared.ports[port].1, &self.keyed, &mut Vec::new())),
             None => {
@@ -225,7 +223,7 @@ impl TimeWindows {
             }
         }
         entries.sort_unstable_by_key(|(arrival, ..)| *arrival);
-        let mut table = Table::new(ARRIVALS_TABLE, vec![port as i64], self.row_type(lists.payload(1)));
+        let mut table = Table::new(ARRIVALS_TABLE, vec![port as i64], row_type(lists.payload(1), &self.keyed));
         entries.iter().for_each(|(_, start, (record, key))| table.push([record, &[*start as u64], key]));
         table
     }
@@ -276,6 +274,11 @@ fn merge(parts: &[Part], keyed: &Type, folder: &mut Folder) -> Result<States> {
     Ok(merged)
 }
 
+/// A row with the keys of `keyed`, after `payload`.
+fn row_type(payload: Type, keyed: &Type) -> Type {
+    Type::tuple([payload, keyed.parts()[1].clone()])
+}
+
 /// Rows of only the keys that follow records of `width` words.
 fn keys_of<'a>(rows: Rows, width: usize, keyed: &Type, out: &'a mut Vec<u64>) -> Rows<'a> {
     let key_width = keyed.parts()[1].width();
@@ -316,7 +319,7 @@ impl Windows for TimeWindows {
                 return Table::of(name, label, &self.keyed, &states.store, pin);
             }
             let lists = &shared.lists[port];
-            let mut table = Table::new("records", label, self.row_type(lists.record.clone()));
+            let mut table = Table::new("records", label, row_type(lists.record.clone(), &self.keyed));
             states.store.arena.pin(pin);
             for (key, contents) in states.store.rows().iter().zip(contents) {
                 lists.save(contents[port], [], key, &mut table);
@@ -327,10 +330,10 @@ impl Windows for TimeWindows {
     }
 
     fn restore(&mut self, port: usize, table: &SavedTable, from: &Restoring, shared: &mut Shared) -> Result<()> {
-        let keyed = self.row_type(shared.lists[port].record.clone());
+        let keyed = row_type(shared.lists[port].record.clone(), &self.keyed);
         match table.name.as_str() {
             ARRIVALS_TABLE => {
-                let with_slice = self.row_type(shared.lists[port].payload(1));
+                let with_slice = row_type(shared.lists[port].payload(1), &self.keyed);
                 from.own_rows(table, &with_slice, &mut |rows| self.restore_arrivals(port, rows, shared))
             }
             WINDOW_TABLE => {
