@@ -6,12 +6,11 @@ use super::library::is_spelling;
 use crate::error::{Error, Result};
 
 /// The functions and methods that take a condition or a key as a closure.
-const ASKING: [&str; 21] = [
+const ASKING: [&str; 20] = [
     "filter",
     "some",
     "all",
     "find",
-    "find_map",
     "index_of",
     "retain",
     "drain",
@@ -30,21 +29,14 @@ const ASKING: [&str; 21] = [
     "desc",
 ];
 
-/// An assignment that a function can end in, with the variable that it is to.
-fn last_assignment(definition: &Definition) -> Option<(&Expr, &str)> {
-    definition.body.results().into_iter().find_map(|result| match &result.kind {
-        Kind::Assign { root, .. } => Some((result, root.as_str())),
-        _ => None,
-    })
-}
-
 fn ends_in(assignment: &Expr) -> Error {
     Error::new("this closure ends in an assignment, which gives null").at(assignment.span)
 }
 
 fn check_condition(definition: &Definition) -> Result<()> {
-    match last_assignment(definition) {
-        Some((assignment, _)) => Err(ends_in(assignment).note("to compare, write `==`")),
+    let could_be_comparison = |result: &&Expr| matches!(result.kind, Kind::Assign { operator: None, .. });
+    match definition.body.results().into_iter().find(could_be_comparison) {
+        Some(assignment) => Err(ends_in(assignment).note("to compare, write `==`")),
         None => Ok(()),
     }
 }
@@ -61,9 +53,12 @@ pub fn check_conditions(body: &Expr, definitions: &[Definition]) -> Result<()> {
             _ => None,
         }));
     });
-    calls.retain(|(name, _)| ASKING.iter().any(|asking| is_spelling(name, asking)));
-    let mut closures = calls.iter().flat_map(|(_, arguments)| *arguments).filter_map(|argument| match &argument.kind {
-        Kind::Closure { name, .. } => definitions.iter().find(|definition| definition.name == *name),
+    let defined = |name: &str| definitions.iter().find(|definition| definition.name == name);
+    calls.retain(|(name, _)| ASKING.iter().any(|asking| is_spelling(name, asking)) && defined(name).is_none());
+    // A closure that captures variables is the result of a block, which first shares them.
+    let arguments = calls.iter().flat_map(|(_, arguments)| *arguments).flat_map(Expr::results);
+    let mut closures = arguments.filter_map(|argument| match &argument.kind {
+        Kind::Closure { name, .. } => defined(name),
         _ => None,
     });
     closures.try_for_each(check_condition)
@@ -71,12 +66,12 @@ pub fn check_conditions(body: &Expr, definitions: &[Definition]) -> Result<()> {
 
 impl Function {
     pub fn check_returns_record(&self, arguments: usize) -> Result<()> {
-        match self.definition(arguments).and_then(last_assignment) {
-            Some((assignment, root)) => {
-                Err(ends_in(assignment).note(format!("add `; {root}` to return the changed record")))
+        for result in self.definition(arguments).map(|definition| definition.body.results()).unwrap_or_default() {
+            if let Kind::Assign { root, .. } = &result.kind {
+                return Err(ends_in(result).note(format!("add `; {root}` to return the changed record")));
             }
-            None => Ok(()),
         }
+        Ok(())
     }
 
     pub fn check_returns_condition(&self, arguments: usize) -> Result<()> {

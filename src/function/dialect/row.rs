@@ -15,7 +15,7 @@ use rhai::{
 use super::{Outcome, raise, register_raw, span};
 use crate::error::Span;
 use crate::function::failure;
-use crate::function::ir::{Access, Expr};
+use crate::function::ir::{Access, Expr, Kind, Link};
 use crate::value::Names;
 
 /// The token that stands in for `#{`.
@@ -30,9 +30,26 @@ pub fn note_literal_keys(code: &Expr) {
     KEYS.with_borrow_mut(|keys| {
         code.walk(&mut |expr| {
             let links = expr.links().iter().filter(|link| !matches!(link.access, Access::Method(_)));
-            keys.extend(links.map(|link| ((link.span.line, link.span.column), link.literal_key().map(String::from))));
+            keys.extend(links.map(|link| (key_start(link), link.literal_key().map(String::from))));
         });
     });
+}
+
+/// A link's own place is that of its operator, in a key such as `r.name + "s"`.
+fn key_start(link: &Link) -> (u16, u16) {
+    let mut start = (link.span.line, link.span.column);
+    let mut key = link.arguments.first();
+    while let Some(Expr { kind, span }) = key {
+        if span.line > 0 {
+            start = start.min((span.line, span.column));
+        }
+        key = match kind {
+            Kind::Call(_, operands) => operands.first(),
+            Kind::Chain(root, _) => Some(root),
+            _ => None,
+        };
+    }
+    start
 }
 
 /// Rhai gives the place of the field or of its bracket.

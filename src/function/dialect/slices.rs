@@ -12,8 +12,8 @@ use crate::function::failure;
 
 pub const PART_METHOD: &str = "part_in_range";
 /// The methods that exist to change a string. On a part of one, they are meant to change the whole.
-pub const CHANGING: [&str; 9] =
-    ["make_upper", "make_lower", "clear", "truncate", "crop", "remove", "append", "pad", "set"];
+pub const CHANGING: [&str; 10] =
+    ["make_upper", "make_lower", "clear", "truncate", "crop", "remove", "pop", "append", "pad", "set"];
 
 pub fn register(module: &mut Module) {
     module.set_native_fn(PART_METHOD, |context: NativeCallContext, whole: Dynamic, range: Range<i64>| {
