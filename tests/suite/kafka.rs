@@ -1,5 +1,6 @@
 //! Against the real broker that `scripts/test-kafka` starts.
 
+use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
@@ -114,8 +115,12 @@ fn messages_are_read_from_where_the_options_say() {
     assert_eq!(succeeds(topic.run(last)).stdout, "k {\"n\": 4} 3000 0\n");
     topic.send(1, ["{broken"]);
     fails(topic.run(&sum("")), "partition 1, offset 0");
+    let producer: BaseProducer = topic.client(&[]);
+    let in_latin_1 = b"{\"town\": \"M\xFChlen\", \"n\": 100}";
+    producer.send(BaseRecord::<(), _>::to(&topic.name).partition(1).payload(in_latin_1)).unwrap();
+    producer.flush(PATIENCE).unwrap();
     let ran = succeeds(topic.run(&sum("ignore_invalid: true")));
-    assert!(ran.stdout == "15\n" && ran.stderr.contains("1 message(s)"), "{}", ran.stderr);
+    assert!(ran.stdout == "15\n" && ran.stderr.contains("2 message(s)"), "{}", ran.stderr);
 }
 
 #[test]
@@ -156,10 +161,12 @@ fn an_empty_partition_holds_no_window_back_and_is_named() {
     let topic = Topic::new(2);
     topic.send(0, [1, 2, 11, 21]);
     for subtasks in ["4", "1"] {
-        let job = topic.start(subtasks, &format!("senv.from_kafka(brokers, topic){WINDOWS}"));
+        let mut job = topic.start(subtasks, &format!("senv.from_kafka(brokers, topic){WINDOWS}"));
         topic.await_lines(&["(0,2)", "(10000,1)"]);
-        let notes = kill(job).stderr;
-        assert!(notes.contains("partition 1") && notes.contains("idle"), "{notes}");
+        // The note may reach the shell after the results are committed.
+        let mut notes = BufReader::new(job.stderr.as_mut().unwrap()).lines().map_while(Result::ok);
+        assert!(notes.any(|note| note.contains("partition 1") && note.contains("idle")));
+        kill(job);
         ["state", "out"].into_iter().for_each(|name| std::fs::remove_dir_all(topic.folder.path().join(name)).unwrap());
     }
 }

@@ -72,9 +72,8 @@ impl KafkaReader {
         };
         for message in &chunk.messages {
             let [value, key] = [0, 1].map(|field| {
-                let part = message.parts[field]
-                    .clone()
-                    .filter(|_| self.is_wanted[field] || field == 0 && self.subscription.is_json)?;
+                let is_text = field > 0 || !self.subscription.is_json;
+                let part = message.parts[field].clone().filter(|_| self.is_wanted[field] && is_text)?;
                 Some(match encoding_rs::UTF_8.decode_without_bom_handling(&chunk.data[part]).0 {
                     Cow::Borrowed(text) => text,
                     Cow::Owned(text) => {
@@ -84,7 +83,9 @@ impl KafkaReader {
                 })
             });
             if self.subscription.is_json {
-                match json::checked(value.unwrap_or("null")) {
+                let bytes = message.parts[0].clone().map_or(&b"null"[..], |part| &chunk.data[part]);
+                let text = str::from_utf8(bytes).map_err(|_| Error::new("the value is not in JSON's encoding, UTF-8"));
+                match text.and_then(json::checked) {
                     Ok(json) => row_words.extend(words::of_bytes(json.as_bytes()).iter().filter(|_| self.is_wanted[0])),
                     Err(_) if self.subscription.skips_invalid => {
                         self.skipped += 1;
