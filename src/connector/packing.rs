@@ -10,7 +10,7 @@ use super::storage;
 use super::transcoder::Transcoder;
 
 /// Each with the place of its mark, and the mark.
-const REFUSED: [(&str, usize, &[u8]); 22] = [
+const REFUSED: [(&str, usize, &[u8]); 19] = [
     ("compressed with bzip2", 4, b"1AY&SY"),
     ("compressed with bzip2", 4, b"\x17rE8P\x90"),
     ("compressed with xz", 0, b"\xFD7zXZ\0"),
@@ -22,9 +22,6 @@ const REFUSED: [(&str, usize, &[u8]); 22] = [
     ("compressed with snappy", 0, b"\xFF\x06\0\0sNaPpY"),
     ("compressed with snappy", 0, b"\x82SNAPPY\0"),
     ("compressed with Unix's compress", 0, b"\x1F\x9D"),
-    ("compressed with zlib", 0, b"\x78\x01"),
-    ("compressed with zlib", 0, b"\x78\x9C"),
-    ("compressed with zlib", 0, b"\x78\xDA"),
     ("a zip archive", 0, b"PK\x03\x04"),
     ("a zip archive", 0, b"PK\x05\x06"),
     ("a zip archive", 0, b"PK\x07\x08"),
@@ -88,11 +85,20 @@ fn refused_form(start: &[u8], path: &Path) -> Option<&'static str> {
     if start.starts_with(b"PAR1") {
         return None;
     }
-    let is_text = !start.contains(&0) && !str::from_utf8(start).is_err_and(|error| error.error_len().is_some());
-    let extension = path.extension().unwrap_or_default();
     let by_mark = REFUSED.iter().find(|(_, at, mark)| start.get(*at..).is_some_and(|rest| rest.starts_with(mark)));
-    let by_name = UNMARKED.iter().find(|(known, _)| !is_text && extension.eq_ignore_ascii_case(known));
-    by_mark.map(|(form, ..)| *form).or(by_name.map(|(_, form)| *form))
+    if let Some((form, ..)) = by_mark {
+        return Some(form);
+    }
+    // The other signs are weak. Text may start as zlib does, with an `x` and Hive's delimiter.
+    let is_text = !start.contains(&0) && !str::from_utf8(start).is_err_and(|error| error.error_len().is_some());
+    if is_text {
+        return None;
+    }
+    if let [0x78, 0x01 | 0x9C | 0xDA, ..] = start {
+        return Some("compressed with zlib");
+    }
+    let extension = path.extension()?;
+    UNMARKED.iter().find(|(known, _)| extension.eq_ignore_ascii_case(known)).map(|(_, form)| *form)
 }
 
 /// An input's text. Each layer is known only once its first bytes have come, for which a pipe may be waiting.

@@ -182,7 +182,8 @@ fn assert_refused(content: &[u8], script: &str, words: &[&str]) {
 #[test]
 fn other_compression_and_archives_are_refused_by_name() {
     let tar = [&b"a.txt"[..], &[0; 252], b"ustar\x0000", &[0; 247], b"line\n"].concat();
-    let starts: [(&[u8], _); 7] = [
+    let starts: [(&[u8], _); 8] = [
+        (b"x\x01\x01\0\0\xFF\xFF\0\0\0\x01", "zlib"),
         (b"BZh91AY&SY\n", "bzip2"),
         (b"\xFD7zXZ\0\0\x04", "xz"),
         (b"\x04\x22\x4D\x18\x64\x40", "lz4"),
@@ -197,6 +198,7 @@ fn other_compression_and_archives_are_refused_by_name() {
     let folder = workspace();
     std::fs::write(folder.path().join("a.txt.br"), b"\x0B\x02\x80line\n\x03").unwrap();
     assert!(pipe(folder.path(), &[], r#"benv.read_text_file("a.txt.br").count()"#).stderr.contains("Brotli"));
+    assert_prints(b"x\x01y\n1\x012\n", "benv.read_text_file(PATH).count()", "2");
     assert_prints(b"BZh9 is text\nPK too\n", "benv.read_text_file(PATH).count()", "2");
 }
 
@@ -252,6 +254,17 @@ fn a_preamble_may_be_longer_than_its_table() {
     }
     let two_tables = format!("item,qty\n{}\n{table}", "bolt,1\n".repeat(28));
     assert_refused(two_tables.as_bytes(), sum, &["expected 2 field(s)"]);
+}
+
+#[test]
+fn records_are_not_taken_for_a_preamble() {
+    for (table, count) in [
+        ("Marks\nname,score\nAnn,absent\n\nBob,absent\nCy,3\nDi,4\n", "4"),
+        ("Marks\nname,score\nAnn,1\n\nname,score\nBob,2\n", "3"),
+        ("name,city,\nAnn,Oslo,\nBob,Rome,\nCy,Bern,\nDi,Graz,unknown\nEd,Ulm,3\n", "5"),
+    ] {
+        assert_prints(table.as_bytes(), "benv.read_csv_file(PATH).count()", count);
+    }
 }
 
 /// Writes one column `x`, with these deprecated statistics, and a footer that has no column orders and counts `rows`.

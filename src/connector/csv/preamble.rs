@@ -42,6 +42,16 @@ fn is_table(lines: &[Line]) -> bool {
     table.len() > 2 && is_header(table) && has_column_of_values(&table[0], &Vec::from_iter(&table[1..]))
 }
 
+/// Whether a field of `line` repeats one above it, as only a record's or a repeated header's would. The first field is
+/// left out, since a note's label may well name a column too.
+fn continues_a_column(line: &Line, above: &[Line]) -> bool {
+    let mut of_same_width = above.iter().filter(|other| other.fields.len() == line.fields.len());
+    of_same_width.any(|other| {
+        let mut pairs = line.fields.iter().zip(&other.fields).skip(1);
+        pairs.any(|(field, earlier)| !field.is_empty() && field == earlier)
+    })
+}
+
 /// Where the header starts. Only in the dialect that `is_usual` in the text may all of the table be text.
 pub fn header_start(dialect: &Dialect, is_usual: bool, text: &str, is_whole: bool) -> Option<usize> {
     let lines = first_lines(dialect, text, is_whole, MAX_LINES);
@@ -55,8 +65,13 @@ pub fn header_start(dialect: &Dialect, is_usual: bool, text: &str, is_whole: boo
         widest = widest.max(used_width(above));
         let is_wider = used_width(line) > widest;
         let is_set_apart = line.start > above.end;
+        let runs_on = !is_set_apart && line.fields.len() == above.fields.len();
         // The line above may be the first of two headers, or this one may hold its units.
-        if !is_set_apart && line.fields.len() == above.fields.len() && (1..=2).contains(&notes) {
+        if runs_on && (1..=2).contains(&notes) {
+            return false;
+        }
+        // It may be the first record that fills the last column.
+        if runs_on && !has_title {
             return false;
         }
         if is_wider && is_set_apart && is_usual && line.fields.len() > above.fields.len() {
@@ -65,5 +80,7 @@ pub fn header_start(dialect: &Dialect, is_usual: bool, text: &str, is_whole: boo
         let stands_out = is_wider || is_set_apart && (has_title || line.fields.len() != above.fields.len());
         stands_out && starts_with_sure_header(&lines[*at..])
     })?;
-    (!is_table(&lines[..header])).then(|| lines[header].start)
+    let above = &lines[..header];
+    let is_preamble = !is_table(above) && !continues_a_column(&lines[header], above);
+    is_preamble.then(|| lines[header].start)
 }
