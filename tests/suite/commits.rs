@@ -36,6 +36,11 @@ static int outcome(const char *call, int file) {
 int close(int file) { return outcome("close", file); }
 int fdatasync(int file) { return outcome("fdatasync", file); }
 
+int unlink(const char *path) {
+    if (is_chosen("unlink") && strstr(path, "/out")) raise(SIGKILL);
+    return ((int (*)(const char *))dlsym(RTLD_NEXT, "unlink"))(path);
+}
+
 int rename(const char *from, const char *to) {
     if (is_chosen("rename") && strstr(from, "/new")) raise(SIGKILL);
     return ((int (*)(const char *, const char *))dlsym(RTLD_NEXT, "rename"))(from, to);
@@ -87,8 +92,10 @@ fn output_that_cannot_be_closed_or_synced_is_not_committed() {
 fn old_output_comes_back_if_its_replacement_was_killed_halfway() {
     let folder = TempDir::new().unwrap();
     succeeds(run(folder.path(), &write(2, "out")));
-    assert_eq!(FaultyDisk::new().run("rename", folder.path(), &write(9, "out")).status, -1);
-    succeeds(run(folder.path(), &write(1, "other.txt")));
+    let disk = FaultyDisk::new();
+    assert_eq!(disk.run("rename", folder.path(), &write(9, "out")).status, -1);
+    // It must not remove the missing target first, since another job may be putting it back too.
+    succeeds(disk.run("unlink", folder.path(), &write(1, "other.txt")));
     assert_eq!(names(folder.path().to_str().unwrap()), ["other.txt", "out"]);
     assert_eq!(committed(&folder.path().join("out")), ["1", "2"]);
 }
@@ -124,6 +131,18 @@ fn another_hosts_staging_is_removed_only_after_a_day_of_silence() {
     succeeds(run(folder.path(), &write(1, "out.txt")));
     let left = [".millrace-00000000-7fffffff-000000000000000a", ".millrace-cafe", "out.txt"];
     assert_eq!(names(folder.path().to_str().unwrap()), left);
+}
+
+#[test]
+fn old_output_that_release_0_1_0_set_aside_is_kept() {
+    let folder = TempDir::new().unwrap();
+    let staging = folder.path().join(".millrace-000000000000000a");
+    fs::create_dir(&staging).unwrap();
+    let long_ago = SystemTime::now() - Duration::from_secs(3600 * 25);
+    File::create(staging.join("old")).unwrap().set_modified(long_ago).unwrap();
+    File::open(&staging).unwrap().set_modified(long_ago).unwrap();
+    succeeds(run(folder.path(), &write(1, "out.txt")));
+    assert!(staging.join("old").exists());
 }
 
 const COPY: &str = r#"

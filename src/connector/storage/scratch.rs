@@ -63,10 +63,10 @@ impl Scratch {
         let replacing = self.path.join(REPLACING);
         self.store.make_folder(&replacing)?;
         super::write(&replacing.join(target.file_name().unwrap_or_default()), &[])?;
-        if is_whole(self.store.as_ref(), target)? {
-            self.store.rename(target, &self.path.join(OLD))?;
-        } else {
-            self.store.remove(target)?;
+        match State::of(self.store.as_ref(), target)? {
+            State::Whole => self.store.rename(target, &self.path.join(OLD))?,
+            State::Partial => self.store.remove(target)?,
+            State::Missing => {}
         }
         self.store.rename(new, target)?;
         self.store.remove(&replacing)
@@ -94,24 +94,37 @@ fn clear(store: &dyn Store, scratch: &Path) -> io::Result<()> {
     let old = scratch.join(OLD);
     for replaced in store.list(&scratch.join(REPLACING))? {
         let target = parent(scratch).join(replaced.path.file_name().unwrap_or_default());
-        if !is_whole(store, &target)? {
-            store.remove(&target)?;
-            if is_whole(store, &old)? {
-                store.rename(&old, &target)?;
-            }
+        match State::of(store, &target)? {
+            State::Whole => continue,
+            State::Partial => store.remove(&target)?,
+            // Removing it would destroy the old output, if another job had just put that back.
+            State::Missing => {}
+        }
+        if State::of(store, &old)? == State::Whole {
+            store.rename(&old, &target)?;
         }
     }
     store.remove(scratch)
 }
 
-/// Whether it is a file, or a folder with files and none missing.
-fn is_whole(store: &dyn Store, path: &Path) -> io::Result<bool> {
-    let Some(found) = store.stat(path)? else { return Ok(false) };
-    if !found.is_folder {
-        return Ok(true);
+#[derive(PartialEq)]
+enum State {
+    Missing,
+    /// A folder that lacks some or all of its files.
+    Partial,
+    Whole,
+}
+
+impl State {
+    fn of(store: &dyn Store, output: &Path) -> io::Result<State> {
+        let Some(found) = store.stat(output)? else { return Ok(State::Missing) };
+        if !found.is_folder {
+            return Ok(State::Whole);
+        }
+        let entries = store.list(output)?;
+        let is_partial = entries.is_empty() || entries.iter().any(|entry| entry.name() == UNFINISHED);
+        Ok(if is_partial { State::Partial } else { State::Whole })
     }
-    let entries = store.list(path)?;
-    Ok(!entries.is_empty() && entries.iter().all(|entry| entry.name() != UNFINISHED))
 }
 
 fn is_abandoned(store: &dyn Store, scratch: &Entry) -> io::Result<bool> {
@@ -120,8 +133,9 @@ fn is_abandoned(store: &dyn Store, scratch: &Entry) -> io::Result<bool> {
     match numbers.as_deref() {
         _ if fields.last().is_none_or(|random| random.len() != 16) => Ok(false),
         Some(&[host, process, _]) if host == *HOST => Ok(has_ended(process)),
-        // Release 0.1.0 named no owner.
-        Some([_, _, _] | [_]) => is_silent(store, scratch),
+        Some([_, _, _]) => is_silent(store, scratch),
+        // Release 0.1.0 named no owner. Nor did it name the target, so an old output cannot be put back, and must stay.
+        Some([_]) => Ok(store.stat(&scratch.path.join(OLD))?.is_none() && is_silent(store, scratch)?),
         _ => Ok(false),
     }
 }
