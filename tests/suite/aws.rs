@@ -59,3 +59,17 @@ fn a_profile_that_cannot_be_used_never_gives_way_to_another_identity() {
     assert!(run(READ, &format!("[default]\n{role}"), &keys).1.contains("Credential=exported/"));
     succeeds(run("benv.from_elements(1).count()", "", &[("AWS_PROFILE", "wrok")]).0);
 }
+
+#[test]
+fn hadoops_key_is_used_where_only_the_default_profile_is_unsupported() {
+    let hadoop = tempfile::TempDir::new().unwrap();
+    let site = "<configuration>
+        <property><name>fs.s3a.access.key</name><value>hadoops</value></property>
+        <property><name>fs.s3a.secret.key</name><value>word</value></property>
+    </configuration>";
+    std::fs::write(hadoop.path().join("core-site.xml"), site).unwrap();
+    let folder = ("HADOOP_CONF_DIR", hadoop.path().to_str().unwrap());
+    let config = "[default]\nsso_session = office";
+    assert!(run(READ, config, &[folder]).1.contains("Credential=hadoops/"));
+    fails(run(READ, config, &[folder, ("AWS_PROFILE", "default")]).0, "`sso_session`");
+}

@@ -39,12 +39,16 @@ pub fn settings(hadoop: &BTreeMap<String, String>) -> Result<AwsSettings, String
         }
         found => tidy(found.unwrap_or_default()),
     };
-    if !variables.contains_key(KEY_ID) && !variables.contains_key(WEB_IDENTITY) {
+    let from_hadoop = S3A.iter().filter_map(|(key, name)| Some((name.to_string(), hadoop.get(*key)?.trim().into())));
+    let from_hadoop = tidy(from_hadoop.collect());
+    let has_other_identity = variables.contains_key(KEY_ID)
+        || variables.contains_key(WEB_IDENTITY)
+        || named.is_none() && from_hadoop.contains_key(KEY_ID) && !profile.contains_key(KEY_ID);
+    if !has_other_identity {
         check_supported(name, &profile)?;
     }
-    let from_hadoop = S3A.iter().filter_map(|(key, name)| Some((name.to_string(), hadoop.get(*key)?.trim().into())));
     let mut settings = AwsSettings::new();
-    for source in [tidy(from_hadoop.collect()), profile, variables] {
+    for source in [from_hadoop, profile, variables] {
         // A session token belongs to the key that came with it.
         if source.contains_key(KEY_ID) {
             settings.remove(SESSION_TOKEN);
