@@ -9,7 +9,7 @@ use crossbeam::channel::{Receiver, bounded};
 use super::Config;
 use super::deployment::WAITING_EVENTS;
 use super::job_manager::PATIENCE;
-use super::net::{Address, Connection, Message, Request, Secret};
+use super::net::{Address, Connection, Message, Request, Secret, needs_receipt};
 use super::status::{Overview, Ticket};
 use crate::error::{Cause, Error, Result};
 use crate::plan::JobGraph;
@@ -85,9 +85,9 @@ impl Remote {
         let connection = self.open(Request::Submit(ticket, Box::new(plan)))?;
         let report = &mut |event: Event| {
             marks.retain(|_| !matches!(event, Event::Started));
-            let needs_receipt = has_checkpoints && matches!(event, Event::Printed { .. });
+            let is_awaited = needs_receipt(&event, has_checkpoints);
             report(event)?;
-            if needs_receipt {
+            if is_awaited {
                 // A failure to send shows as a failure to receive.
                 _ = connection.send(&Message::Written);
             }

@@ -8,14 +8,13 @@ use std::time::Duration;
 use crossbeam::channel::{Receiver, Sender, bounded, unbounded};
 
 use super::job_manager::{JobManager, TaskManager};
-use super::net::{Connection, GREETING, Message, Registration, Request, SILENCE, Secret};
+use super::net::{Connection, GREETING, Message, Registration, Request, SILENCE, Secret, needs_receipt};
 use super::processes::News;
 use super::rest::Rest;
 use super::status::{JobState, Ticket};
 use crate::error::{Error, Result};
 use crate::limits::stack_bytes;
 use crate::plan::JobGraph;
-use crate::runtime::Event;
 
 /// A shell that is suspended keeps its jobs for this long.
 const SHELL_SILENCE: Duration = Duration::from_secs(60);
@@ -136,10 +135,8 @@ impl Serving {
                 shell.close();
             });
             let mut report = |event| {
-                // Text that is only on its way would be lost with the shell, after a checkpoint had counted it.
-                let needs_receipt = has_checkpoints && matches!(event, Event::Printed { .. });
-                let has_arrived =
-                    shell.send(&Message::Event(event)).is_ok() && (!needs_receipt || written.recv().is_ok());
+                let is_awaited = needs_receipt(&event, has_checkpoints);
+                let has_arrived = shell.send(&Message::Event(event)).is_ok() && (!is_awaited || written.recv().is_ok());
                 if has_arrived || is_detached { Ok(()) } else { Err(Error::cancelled()) }
             };
             _ = shell.send(&Message::Ended(self.job_manager.run(

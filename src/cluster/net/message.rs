@@ -63,7 +63,7 @@ pub enum Message {
     Overview(Overview),
     Saved(PathBuf),
     Cancel,
-    /// From the shell of a job with checkpoints, when it has written some printed text.
+    /// From the shell, when it has written an event that [needs a receipt](needs_receipt).
     Written,
 
     // Between the JobManager and a TaskManager. An order is for one worker.
@@ -89,4 +89,9 @@ pub struct Start {
     pub index: usize,
     /// What the workers show each other.
     pub password: String,
+}
+
+/// Printed text that is only on its way would be lost with the shell, after a checkpoint had counted it.
+pub fn needs_receipt(event: &Event, has_checkpoints: bool) -> bool {
+    has_checkpoints && matches!(event, Event::Printed { .. })
 }

@@ -1,6 +1,5 @@
 //! The files of this machine.
 
-use std::ffi::c_int;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::ops::Range;
@@ -139,12 +138,8 @@ impl Output for NewFile {
 #[cfg(target_os = "linux")]
 fn hand_to_disk(file: &File) {
     use std::os::fd::AsRawFd;
-    const SYNC_FILE_RANGE_WRITE: std::ffi::c_uint = 2;
-    unsafe extern "C" {
-        fn sync_file_range(descriptor: c_int, offset: i64, len: i64, flags: std::ffi::c_uint) -> c_int;
-    }
     // SAFETY: the descriptor is open, and no memory is passed.
-    unsafe { sync_file_range(file.as_raw_fd(), 0, 0, SYNC_FILE_RANGE_WRITE) };
+    unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -152,11 +147,8 @@ fn hand_to_disk(_: &File) {}
 
 /// NFS reports a full disk or quota only now, and dropping the file would ignore that.
 fn close(file: File) -> io::Result<()> {
-    unsafe extern "C" {
-        fn close(descriptor: c_int) -> c_int;
-    }
     // SAFETY: the descriptor is open, and nothing else owns it.
-    match unsafe { close(file.into_raw_fd()) } {
+    match unsafe { libc::close(file.into_raw_fd()) } {
         0 => Ok(()),
         _ => Err(io::Error::last_os_error()),
     }
