@@ -32,7 +32,7 @@ pub use position::{Position, Split};
 pub use sink::{Encoding, Sink, Target};
 pub use source::{FileSource, Format, Origin, Source, Subtask};
 pub use staging::Staging;
-pub use writer::{Compression, Encoder, Writer};
+pub use writer::{Compression, Encoder, Writer, extension};
 
 use crate::error::Result;
 use crate::value::Rows;

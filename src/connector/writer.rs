@@ -75,6 +75,12 @@ impl Compression {
     }
 }
 
+/// A path's extension in lower case, before any `.gz` or `.zst`.
+pub fn extension(path: &Path) -> String {
+    let plain = if Compression::of(path).is_some() { &path.with_extension("") } else { path };
+    plain.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
 pub struct Writer {
     pub encoder: Encoder,
     name: String,

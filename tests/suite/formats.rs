@@ -325,6 +325,18 @@ fn text_that_is_compared_with_a_time_skips_no_row_group() {
 }
 
 #[test]
+fn only_a_files_own_name_says_that_its_lone_array_is_one_record() {
+    let folder = workspace();
+    std::fs::create_dir(folder.path().join("in.jsonl.old")).unwrap();
+    std::fs::write(folder.path().join("in.jsonl.old/a.json"), "[1,2,3]").unwrap();
+    let script = r#"
+        benv.from_elements([1, 2], [3, 4], [5, 6]).rebalance().write_as_json("parts");
+        benv.execute();
+        [benv.read_json_file("parts").count(), benv.read("in.jsonl.old/a.json").count()]"#;
+    assert_eq!(pipe(folder.path(), &["-p", "2"], script).stdout, "[3, 3]\n");
+}
+
+#[test]
 fn a_footer_that_counts_no_rows_hides_none() {
     let folder = workspace();
     let column = Arc::new(Float64Array::from(vec![1.0, 2.0, 3.0]));

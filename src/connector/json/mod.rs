@@ -63,7 +63,7 @@ impl Json {
         for (index, file) in files.iter().enumerate() {
             let (bytes, is_whole) = file.sample(sampled, 2)?;
             let (text, flaws) = Flaws::of(bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes).to_vec());
-            layouts.push(Layout::of(&text, &file.name()));
+            layouts.push(Layout::of(&text, &file.path));
             if index < SAMPLED_FILES {
                 let mut survey = Values::new(layouts[index], true, &mut self.shape);
                 // A flaw in a document stops the job, whose closures must still find their fields.

@@ -1,9 +1,12 @@
 //! Finds the records in JSON text.
 
+use std::path::Path;
+
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType};
 use serde::{Deserialize, Serialize};
 
 use crate::connector::blocks::{Found, Parser, Placed};
+use crate::connector::extension;
 use crate::connector::flaws::{Flaws, invalid_text};
 use crate::error::{Cause, Error, Result, excerpt};
 use crate::value::json;
@@ -20,20 +23,24 @@ fn reader(text: &str) -> Jiter<'_> {
     json::reader(text.as_bytes())
 }
 
+/// A sink writes JSON Lines, and gives its parts only a number.
+fn is_named_for_lines(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.parse::<usize>().is_ok() || ["jsonl", "ndjson"].contains(&extension(path).as_str())
+}
+
 impl Layout {
-    /// One line that is an array may be a record, or hold them. Unless it holds objects, the file's `name` decides.
-    pub fn of(sample: &str, name: &str) -> Layout {
+    /// One line that is an array may be a record, or hold them. Unless it holds objects, the file's name decides.
+    pub fn of(sample: &str, path: &Path) -> Layout {
         let lines: Vec<_> = sample.lines().map(str::trim).filter(|line| !line.is_empty()).take(3).collect();
         let is_value = |line: &&str| {
             let mut value = reader(line);
             value.next_skip().and_then(|()| value.finish()).is_ok()
         };
-        let is_named_for_lines = name.to_lowercase().split('.').skip(1).any(|part| ["jsonl", "ndjson"].contains(&part));
         let holds_objects = |array: &str| array[1..].trim_start().starts_with('{');
+        let is_record = |array: &str| is_named_for_lines(path) && !holds_objects(array) && is_value(&array);
         match lines.first() {
-            Some(first) if first.starts_with('[') && is_named_for_lines && !holds_objects(first) && is_value(first) => {
-                Layout::Lines
-            }
+            Some(first) if first.starts_with('[') && is_record(first) => Layout::Lines,
             Some(first) if first.starts_with('[') && (lines.len() == 1 || !is_value(first)) => Layout::Array,
             Some(first)
                 if first.starts_with('{')

@@ -4,7 +4,7 @@ use rhai::Array;
 
 use super::{DATA_SET, RECORDS, STREAM, sources};
 use crate::cluster::Outcome;
-use crate::connector::{Compression, Encoding, Sink, Target};
+use crate::connector::{Compression, Encoding, Sink, Target, extension};
 use crate::error::Result;
 use crate::fail;
 use crate::function::compile::Role;
@@ -123,7 +123,7 @@ pub fn rejects(args: &Arguments, index: usize) -> Result<Target> {
 
 fn file(flow: &Flow, args: &Arguments, mut target: Target, extensions: &[&str], encoding: Encoding) -> Flow {
     target.is_one_file =
-        Compression::of(&target.path).is_some() || extensions.contains(&sources::extension(&target.path).as_str());
+        Compression::of(&target.path).is_some() || extensions.contains(&extension(&target.path).as_str());
     sink(flow, args, Sink::File { target, encoding })
 }
 
@@ -140,7 +140,7 @@ fn write_as_parquet(flow: &Flow, args: &Arguments) -> Result<Flow> {
 }
 
 fn write_as_csv(flow: &Flow, args: &Arguments) -> Result<Flow> {
-    let mut field_delimiter = if sources::extension(&sources::path(args, 0)?) == "tsv" { "\t" } else { "," }.to_owned();
+    let mut field_delimiter = if extension(&sources::path(args, 0)?) == "tsv" { "\t" } else { "," }.to_owned();
     let (mut line_delimiter, mut is_for_spreadsheets) = ("\n".to_owned(), false);
     // Flink's form is `writeAsCsv(path, lineDelimiter, fieldDelimiter)`.
     if args.has(2) || args.values.get(1).is_some_and(|second| second.is_string()) {

@@ -1,13 +1,13 @@
 //! Methods that start a flow.
 
 use std::ops::{Range, RangeInclusive};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use rhai::Dynamic;
 
 use super::ENVIRONMENTS;
-use crate::connector::{self, Compression, Format, Origin, Source};
+use crate::connector::{self, Format, Origin, Source, extension};
 use crate::error::{Error, Result};
 use crate::function::dialect;
 use crate::plan::{Operator, Parallelism};
@@ -100,12 +100,6 @@ pub fn expand_path(text: &str) -> PathBuf {
 
 pub fn port(args: &Arguments, index: usize) -> Result<u16> {
     args.int(index)?.try_into().map_err(|_| args.wrong(index, "a number from 0 to 65535"))
-}
-
-/// A path's extension in lower case, before any `.gz` or `.zst`.
-pub fn extension(path: &Path) -> String {
-    let plain = if Compression::of(path).is_some() { &path.with_extension("") } else { path };
-    plain.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
 fn read_by_extension(env: &Flow, args: &Arguments) -> Result<Flow> {

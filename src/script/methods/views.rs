@@ -4,7 +4,7 @@ use rhai::Dynamic;
 
 use super::{DATA_SET, RECORDS, agg, placement, sinks, sources};
 use crate::connector::summary::{Grid, Summary};
-use crate::connector::{Sink, Target};
+use crate::connector::{Sink, Target, extension};
 use crate::error::{Error, Result};
 use crate::fail;
 use crate::function::builtin::part_of_record;
@@ -136,7 +136,7 @@ fn plotting(signature: &'static str, make: fn(&Request) -> Result<Plot>) -> Meth
             }
         }
         let path = count.checked_sub(1).and_then(|last| sources::path(args, last).ok());
-        let path = path.filter(|path| ["svg", "png"].contains(&sources::extension(path).as_str()));
+        let path = path.filter(|path| ["svg", "png"].contains(&extension(path).as_str()));
         count -= usize::from(path.is_some());
         if count > 2 {
             return Err(args.wrong(2, "a path that ends in .svg or .png"));
