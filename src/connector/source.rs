@@ -111,7 +111,8 @@ impl Source {
                     Origin::Follow(path) => *path = storage::absolute(path)?,
                     Origin::Path(_) if !file.is_pipe() => file.path = storage::absolute(&file.path)?,
                     Origin::Path(_) => {
-                        let ((head, rest), mut content) = (sampled.take(&file.path)?, Vec::new());
+                        let (head, rest) = sampled.take(&file.path)?;
+                        let mut content = Vec::new();
                         if head.chain(rest).take(MAX_PIPED_BYTES).read_to_end(&mut content)? as u64 == MAX_PIPED_BYTES {
                             return Err(std::io::ErrorKind::FileTooLarge.into());
                         }

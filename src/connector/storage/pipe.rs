@@ -88,6 +88,9 @@ pub fn is_stdin(path: &Path) -> bool {
     path == "-" || pipe().is_some_and(|pipe| Some(identity(pipe)) == describe(Path::new("-")).map(identity))
 }
 
+/// A device and an inode.
+type Identity = (u64, u64);
+
 fn used_up() -> io::Error {
     io::Error::other("it can be read only once, and has been; to use its records again, read it once with `cache()`")
 }
@@ -95,7 +98,7 @@ fn used_up() -> io::Error {
 impl Sampled {
     /// Readies it for a new job.
     pub fn prepare(&mut self, path: &Path) -> io::Result<()> {
-        static WITHOUT_A_NAME: Mutex<BTreeMap<(u64, u64), Arc<Mutex<State>>>> = Mutex::new(BTreeMap::new());
+        static WITHOUT_A_NAME: Mutex<BTreeMap<Identity, Arc<Mutex<State>>>> = Mutex::new(BTreeMap::new());
         self.reader = fastrand::u64(..);
         let Some(file) = describe(path) else { return Ok(()) };
         if is_stdin(path) || path.canonicalize().is_err() {
