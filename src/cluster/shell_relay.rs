@@ -50,7 +50,7 @@ impl ShellRelay {
         let awaited = match next {
             Some(Event::Failed(_)) => 0,
             // What was printed before a checkpoint is not printed again, so it must be out before that counts.
-            Some(Event::Printed { .. } | Event::Saved { .. }) => self.printed,
+            Some(Event::Saved { .. }) => self.printed,
             Some(_) => self.sent.saturating_sub(WAITING_EVENTS),
             None => self.sent,
         };

@@ -38,14 +38,18 @@ impl Open {
         self.earlier.values().chain(&self.latest)
     }
 
-    /// Removes the last session that reaches into the time from `first` to `last`.
+    /// The last session that reaches into the time from `first` to `last`.
     #[inline]
+    fn find(&mut self, first: i64, last: i64) -> Option<&mut Session> {
+        let latest = self.latest.as_mut().filter(|latest| latest.start <= last);
+        let found = latest.or_else(|| Some(self.earlier.range_mut(..=last).next_back()?.1));
+        found.filter(|session| session.end >= first)
+    }
+
+    /// Removes what [`Self::find`] gives.
     fn take(&mut self, first: i64, last: i64) -> Option<Session> {
-        if self.latest.is_some_and(|latest| latest.start <= last) {
-            return self.latest.take_if(|latest| latest.end >= first);
-        }
-        let (&start, _) = self.earlier.range(..=last).next_back().filter(|(_, session)| session.end >= first)?;
-        let taken = self.earlier.remove(&start);
+        let start = self.find(first, last)?.start;
+        let taken = self.latest.take_if(|latest| latest.start == start).or_else(|| self.earlier.remove(&start));
         if self.earlier.is_empty() {
             // An emptied map keeps its memory.
             self.earlier = BTreeMap::new();
@@ -63,16 +67,11 @@ impl Open {
         }
     }
 
-    /// Removes the session whose alarm is at `time`. That is within it, or the allowed lateness after.
-    fn take_ringing(&mut self, time: i64, lateness: i64) -> Option<Session> {
-        [time, time.saturating_sub(lateness)].into_iter().find_map(|within| {
-            let session = self.take(within, within)?;
-            if session.alarm != time {
-                self.put(session);
-                return None;
-            }
-            Some(session)
-        })
+    /// The session whose alarm is at `time`. That is within it, or the allowed lateness after.
+    fn ringing(&mut self, time: i64, lateness: i64) -> Option<&mut Session> {
+        let is_within = self.find(time, time).is_some_and(|session| session.alarm == time);
+        let within = if is_within { time } else { time.saturating_sub(lateness) };
+        self.find(within, within).filter(|session| session.alarm == time)
     }
 }
 
@@ -87,19 +86,18 @@ impl Sessions {
         Sessions { gap, keys: Keyed::new(keyed, memory), alarms: BinaryHeap::new() }
     }
 
-    fn add_row(&mut self, port: usize, row: &[u64], key: usize, shared: &mut Shared, out: &mut Output) -> Result<()> {
-        let time = timestamp(row);
+    /// Makes a session start by `time`, and joins those that the time bridges. Returns false if it is too late.
+    fn make_way(&mut self, time: i64, key: usize, shared: &mut Shared) -> Result<bool> {
         let end = time + self.gap;
         let open = &mut self.keys.values[key];
         let mut session = match open.take(time, end) {
             Some(session) => session,
-            None if end - 1 + shared.lateness <= shared.watermark || time == NO_TIME => return shared.reject(row, out),
+            None if end - 1 + shared.lateness <= shared.watermark || time == NO_TIME => return Ok(false),
             None => {
                 self.alarms.push(Reverse((end - 1, key)));
                 Session { start: time, end, contents: Contents::default(), has_fired: false, alarm: end - 1 }
             }
         };
-        // A record may bridge the gap between two sessions.
         if session.start > time
             && let Some(mut earlier) = open.take(time, time)
         {
@@ -108,15 +106,30 @@ impl Sessions {
             session = earlier;
         }
         session.start = session.start.min(time);
-        session.end = session.end.max(end);
+        open.put(session);
+        Ok(true)
+    }
+
+    fn add_row(&mut self, port: usize, row: &[u64], key: usize, shared: &mut Shared, out: &mut Output) -> Result<()> {
+        let time = timestamp(row);
+        let latest = self.keys.values[key].latest.as_ref();
+        let extends_latest = latest.is_some_and(|latest| (latest.start..=latest.end).contains(&time));
+        if !extends_latest && !self.make_way(time, key, shared)? {
+            return shared.reject(row, out);
+        }
+        let session = self.keys.values[key].find(time, time).expect("a session holds it");
+        session.end = session.end.max(time + self.gap);
         shared.add(&mut session.contents, port, row)?;
         session.has_fired = session.end - 1 <= shared.watermark;
-        if session.alarm > session.end - 1 && !session.has_fired {
+        if session.has_fired {
+            let session = *session;
+            return self.fire(key, &session, shared, out);
+        }
+        if session.alarm > session.end - 1 {
             session.alarm = session.end - 1;
             self.alarms.push(Reverse((session.alarm, key)));
         }
-        open.put(session);
-        if session.has_fired { self.fire(key, &session, shared, out) } else { Ok(()) }
+        Ok(())
     }
 
     fn fire(&self, key: usize, session: &Session, shared: &mut Shared, out: &mut Output) -> Result<()> {
@@ -176,17 +189,19 @@ impl Windows for Sessions {
             self.alarms.peek().copied().filter(|Reverse((time, _))| *time <= shared.watermark)
         {
             self.alarms.pop();
-            let Some(mut session) = self.keys.values[key].take_ringing(time, shared.lateness) else { continue };
-            if !session.has_fired && time >= session.end - 1 {
-                session.has_fired = true;
+            let Some(session) = self.keys.values[key].ringing(time, shared.lateness) else { continue };
+            let fires = !session.has_fired && time >= session.end - 1;
+            session.has_fired |= fires;
+            session.alarm = session.end - 1 + if session.has_fired { shared.lateness } else { 0 };
+            let mut session = *session;
+            if fires {
                 self.fire(key, &session, shared, out)?;
             }
-            session.alarm = session.end - 1 + if session.has_fired { shared.lateness } else { 0 };
             if session.alarm <= time {
+                self.keys.values[key].take(session.start, session.start);
                 shared.free(&mut session.contents);
             } else {
                 self.alarms.push(Reverse((session.alarm, key)));
-                self.keys.values[key].put(session);
             }
         }
         Ok(())
