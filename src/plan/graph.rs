@@ -66,6 +66,8 @@ pub struct Input {
     pub keys: Option<Vec<Function>>,
     /// Where the first key only picks out what an earlier step has computed: the outline of the script's own key.
     pub original_key: Option<String>,
+    /// Where the records are the parts of `agg`: the aggregates' names, in the order of their parts.
+    pub aggregates: Vec<String>,
     pub exchange: Exchange,
     pub reading: Reading,
 }
@@ -108,6 +110,7 @@ impl Input {
             port: 0,
             keys: None,
             original_key: None,
+            aggregates: Vec::new(),
             exchange: Exchange::Any,
             reading: Reading::default(),
         }

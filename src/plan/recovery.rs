@@ -70,6 +70,11 @@ impl Node {
         self.keyed_inputs().map(|(input, key)| input.original_key.clone().unwrap_or_else(|| key.outline())).collect()
     }
 
+    /// The names of the aggregates that its state is of. None may take another's place.
+    pub fn state_aggregates(&self) -> &[String] {
+        self.inputs.first().map_or(&[], |input| &input.aggregates)
+    }
+
     /// What its state is the state of, if it has any. State fits only an operator that says the same.
     pub fn state_kind(&self) -> Option<String> {
         let label = |function: &Function| function.builtin.clone().unwrap_or("a closure".into());

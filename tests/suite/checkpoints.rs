@@ -87,6 +87,17 @@ fn state_is_refused_under_another_key() {
 }
 
 #[test]
+fn aggregates_may_be_renamed_but_not_change_places() {
+    for groups in ["key_by(\"user\")", "key_by(\"user\").time_window(10)", "time_window_all(10)"] {
+        let folder = TempDir::new().unwrap();
+        let run = |aggregates: &str| run_keyed(folder.path(), "", &format!("{groups}.agg(#{{ {aggregates} }})"));
+        succeeds(run("a: sum(|e| e.n), b: sum(|e| 100 * e.n)"));
+        fails(run("b: sum(|e| 100 * e.n), a: sum(|e| e.n)"), "had the aggregate `a` where it now has `b`");
+        succeeds(run("total: sum(|e| e.n), b: sum(|e| 100 * e.n)"));
+    }
+}
+
+#[test]
 fn a_key_closure_may_be_reformatted_but_not_changed() {
     let folder = TempDir::new().unwrap();
     let prelude = r#"let field = "user"; fn tidy(text) { text.to_lower() }"#;

@@ -305,6 +305,7 @@ impl Coordinator {
                 OperatorState {
                     kind: node.state_kind()?,
                     keys: Some(node.state_keys()),
+                    aggregates: node.state_aggregates().to_vec(),
                     inputs,
                     subtasks: subtasks.clone(),
                 },

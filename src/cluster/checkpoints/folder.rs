@@ -38,6 +38,9 @@ pub struct OperatorState {
     /// What each of its inputs is keyed by. Version 1 does not say.
     #[serde(default)]
     pub keys: Option<Vec<String>>,
+    /// The names that `agg` gives, in their order.
+    #[serde(default)]
+    pub aggregates: Vec<String>,
     /// A source's, each by its name and by what must stay the same about it.
     pub inputs: Vec<(String, String)>,
     pub subtasks: Vec<Saved>,

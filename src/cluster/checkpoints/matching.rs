@@ -38,6 +38,11 @@ fn change(state: &OperatorState, node: &Node, kind: &str) -> Option<String> {
     if state.kind != kind {
         return Some(format!("was {}, and is now {kind}", state.kind));
     }
+    let aggregates = node.state_aggregates();
+    let mut places = state.aggregates.iter().zip(aggregates);
+    if let Some((was, is)) = places.find(|(was, is)| was != is && state.aggregates.contains(is)) {
+        return Some(format!("had the aggregate `{was}` where it now has `{is}`"));
+    }
     let keys = node.state_keys();
     let (was, is) = state.keys.as_ref()?.iter().zip(&keys).find(|(was, is)| was != is)?;
     Some(format!("was keyed by `{was}`, and is now keyed by `{is}`"))

@@ -98,6 +98,7 @@ pub fn agg(flow: &Flow, args: &Arguments, aggregations: &[(String, Aggregation)]
     let lift = Operator::Call(Role::Map, Call::new(lift, false));
     let mut lifted = args.add_named("", flow, lift, Parallelism::OfInput, flow.to_port(0));
     lifted.links[0].input.original_key = key.filter(|_| flow.is_stream).map(|key| key.function.outline());
+    lifted.links[0].input.aggregates = aggregations.iter().map(|(name, _)| name.clone()).collect();
 
     let by_key = key.map(|_| Key::field(Field::Position(0), args.span)).transpose()?;
     let grouped = match (window, by_key) {
