@@ -1,13 +1,13 @@
 //! Stops the script on this thread before it takes all memory or stack. Whatever may run long calls [`check`].
 
 use std::cell::RefCell;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 
 use super::allocator::taken;
-use super::stack_bytes;
+use super::{address_space, stack_bytes};
 use crate::error::{Error, Result};
 
 struct Bounds {
@@ -18,6 +18,8 @@ struct Bounds {
     stack_floor: usize,
     interrupted: Option<Arc<AtomicBool>>,
 }
+
+static SPACE: LazyLock<Option<usize>> = LazyLock::new(address_space);
 
 thread_local! {
     static BOUNDS: RefCell<Option<Bounds>> = const { RefCell::new(None) };
@@ -34,6 +36,8 @@ impl Guard {
 
     /// `what` may take `bytes` more than the thread holds now.
     pub fn new(what: &'static str, bytes: usize, interrupted: Option<Arc<AtomicBool>>) -> Guard {
+        // A value that grows may need several times its size for a moment.
+        let bytes = SPACE.map_or(bytes, |space| bytes.min(space / 12));
         let ceiling = taken().saturating_add_unsigned(bytes);
         let stack_floor = stack_position().saturating_sub(stack_bytes() / 4 * 3);
         Guard { outer: BOUNDS.replace(Some(Bounds { what, bytes, ceiling, stack_floor, interrupted })) }
@@ -77,7 +81,8 @@ impl Bounds {
             return Ok(());
         }
         let error = Error::new(format!("{} needs more than {} MB of memory", self.what, self.bytes >> 20));
-        Err(error.note("if that is meant, raise `taskmanager.memory.managed.size`"))
+        let limits = if SPACE.is_some() { ", and `ulimit -v` or `ulimit -d`" } else { "" };
+        Err(error.note(format!("if that is meant, raise `taskmanager.memory.managed.size`{limits}")))
     }
 }
 

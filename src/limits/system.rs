@@ -22,7 +22,7 @@ pub fn stack_bytes() -> usize {
     static BYTES: LazyLock<usize> = LazyLock::new(|| {
         let given = std::env::var(STACK_VARIABLE).ok().and_then(|bytes| bytes.parse().ok());
         let fitting = address_space().map(|space| {
-            let threads = std::thread::available_parallelism().map_or(1, usize::from).max(16);
+            let threads = std::thread::available_parallelism().map_or(1, usize::from).max(8);
             (space / 8 / threads).clamp(LEAST_STACK, ROOMY_STACK)
         });
         given.or(fitting).unwrap_or(ROOMY_STACK)
@@ -65,10 +65,13 @@ pub fn advice(message: &str) -> Option<&'static str> {
     }
 }
 
-/// An allocation has failed, which ends the process. This must not allocate.
+/// An allocation has failed, which most often ends the process. This must not allocate.
 #[cold]
 pub(super) fn report_exhaustion() {
     if address_space().is_some() {
-        _ = rustix::io::write(std::io::stderr(), b"error: out of the memory that `ulimit -v` or `ulimit -d` allows\n");
+        _ = rustix::io::write(
+            std::io::stderr(),
+            b"warning: out of the memory that `ulimit -v` or `ulimit -d` allows\n",
+        );
     }
 }

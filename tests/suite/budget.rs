@@ -177,10 +177,12 @@ fn the_limit_that_stops_the_shell_is_named() {
     let stopped = [
         ("-f 10", "benv.generate_sequence(1, 100000).write_as_text(\"out\"); benv.execute();"),
         ("-n 32", "benv.generate_sequence(1, 9).write_as_text(\"out\").set_parallelism(200); benv.execute();"),
+        ("-v 1500000", "let s = \"a\"; loop { s += s }"),
         ("-v 1500000", "benv.generate_sequence(1, 9).set_parallelism(200).count()"),
     ];
     for (limit, script) in stopped {
         let ran = under(limit, script);
+        assert_eq!(ran.status, 1, "ulimit {limit}: {}", ran.stderr);
         assert!(ran.stderr.contains(&format!("`ulimit {}`", &limit[..2])), "ulimit {limit}: {}", ran.stderr);
     }
 }
