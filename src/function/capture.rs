@@ -165,7 +165,7 @@ impl Capture<'_> {
         }
         let first = self.definitions.len();
         for source in sources {
-            self.reached.set_script_fn(dialect::Rewrite(dialect::literal_as_call).function(source));
+            self.reached.set_script_fn(dialect::Rewrite::everywhere(dialect::literal_as_call).function(source));
             self.definitions.push(lower::definition(source));
         }
         let (mut names, mut environment) = (Vec::new(), None);

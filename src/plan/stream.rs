@@ -48,6 +48,8 @@ pub struct Window {
     /// Whether a reducer's result comes as `(result, window)`.
     pub gives_bounds: bool,
     pub depends_on: Dependence,
+    /// Whether its two ports are joined, so that a key with a null gives nothing.
+    pub is_join: bool,
 }
 
 /// How much the order in which a window's records came matters to its reducer.

@@ -155,7 +155,6 @@ pub struct Windowed {
     pub window: Window,
     /// The first input's.
     pub key: Option<Key>,
-    pub is_join: bool,
     pub name: &'static str,
 }
 

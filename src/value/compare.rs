@@ -15,6 +15,8 @@ use super::{Names, Type, Value};
 use crate::error::{Error, Result};
 
 pub const SIGN: u64 = 1 << 63;
+/// Every long of a smaller size is a double too.
+pub const EXACT_DOUBLES: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 
 /// A value without parts, in a form whose derived equality and order are the right ones.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -42,12 +44,16 @@ enum Mark {
 }
 
 impl Atom<'_> {
+    #[inline(always)]
     fn of(value: &Value) -> Option<Atom<'_>> {
         Some(match value {
             Value::Bool(flag) => Atom::Bool(*flag),
             Value::Int(whole) => {
                 let nearest = *whole as f64;
-                Atom::Number(ordered_float(nearest), (i128::from(*whole) - nearest as i128) as i16)
+                // Its half is a long even where it is not.
+                let rounded = ((nearest / 2.0) as i64).wrapping_mul(2);
+                let difference = if nearest.abs() >= EXACT_DOUBLES { whole.wrapping_sub(rounded) } else { 0 };
+                Atom::Number(ordered_float(nearest), difference as i16)
             }
             Value::Float(number) => Atom::Number(ordered_float(*number), 0),
             Value::Char(letter) => Atom::Text(letter.to_string().into()),
@@ -107,6 +113,12 @@ fn fields(value: &Value, by_name: bool) -> Option<Vec<(&str, &Value)>> {
 
 /// Refuses values of different kinds. A string may stand for the time that it spells.
 fn compare_atoms(a: &Value, b: &Value) -> Result<Ordering> {
+    // The commonest pairs need no conversion.
+    match (a, b) {
+        (Value::Int(a), Value::Int(b)) => return Ok(a.cmp(b)),
+        (Value::Str(a), Value::Str(b)) => return Ok(a.cmp(b)),
+        _ => {}
+    }
     match (Atom::of(a), Atom::of(b)) {
         (Some(a), Some(b)) if std::mem::discriminant(&a) == std::mem::discriminant(&b) => Ok(a.cmp(&b)),
         (Some(Atom::Time(a)), Some(Atom::Text(text))) if let Some(b) = Time::spelt(&text) => Ok(a.cmp(&b.0)),

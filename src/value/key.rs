@@ -41,6 +41,11 @@ impl Mixed {
 }
 
 impl KeyPart {
+    /// With whether it sorts descending.
+    fn mixed(at: usize, ty: &Type, descending: bool) -> (KeyPart, bool) {
+        (KeyPart::Mixed(at, Mixed { ty: ty.clone(), descending, field_orders: None }), descending)
+    }
+
     /// A number that orders and equals as the part does, unless the part is made of bytes.
     #[inline]
     pub fn word(&self, row: &[u64]) -> Option<u64> {
@@ -81,13 +86,18 @@ impl KeyPart {
     }
 }
 
-/// `"7"` goes where `7` goes, so that a join of the two is seen to be a mistake at any parallelism.
-fn spelt_number(key: Value) -> Value {
-    match &key {
-        Value::Str(text) if let Ok(whole) = text.trim().parse() => Value::Int(whole),
-        Value::Str(text) if let Ok(number) = text.trim().parse() => Value::Float(number),
-        _ => key,
-    }
+/// The number that a string spells.
+pub fn spelt_number(key: &Value) -> Option<Value> {
+    let Value::Str(text) = key else { return None };
+    let text = text.trim();
+    text.parse().map(Value::Int).ok().or_else(|| text.parse().map(Value::Float).ok())
+}
+
+/// Whether rows in one place of such a value may change how those in another sort.
+fn may_mix_field_orders(ty: &Type) -> bool {
+    let has_rows = ty.contains(&|ty| matches!(ty, Type::Row(..) | Type::Any));
+    let has_unknown_names = ty.contains(&|ty| matches!(ty, Type::Any | Type::Map(_)));
+    has_rows && has_unknown_names || FieldOrders::of_type(ty).differ()
 }
 
 fn holds_null(value: &Value) -> bool {
@@ -109,12 +119,12 @@ pub struct KeyCodec {
 impl KeyCodec {
     /// For telling keys apart.
     pub fn new(keyed: &Type, fields: Range<usize>) -> KeyCodec {
-        KeyCodec::of_fields(keyed, fields.start, &vec![false; fields.len()])
+        KeyCodec::of_fields(keyed, fields.start, &vec![false; fields.len()], |_| false)
     }
 
     /// For sorting by the key fields from `first` on, one for each direction.
     pub fn ordered(keyed: &Type, first: usize, descending: &[bool]) -> KeyCodec {
-        let mut codec = KeyCodec::of_fields(keyed, first, descending);
+        let mut codec = KeyCodec::of_fields(keyed, first, descending, may_mix_field_orders);
         for (part, _) in &mut codec.parts {
             if let KeyPart::Mixed(_, mixed) = part
                 && mixed.ty.contains(&|ty| matches!(ty, Type::Row(..) | Type::Any))
@@ -144,7 +154,8 @@ impl KeyCodec {
         has_changed
     }
 
-    fn of_fields(keyed: &Type, first: usize, descending: &[bool]) -> KeyCodec {
+    /// A field that `stays_whole` is one part.
+    fn of_fields(keyed: &Type, first: usize, descending: &[bool], stays_whole: fn(&Type) -> bool) -> KeyCodec {
         fn flatten(ty: &Type, at: usize, descending: bool, parts: &mut Vec<(KeyPart, bool)>) {
             match (ty, ty.parts()) {
                 (Type::Bool | Type::Int | Type::Char | Type::Time | Type::Duration, _) => {
@@ -159,17 +170,20 @@ impl KeyCodec {
                     parts.push((KeyPart::NullFlag(at), false));
                     flatten(only, at + 1, descending, parts);
                 }
-                _ => {
-                    let mixed = Mixed { ty: ty.clone(), descending, field_orders: None };
-                    parts.push((KeyPart::Mixed(at, mixed), descending));
-                }
+                _ => parts.push(KeyPart::mixed(at, ty, descending)),
             }
         }
         let (start, key) = keyed.offsets().nth(1).expect("a keyed row");
         let fields = key.offsets().skip(first).take(descending.len());
         let fields: Vec<_> = fields.map(|(at, ty)| (start + at, ty.clone())).collect();
         let mut parts = Vec::new();
-        fields.iter().zip(descending).for_each(|((at, ty), descending)| flatten(ty, *at, *descending, &mut parts));
+        for ((at, ty), descending) in fields.iter().zip(descending) {
+            if stays_whole(ty) {
+                parts.push(KeyPart::mixed(*at, ty, *descending));
+            } else {
+                flatten(ty, *at, *descending, &mut parts);
+            }
+        }
         KeyCodec { parts, fields }
     }
 
@@ -201,8 +215,10 @@ impl KeyCodec {
             let hashes = out.iter_mut().zip(rows.iter());
             match part {
                 KeyPart::Int(at) | KeyPart::NullFlag(at) => hashes.for_each(|(hash, row)| *hash = mix(*hash, row[*at])),
-                KeyPart::Mixed(at, Mixed { ty: Type::Any, .. }) => hashes.for_each(|(hash, row)| {
-                    let key = spelt_number(words::read(&Type::Any, &row[*at..]));
+                KeyPart::Mixed(at, mixed) => hashes.for_each(|(hash, row)| {
+                    let key = words::read(&mixed.ty, &row[*at..]);
+                    // `"7"` goes where `7` goes, so that a join of the two is seen at any parallelism.
+                    let key = spelt_number(&key).unwrap_or(key);
                     scratch.clear();
                     Collation::KEYS.write(&key, &mut scratch);
                     *hash = mix(*hash, FixedState::default().hash_one(&scratch));

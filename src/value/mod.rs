@@ -31,7 +31,7 @@ pub use arena::{Arena, Pin};
 pub use batch::{Batch, BatchBuilder};
 pub use compare::{Collation, from_ordered_float, ordered_float};
 pub use copy::{CACHED_WORDS, fetching_ahead, positions_where, prefetch};
-pub use key::{KeyCodec, KeyPart};
+pub use key::{KeyCodec, KeyPart, spelt_number};
 pub use rows::{Layout, RowStore, Rows, reserve_generously};
 pub use to_json::write_json;
 pub use types::{Column, Reads, Type};

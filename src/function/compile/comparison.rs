@@ -8,7 +8,7 @@ use super::Emit;
 use super::collections::is_comparable;
 use super::emitter::Emitter;
 use super::val::{Val, Word};
-use crate::value::compare::{FieldOrders, incomparable, precedes};
+use crate::value::compare::{EXACT_DOUBLES, FieldOrders, incomparable, precedes};
 use crate::value::ops::{Comparison, as_float};
 use crate::value::{KeyCodec, Type, Value};
 
@@ -20,8 +20,6 @@ const FLOAT_TESTS: [FloatCC; 6] = {
     use FloatCC::*;
     [Equal, NotEqual, LessThan, LessThanOrEqual, GreaterThan, GreaterThanOrEqual]
 };
-/// Every long of a smaller size is a double too.
-const EXACT_DOUBLES: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 /// The greatest double that is a long too.
 const LAST_LONG_DOUBLE: i64 = (i64::MAX as f64).next_down() as i64;
 

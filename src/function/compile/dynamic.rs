@@ -170,7 +170,7 @@ impl Emitter<'_, '_> {
                     }),
                     _ => (Type::Any, |_, _| None),
                 };
-                let (updates, name) = (["trim", "replace"].contains(&name), name.to_owned());
+                let (updates, name) = (dialect::receivers::UPDATING.contains(&name), name.to_owned());
                 let call =
                     move |_: &_, values: Vec<Value>| dialect::call_standard(&name, &values).map(|(result, _)| result);
                 let result = self.boxed_unless(arguments, &result, quick, call)?;

@@ -80,6 +80,10 @@ impl Emitter<'_, '_> {
             {
                 super::reshaping::named(tuple, names)
             }
+            (dialect::receivers::COPY_METHOD, [receiver]) => {
+                self.share(receiver);
+                receiver.clone()
+            }
             ("sorts_before", [a, b, Val { known: Some(descending), .. }]) => {
                 self.sorts_before(a, b, **descending == Value::Bool(true))?
             }

@@ -4,6 +4,7 @@ mod collections;
 mod convert;
 mod filling;
 mod operators;
+pub(super) mod receivers;
 mod row;
 pub(super) mod slices;
 mod tree;
@@ -44,6 +45,7 @@ static MODULES: LazyLock<[Arc<Module>; 2]> = LazyLock::new(|| {
     operators::register(&mut own);
     collections::register(&mut own);
     filling::register(&mut own);
+    receivers::register(&mut own);
     row::register(&mut own);
     slices::register(&mut own);
     library::register(&mut own);
@@ -110,7 +112,8 @@ fn bodies(script: &AST) -> impl Iterator<Item = Expr> {
 
 /// The script as it is to run, unless it has [`slips`]. Makes the field names that it spells out strict: see [`row`].
 pub fn admit_script(script: &AST) -> Result<AST> {
-    let script = &Rewrite(slices::read_by_method).script(script);
+    let script = Rewrite::everywhere(slices::read_by_method).script(script);
+    let script = &Rewrite::within_statements(receivers::call_on_copy).script(&script);
     let definitions: Vec<_> = definitions(script).collect();
     for body in bodies(script) {
         slips::check_conditions(&body, &definitions)?;

@@ -231,7 +231,7 @@ pub fn literal_as_call(source: &mut rhai::Expr) {
     {
         let values = custom.inputs.iter().skip(1).step_by(2).cloned().collect();
         let names = rhai::Expr::DynamicConstant(custom.state.clone().into(), *position);
-        let call = rhai::Expr::MethodCall(super::tree::method_call("name_fields", names), *position);
+        let call = rhai::Expr::MethodCall(super::tree::method_call("name_fields", Some(names)), *position);
         let chain = BinaryExpr { lhs: rhai::Expr::Array(values, *position), rhs: call };
         *source = rhai::Expr::Dot(chain.into(), ASTFlags::empty(), *position);
     }

@@ -43,7 +43,7 @@ pub fn read_by_method(source: &mut Expr) {
         && !is_changing(&next.rhs)
     {
         let start = next.lhs.start_position();
-        next.lhs = Expr::MethodCall(tree::method_call(PART_METHOD, std::mem::take(&mut next.lhs)), start);
+        next.lhs = Expr::MethodCall(tree::method_call(PART_METHOD, Some(std::mem::take(&mut next.lhs))), start);
         *source = Expr::Dot(pair.clone(), *flags, *position);
     }
 }

@@ -4,11 +4,23 @@ use rhai::{AST, ASTFlags, BinaryExpr, Expr, FlowControl, FnCallExpr, Module, Scr
 
 use super::shared_engine;
 
-/// Applies its function to every expression, the inner ones first.
+/// Applies a change to expressions, the inner ones first.
 #[derive(Clone, Copy)]
-pub struct Rewrite(pub fn(&mut Expr));
+pub struct Rewrite {
+    change: fn(&mut Expr),
+    spares_statements: bool,
+}
 
 impl Rewrite {
+    pub fn everywhere(change: fn(&mut Expr)) -> Rewrite {
+        Rewrite { change, spares_statements: false }
+    }
+
+    /// Leaves alone a chain that is a whole statement.
+    pub fn within_statements(change: fn(&mut Expr)) -> Rewrite {
+        Rewrite { change, spares_statements: true }
+    }
+
     pub fn script(self, script: &AST) -> AST {
         let module: &Module = script.as_ref();
         let mut functions = Module::new();
@@ -61,11 +73,12 @@ impl Rewrite {
             }
             Stmt::Var(parts, ..) => self.expression(&mut parts.1),
             Stmt::Assignment(parts) => {
-                self.target(&mut parts.1.lhs);
+                self.within_chain(&mut parts.1.lhs);
                 self.expression(&mut parts.1.rhs);
             }
             Stmt::FnCall(call, _) => self.all(&mut call.args),
             Stmt::Block(body) => self.block(body.statements_mut()),
+            Stmt::Expr(chain) if self.spares_statements => self.within_chain(chain),
             Stmt::Expr(value) | Stmt::BreakLoop(Some(value), ..) | Stmt::Return(Some(value), ..) => {
                 self.expression(value)
             }
@@ -73,12 +86,12 @@ impl Rewrite {
         }
     }
 
-    /// The chain that is assigned to stays as it is, but not the indices in it.
-    fn target(self, chain: &mut Expr) {
+    /// A chain stays as it is, but not the indices and arguments in it.
+    fn within_chain(self, chain: &mut Expr) {
         match chain {
             Expr::Dot(pair, flags, _) | Expr::Index(pair, flags, _) if !flags.contains(ASTFlags::BREAK) => {
                 self.expression(&mut pair.lhs);
-                self.target(&mut pair.rhs);
+                self.within_chain(&mut pair.rhs);
             }
             Expr::Dot(pair, ..) | Expr::Index(pair, ..) => self.both(pair),
             other => self.expression(other),
@@ -95,16 +108,17 @@ impl Rewrite {
             Expr::Dot(pair, ..) | Expr::Index(pair, ..) => self.both(pair),
             _ => {}
         }
-        self.0(source);
+        (self.change)(source);
     }
 }
 
 /// The parser makes it, since a call holds hashes of its name.
-pub fn method_call(name: &str, argument: Expr) -> Box<FnCallExpr> {
-    let template = shared_engine().compile(format!("receiver.{name}(argument)")).expect("it parses");
+pub fn method_call(name: &str, argument: Option<Expr>) -> Box<FnCallExpr> {
+    let placeholder = if argument.is_some() { "argument" } else { "" };
+    let template = shared_engine().compile(format!("receiver.{name}({placeholder})")).expect("it parses");
     let [Stmt::Expr(chain)] = template.statements() else { unreachable!("it is one expression") };
     let Expr::Dot(pair, ..) = &**chain else { unreachable!("it is a chain") };
     let Expr::MethodCall(mut call, _) = pair.rhs.clone() else { unreachable!("it calls a method") };
-    call.args[0] = argument;
+    call.args = argument.into_iter().collect();
     call
 }

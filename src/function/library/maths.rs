@@ -2,6 +2,7 @@
 
 use super::declare_natives;
 use crate::fail;
+use crate::value::compare::EXACT_DOUBLES;
 use crate::value::ops::Arithmetic;
 
 declare_natives! {
@@ -102,12 +103,10 @@ fn shift(bits: i64) -> Result<i64, &'static str> {
 }
 
 pub fn rounded(number: f64, decimals: i64) -> f64 {
-    /// From here on a double has no fraction.
-    const WHOLE: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
     let scale = 10f64.powi(decimals.unsigned_abs().min(f64::MAX_10_EXP as u64) as i32);
     if decimals < 0 {
         (number / scale).round() * scale
-    } else if (number * scale).abs() < WHOLE {
+    } else if (number * scale).abs() < EXACT_DOUBLES {
         (number * scale).round() / scale
     } else {
         number

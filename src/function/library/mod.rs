@@ -113,7 +113,7 @@ impl Native {
 
     /// Whether the result is also stored in the variable that it was called on.
     pub(super) fn updates_receiver(&self) -> bool {
-        ["trim", "replace"].contains(&self.name)
+        dialect::receivers::UPDATING.contains(&self.name)
     }
 
     fn is_of_times(&self) -> bool {

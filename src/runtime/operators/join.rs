@@ -4,6 +4,7 @@ use std::hint::select_unpredictable;
 use std::sync::Arc;
 
 use super::group::{Arranged, Side};
+use super::key_kinds::KeyKinds;
 use super::spilling::Table;
 use crate::connector::Progress;
 use crate::error::Result;
@@ -13,7 +14,7 @@ use crate::plan::{self, Build, JoinKind};
 use crate::runtime::chain::{Operator, Output, SLICE};
 use crate::runtime::context::{Site, Task};
 use crate::runtime::keys::{KeyTable, MISSING};
-use crate::value::{Arena, KeyCodec, Rows, Type, Value, positions_where, prefetch, words};
+use crate::value::{Arena, KeyCodec, Rows, Value, positions_where, prefetch, words};
 
 pub struct Join {
     plan: plan::Join,
@@ -27,8 +28,7 @@ pub struct Join {
     next_unmatched: usize,
     passes: Option<Passes>,
     codecs: Vec<KeyCodec>,
-    /// Where only the records tell the keys' type: for each port, whether it has had strings, and numbers.
-    kinds: Option<[[bool; 2]; 2]>,
+    kinds: Option<KeyKinds>,
     pairs: Pairs,
     numbers: Vec<u64>,
     task: Arc<Task>,
@@ -119,7 +119,7 @@ impl Join {
             matched: Vec::new(),
             next_unmatched: 0,
             passes: None,
-            kinds: ports[0].parts()[1].contains(&|ty| *ty == Type::Any).then(Default::default),
+            kinds: KeyKinds::new(&ports[0].parts()[1]),
             codecs,
             pairs: Pairs {
                 rows: [0, 1].map(|_| vec![0; SLICE + Pairs::STRIDE]),
@@ -231,9 +231,11 @@ impl Join {
 impl Operator for Join {
     fn push(&mut self, port: usize, rows: Rows, out: &mut Output) -> Result<()> {
         if let Some(kinds) = &mut self.kinds {
-            for key in rows.iter().map(|row| self.codecs[port].value(row)) {
-                kinds[port][0] |= matches!(key, Value::Str(_));
-                kinds[port][1] |= matches!(key, Value::Int(_) | Value::Float(_));
+            let mut keys = rows.iter().map(|row| self.codecs[port].value(row));
+            if port == self.plan.build_port {
+                keys.for_each(|key| kinds.hold(&key));
+            } else {
+                keys.try_for_each(|key| kinds.pass(&key))?;
             }
         }
         if port == self.plan.build_port {
@@ -271,9 +273,7 @@ impl Operator for Join {
     }
 
     fn produce(&mut self, out: &mut Output) -> Result<Progress> {
-        if let Some([[true, false], [false, true]] | [[false, true], [true, false]]) = self.kinds {
-            return Err(plan::unequal_keys(&Type::Str, &Type::Int));
-        }
+        self.kinds.iter().try_for_each(KeyKinds::finish)?;
         self.seal();
         let keys = self.next_unmatched..self.matched.len().min(self.next_unmatched + SLICE);
         self.next_unmatched = keys.end;
@@ -289,7 +289,7 @@ impl Operator for Join {
 
 impl Table for Join {
     fn bytes(&self) -> usize {
-        self.keys.bytes() + self.build.bytes(true)
+        self.keys.bytes() + self.build.bytes(true) + self.kinds.as_ref().map_or(0, KeyKinds::bytes)
     }
 
     fn keys(&self) -> usize {
@@ -316,6 +316,7 @@ impl Table for Join {
     fn clear(&mut self) {
         self.passes = self.passes.take().filter(|passes| !passes.is_last);
         self.passes.iter_mut().for_each(Passes::start_next);
+        self.kinds.iter_mut().for_each(KeyKinds::forget_held);
         self.keys.clear();
         self.build.clear();
         (self.arranged, self.is_sealed) = (None, false);

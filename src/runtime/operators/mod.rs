@@ -4,6 +4,7 @@ mod contenders;
 mod fused;
 mod group;
 mod join;
+mod key_kinds;
 mod loops;
 mod merge;
 mod positions;

@@ -48,6 +48,8 @@ pub struct Shared {
     pub lists: Vec<Buckets>,
     pub folder: Option<Folder>,
     key_width: usize,
+    /// In a join whose keys may hold a null: how to read a key alone.
+    nullable_keys: Option<KeyCodec>,
     /// What a window's bounds are multiplied by, to have the type that users see.
     unit: i64,
     keeps_late: bool,
@@ -121,6 +123,9 @@ impl Shared {
         parts: &[Contents],
         out: &mut Output,
     ) -> Result<()> {
+        if self.nullable_keys.as_ref().is_some_and(|keys| keys.has_null(key)) {
+            return Ok(());
+        }
         if let Some(folder) = &mut self.folder {
             let mut rows = parts.iter().flat_map(|contents| self.lists[0].rows(contents[0]));
             let Some(first) = rows.next() else { return Ok(()) };
@@ -194,6 +199,10 @@ pub fn build(id: usize, node: &Node, plan: &plan::Window, site: &Site) -> Result
             .map(|reducer| Folder::new(id, record, state_width, reducer, None, site))
             .transpose()?,
         key_width: keyed.parts()[1].width(),
+        nullable_keys: plan
+            .is_join
+            .then(|| KeyCodec::of_values(&keyed.parts()[1], false))
+            .filter(KeyCodec::may_be_null),
         unit: if plan.has_time_bounds(node.clock) { MICROS_PER_MILLI } else { 1 },
         keeps_late: site.task.job.plan.graph.consumers(id).any(|(_, input)| input.outlet == 1),
         gives_bounds: plan.gives_bounds,

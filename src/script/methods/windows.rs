@@ -37,9 +37,9 @@ fn windowing(signature: &'static str, on: &'static [On], assigner: fn(&Arguments
             reducer: None,
             gives_bounds: false,
             depends_on: Dependence::WholeOrder,
+            is_join: matches!(&flow.state, State::Pairing(pairing) if pairing.kind.is_some()),
         };
-        let is_join = matches!(&flow.state, State::Pairing(pairing) if pairing.kind.is_some());
-        Ok(flow.with(State::Windowed(Arc::new(Windowed { feeders, window, key, is_join, name: args.method.name }))))
+        Ok(flow.with(State::Windowed(Arc::new(Windowed { feeders, window, key, name: args.method.name }))))
     })
 }
 
@@ -201,7 +201,7 @@ pub fn apply(flow: &Flow, args: &Arguments, function: Function) -> Result<Flow> 
         fail!("a window over two streams has no side output");
     }
     let mut contents = args.prepare(flow, Operator::Window(windowed.window.clone()), windowed.feeders.clone());
-    if windowed.is_join {
+    if windowed.window.is_join {
         let every_pair = Function::builtin(
             "pairs",
             &[],
@@ -211,7 +211,8 @@ pub fn apply(flow: &Flow, args: &Arguments, function: Function) -> Result<Flow> 
         )?;
         contents = args.prepare(flow, Operator::Call(Role::FlatMap, Call::new(every_pair, true)), vec![contents]);
     }
-    let call = Operator::Call(if windowed.is_join { Role::Pair } else { Role::FlatMap }, Call::new(function, true));
+    let call =
+        Operator::Call(if windowed.window.is_join { Role::Pair } else { Role::FlatMap }, Call::new(function, true));
     Ok(args.add_named(windowed.name, flow, call, windowed.parallelism(), vec![contents]))
 }
 
