@@ -13,6 +13,7 @@ use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
+use super::json::Padding;
 use super::{Emit, Progress, Reader, block_rows};
 use crate::error::{Cause, Error, Result};
 use crate::value::{Arena, Batch, BatchBuilder, Layout, Rows, Type};
@@ -28,8 +29,7 @@ pub struct Cached {
     pub id: u64,
     pub record: Type,
     pub bytes: u64,
-    /// Whether its rows are JSON objects, with nulls in place of the keys that they lacked.
-    pub is_padded: bool,
+    pub padding: Padding,
     /// What keeps the parts from being freed, in the shell.
     #[serde(skip)]
     pub owner: Option<Arc<dyn Any + Send + Sync>>,

@@ -13,6 +13,7 @@ use super::csv::Csv;
 use super::files::{self, InputFile, Sampled};
 use super::generated::{Generated, RECORD_BYTES};
 use super::json::Json;
+use super::json::Padding;
 use super::origin::{Origins, with_origin};
 use super::parquet::{Parquet, ParquetReader};
 use super::reader::TextReader;
@@ -25,7 +26,10 @@ const UNKNOWN_BYTES: u64 = 1 << 30;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Source {
-    Values(Arc<Vec<Value>>),
+    Values {
+        values: Arc<Vec<Value>>,
+        padding: Padding,
+    },
     /// Both ends are included.
     Sequence(i64, i64),
     File(FileSource),
@@ -77,6 +81,14 @@ impl Source {
     pub fn file(origin: Origin, format: Format) -> Source {
         let (encoding, has_origin, rejects, files, sampled) = Default::default();
         Source::File(FileSource { origin, format, encoding, has_origin, is_striped: false, rejects, files, sampled })
+    }
+
+    /// Whether its records are JSON objects that no longer know which keys they had.
+    pub fn padding(&self) -> Padding {
+        match self {
+            Source::Cached(Cached { padding, .. }) | Source::Values { padding, .. } => *padding,
+            _ => Padding::None,
+        }
     }
 
     /// Finds the files and guesses their format.
@@ -146,7 +158,7 @@ impl Source {
     /// A job that `can_rerun` assumes that a column without nulls so far has none.
     pub fn record_type(&self, can_rerun: bool) -> Result<Type> {
         match self {
-            Source::Values(values) => Ok(Type::of_all(values.iter())),
+            Source::Values { values, .. } => Ok(Type::of_all(values.iter())),
             Source::Sequence(..) => Ok(Type::Int),
             Source::Cached(cached) => Ok(cached.record.clone()),
             Source::Kafka(subscription) => Ok(subscription.record_type()),
@@ -187,7 +199,7 @@ impl Source {
             Source::File(FileSource { origin: Origin::Path(_), files, .. }) if self.is_repeatable() => {
                 files.iter().map(|file| Ok((file.name(), file.fingerprint()?))).collect::<Result<_>>()?
             }
-            Source::Values(values) => {
+            Source::Values { values, .. } => {
                 let text = Value::Array(values.to_vec()).to_string();
                 vec![(
                     "the collection".into(),
@@ -229,7 +241,7 @@ impl Source {
         match self {
             Source::Cached(cached) => cached.bytes as f64,
             Source::Kafka(_) => UNKNOWN_BYTES as f64,
-            Source::Values(values) => RECORD_BYTES as f64 * values.len() as f64,
+            Source::Values { values, .. } => RECORD_BYTES as f64 * values.len() as f64,
             Source::Sequence(first, last) => RECORD_BYTES as f64 * (*last as f64 - *first as f64).max(0.0),
             Source::File(source) => source.files.iter().map(|file| file.size.unwrap_or(UNKNOWN_BYTES) as f64).sum(),
         }
@@ -247,7 +259,7 @@ impl Source {
         Ok(match self {
             Source::Kafka(subscription) => Box::new(subscription.reader(&record, subtask, waker)),
             Source::Cached(cached) => Box::new(cached.open(shelf.get(&(cached.id, subtask.index)), &record)?),
-            Source::Values(values) => {
+            Source::Values { values, .. } => {
                 let (values, mut words, mut arena) = (values.clone(), Vec::new(), Arena::default());
                 Generated::boxed(values.len() as u64, subtask, record.width(), move |range, emit| {
                     words.clear();

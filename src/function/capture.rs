@@ -45,10 +45,12 @@ pub(super) enum Captured {
 }
 
 /// The same functions twice: as IR for the compiler, and as Rhai's bytecode for the interpreter.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Program {
     pub definitions: Vec<Definition>,
     pub bytecode: Vec<u8>,
+    /// Whether a field that a row of type `any` lacks reads as null, as it must where the row is made of a JSON object.
+    pub forgives_missing: bool,
 }
 
 impl Program {
@@ -66,7 +68,7 @@ impl Function {
         let closure = capture.closure(pointer, 0)?;
         let bytecode = rhai::grain::Compiler::new().compile(&AST::new_from_module(capture.reached)).write();
         let bytecode = bytecode.map_err(|error| format!("this closure cannot run in a job: {error}"))?;
-        let program = Arc::new(Program { definitions: capture.definitions, bytecode });
+        let program = Arc::new(Program { forgives_missing: false, definitions: capture.definitions, bytecode });
         Ok(Function { closure, program, span, builtin: None })
     }
 
@@ -97,6 +99,10 @@ impl Function {
             definition.body.walk(&mut |expr| found |= called_names(expr).any(|name| names.contains(&name)));
         }
         found
+    }
+
+    pub fn forgive_missing_fields(&mut self) {
+        Arc::make_mut(&mut self.program).forgives_missing = true;
     }
 }
 

@@ -124,7 +124,7 @@ impl Interpreter {
         // A failed print has already failed the job.
         engine.on_print(move |line| drop(printer.print(line, false)));
         dialect::register_eprint(&mut engine, move |line| drop(complainer.print(line, true)));
-        if function.builtin.is_none() {
+        if function.builtin.is_none() && !function.program.forgives_missing {
             function.program.definitions.iter().for_each(|definition| dialect::note_literal_keys(&definition.body));
         }
         let program = Program::read(&function.program.bytecode).map_err(|error| error.to_string())?.into_owned();

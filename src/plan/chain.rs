@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::recovery::Restored;
 use super::{Chaining, Exchange, Graph, Input, Node, Operator, Parallelism, Reading, Settings};
 use crate::connector::{Part, Sink};
+use crate::value::Type;
 
 const DEFAULT_GROUP: &str = "default";
 
@@ -20,6 +21,8 @@ pub struct JobGraph {
     pub marks: Vec<std::path::PathBuf>,
     /// For a job with checkpoints, so that it can be planned again for fewer slots.
     pub unplanned: Option<Graph>,
+    /// Where JSON objects are collected with their own keys: the type that they would have in a table.
+    pub collected_table: Option<Type>,
     pub restored: Restored,
 }
 
@@ -80,6 +83,7 @@ impl JobGraph {
             settings: settings.clone(),
             marks: Vec::new(),
             unplanned: None,
+            collected_table: None,
             restored: Restored::default(),
         }
     }

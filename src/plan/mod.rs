@@ -77,7 +77,7 @@ impl Graph {
         }
         lower::sample_ranges(&mut self);
         self.find_loops()?;
-        objects::keep_own_keys(&mut self, settings)?;
+        let collected_table = objects::keep_own_keys(&mut self, settings)?;
         self.find_loops()?;
         typing::assign_types(&mut self, settings)?;
         lower::add_casts(&mut self);
@@ -86,6 +86,6 @@ impl Graph {
         }
         lower::settle_exchanges(&mut self)?;
         self.find_loops()?;
-        Ok(JobGraph { unplanned, ..JobGraph::new(self, settings) })
+        Ok(JobGraph { unplanned, collected_table, ..JobGraph::new(self, settings) })
     }
 }

@@ -17,6 +17,8 @@ pub enum Reshape {
     Select(Vec<String>),
     Drop(Vec<String>),
     Rename(Vec<(String, String)>),
+    /// The same for JSON objects, which stay maps, so that a key that one lacks still reads as null.
+    RenameKeys(Vec<(String, String)>),
     /// From `(key, row of aggregates)` to one row. The key is there if grouped, and has fields unless it is a closure.
     Aggregated {
         key: Option<Option<Vec<Field>>>,
@@ -90,14 +92,18 @@ impl Reshape {
             }
             (Reshape::Rename(pairs), None) => {
                 let checks = format!("pick_fields(r, {}, false);", code.list(pairs.iter().map(|(old, _)| old)));
-                let new_names = row(pairs.iter().map(|(old, new)| (old.clone(), literal(new))));
-                format!(
-                    "{checks} let out = #{{ x: 0 }}; out.remove(\"x\"); for name in r.keys() {{ out[{new_names}.get(name) ?? name] = r[name] }} out"
-                )
+                format!("{checks} let out = #{{ x: 0 }}; out.remove(\"x\"); {}", renamed_by_value(pairs))
             }
+            (Reshape::RenameKeys(pairs), _) => format!("let out = #{{}}; {}", renamed_by_value(pairs)),
         };
         code.call("fields", "r", &body, span)
     }
+}
+
+/// Copies the fields of `r` to `out`, under their new names.
+fn renamed_by_value(pairs: &[(String, String)]) -> String {
+    let new_names = row(pairs.iter().map(|(old, new)| (old.clone(), literal(new))));
+    format!("for name in r.keys() {{ out[{new_names}.get(name) ?? name] = r[name] }} out")
 }
 
 fn check_distinct(names: &[String]) -> Result<()> {

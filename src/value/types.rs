@@ -49,6 +49,9 @@ pub struct Column {
 }
 
 impl Type {
+    /// Starts the name of a field that follows a JSON object through a plan. The rest is its path in the record.
+    pub const MARK: &str = "\0object";
+
     pub fn tuple(fields: impl IntoIterator<Item = Type>) -> Type {
         Type::Tuple(fields.into_iter().collect())
     }

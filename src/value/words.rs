@@ -170,6 +170,10 @@ pub fn write(value: &Value, ty: &Type, arena: &Arena, out: &mut Vec<u64>) -> Res
         {
             fields.iter().zip(types.iter()).try_for_each(|(field, ty)| write(field, ty, arena, out))?;
         }
+        (Type::Row(known, _), Value::Row(names, fields)) if names.iter().all(|name| known.contains(name)) => {
+            let entries = names.iter().cloned().zip(fields.iter().cloned());
+            write(&Value::Map(entries.collect()), ty, arena, out)?;
+        }
         (Type::Row(names, types), Value::Map(entries)) => {
             if names.iter().filter(|name| entries.contains_key(*name)).count() < entries.len() {
                 fail!("expected {ty}, but got the fields {:?}", Vec::from_iter(entries.keys()));
@@ -205,9 +209,9 @@ pub fn write(value: &Value, ty: &Type, arena: &Arena, out: &mut Vec<u64>) -> Res
     Ok(())
 }
 
-/// A map may stand in for a row.
+/// A map, or a row with some of its fields, may stand in for a row.
 fn member_for(value: &Value, members: &[Type]) -> Option<usize> {
-    let takes_map = |member: &Type| matches!((value, member), (Value::Map(_), Type::Row(..)));
+    let takes_map = |member: &Type| matches!((value, member), (Value::Map(_) | Value::Row(..), Type::Row(..)));
     members.iter().position(|member| is_kind(value, member)).or_else(|| members.iter().position(takes_map))
 }
 

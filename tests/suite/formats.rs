@@ -388,3 +388,32 @@ fn a_key_that_is_null_in_the_sample_may_be_missing_later() {
     let content = format!("{}{{\"a\":1}}\n", "{\"a\":1,\"b\":null}\n".repeat(20_000));
     assert_prints(content.as_bytes(), r#"benv.read_json_file(PATH).filter(|r| !("b" in r)).count()"#, "1");
 }
+
+#[test]
+fn a_late_double_is_never_mixed_with_integers() {
+    let halves = r#"benv.read_json_file(PATH).map(|r| if "n" in r { r.n / 2 }).sum(0).print()"#;
+    let sevens = format!("{}{{\"n\":1.5}}\n", "{\"n\":7}\n".repeat(40_000));
+    let others = "{\"m\":7}\n".repeat(40_000);
+    let late_key = format!("{others}{{\"n\":7}}\n{{\"n\":1.5}}\n");
+    for (content, sum) in [(sevens, "140000.75\n"), (late_key, "4.25\n")] {
+        let [plain, packed, piped] = read_every_way(content.as_bytes(), &["-p", "2"], halves);
+        assert_eq!([plain.stdout, packed.stdout], [sum; 2]);
+        assert!(piped.status == 1 && piped.stderr.contains("a double"), "{}{}", piped.stdout, piped.stderr);
+    }
+    assert_prints(format!("{others}{{\"n\":1.5}}\n{{\"n\":7}}\n").as_bytes(), halves, "4.25");
+}
+
+#[test]
+fn a_default_gives_way_to_a_late_key() {
+    let content = format!("{}{{\"id\":2,\"q\":5}}\n", "{\"id\":1}\n".repeat(40_000));
+    let sum = "benv.read_json_file(PATH).map(|r| #{ q: 1 } + r).map(|r| r.q).sum(0).print()";
+    assert_prints(content.as_bytes(), sum, "40005");
+}
+
+#[test]
+fn json_is_a_table_up_to_a_thousand_keys() {
+    let records = |keys: usize| (0..keys).map(|key| format!("{{\"k{key}\":1}}\n")).collect::<String>().repeat(2);
+    let write = r#"benv.read_json_file(PATH).write_as_csv("a.csv", #{ overwrite: true }); benv.execute();"#;
+    assert_prints(records(1000).as_bytes(), &format!("{write} benv.read_text_file(\"a.csv\").count()"), "2001");
+    assert_refused(records(1001).as_bytes(), write, &["one header", "`select`"]);
+}

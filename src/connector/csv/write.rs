@@ -1,10 +1,11 @@
 //! Records as CSV. Null is an empty field, and an empty string is `""`. A row of nulls starts with `""`, since
 //! readers skip empty rows.
 
-use crate::error::Result;
-use crate::fail;
+use std::collections::HashMap;
+
+use crate::error::{Error, Result};
 use crate::value::text::{write_int, write_record};
-use crate::value::{Names, Rows, Type, words};
+use crate::value::{Arena, Names, Rows, Type, Value, words};
 
 pub struct CsvEncoder {
     field: Vec<u8>,
@@ -42,7 +43,10 @@ impl CsvEncoder {
         let Type::Row(names, _) = record else { return Ok(()) };
         match &self.names {
             Some(known) if known == names => return Ok(()),
-            Some(known) => fail!("a CSV file has one header, but rows have the fields {known:?} and {names:?}"),
+            Some(known) => {
+                let message = format!("a CSV file has one header, but rows have the fields {known:?} and {names:?}");
+                return Err(Error::new(message).note("name the columns with `select`"));
+            }
             None => self.names = Some(names.clone()),
         }
         if self.wants_header {
@@ -95,16 +99,27 @@ impl CsvEncoder {
 
     /// For records whose shape only their values tell.
     fn encode_by_value(&mut self, ty: &Type, row: &[u64], out: &mut Vec<u8>) -> Result<()> {
-        use crate::value::{Arena, Value};
         let (value, arena, mut row) = (words::read(ty, row), Arena::default(), Vec::new());
         let value = match value {
             Value::Map(entries) => Value::Row(entries.keys().cloned().collect(), entries.into_values().collect()),
             other => other,
         };
+        let value = self.in_header_order(value);
         let ty =
             if let Value::Array(items) = &value { Type::tuple(items.iter().map(Type::of)) } else { Type::of(&value) };
         words::write(&value, &ty, &arena, &mut row)?;
         self.encode(&ty, Rows::one(&row), out)
+    }
+
+    /// A row that has the header's fields, in its order. Any other record stays as it is.
+    fn in_header_order(&self, record: Value) -> Value {
+        let (Some(header), Value::Row(names, fields)) = (&self.names, &record) else { return record };
+        if names == header || names.len() != header.len() {
+            return record;
+        }
+        let by_name: HashMap<_, _> = names.iter().zip(fields).collect();
+        let ordered: Option<Vec<_>> = header.iter().map(|name| by_name.get(name).copied().cloned()).collect();
+        ordered.map_or(record, |fields| Value::Row(header.clone(), fields))
     }
 
     /// Puts an apostrophe before the field from `start` on, if a spreadsheet would take it for a formula.

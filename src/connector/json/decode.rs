@@ -2,6 +2,7 @@
 
 use jiter::{Jiter, NumberAny, NumberInt, Peek};
 
+use super::own::OwnReader;
 use super::shape::{Form, Shape};
 use super::values::{Refusal, Taker};
 use crate::connector::blocks::{Found, Placed};
@@ -26,8 +27,8 @@ struct Slot {
     keys: Vec<String>,
     /// For a field: whether its row must have it, though it may be null or unread.
     is_required: bool,
-    /// For objects that keep their own keys: what is known of them.
-    own: Option<Box<Shape>>,
+    /// For objects that keep their own keys.
+    own: Option<Box<OwnReader>>,
 }
 
 impl Slot {
@@ -57,7 +58,7 @@ impl Slot {
             is_projected: form == Form::Projected
                 || form == Form::Padded && ty.contains(&|ty| matches!(ty, Type::Unread(_))),
             is_required: false,
-            own: shape.filter(|_| matches!(form, Form::Own { .. })).cloned().map(Box::new),
+            own: shape.filter(|_| matches!(form, Form::Own { .. })).map(OwnReader::new).map(Box::new),
         }
     }
 
@@ -115,8 +116,8 @@ impl Slot {
                 out[0] = tag as u64;
                 self.parts[tag].1.decode(json, peek, &mut out[self.parts[tag].0..], arena)?;
             }
-            (Type::Any, _) if let Some(shape) = &self.own => {
-                self.store(&shape.own_value(&json.known_value(peek)?, self.depth)?, out, arena)?
+            (Type::Any, _) if let Some(own) = &self.own => {
+                self.store(&own.value(&json.known_value(peek)?, self.depth)?, out, arena)?
             }
             (Type::Any, _) => self.store(&self.value(json, peek)?, out, arena)?,
             _ => {

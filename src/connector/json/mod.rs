@@ -23,8 +23,14 @@ use super::{FileSource, SAMPLED_FILES};
 use crate::error::Result;
 use crate::value::Type;
 
-/// Starts the name of a field that follows an object through a plan. The rest is the object's path in the record.
-pub const MARK: &str = "\0object";
+/// Whether rows are JSON objects with nulls in place of the keys that they lack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Padding {
+    None,
+    Plain,
+    /// Some objects have null for such a key, so that unequal objects may have become equal rows.
+    AmongNulls,
+}
 
 /// What a job does with the objects at each path, besides reading their fields by name.
 pub struct Uses {
@@ -34,6 +40,8 @@ pub struct Uses {
     pub whole: Option<BTreeSet<String>>,
     /// Whether it names a field that no object has been seen to have.
     pub misses_field: bool,
+    /// Where it asks for keys that a join has mixed with others, which is right only if all have the same.
+    pub joined: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -94,13 +102,15 @@ impl Json {
         !self.is_settled || self.shape.varying_places() > 0
     }
 
-    /// Whether a row with these names may be one of its objects, with fields that the object lacks.
-    pub fn pads(&self, names: &[String]) -> bool {
-        let mut pads = false;
+    /// What a row with these names may have lost, if it is one of its objects.
+    pub fn padding(&self, names: &[String]) -> Padding {
+        let mut padding = Padding::None;
         self.shape.clone().visit_rows("", &mut |shape, _| {
-            pads |= shape.keys_vary() && shape.names().all(|name| names.contains(name));
+            if shape.keys_vary() && shape.names().all(|name| names.contains(name)) {
+                padding = padding.max(if shape.has_null_and_missing() { Padding::AmongNulls } else { Padding::Plain });
+            }
         });
-        pads
+        padding
     }
 
     pub fn mark_objects(&mut self) {
@@ -111,7 +121,8 @@ impl Json {
     pub fn choose_forms(&mut self, uses: &Uses, can_rerun: bool) -> Vec<String> {
         let mut own = Vec::new();
         self.shape.visit_rows("", &mut |shape, path| {
-            let may_be_uniform = !uses.misses_field && !shape.keys_vary() && (self.is_settled || can_rerun);
+            let may_insist = self.is_settled || can_rerun || uses.joined.contains(path);
+            let may_be_uniform = !uses.misses_field && !shape.keys_vary() && may_insist;
             shape.form = match uses.asked.contains(path) {
                 false if uses.whole.as_ref().is_some_and(|whole| !whole.contains(path)) => Form::Projected,
                 false => shape.form,

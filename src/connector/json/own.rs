@@ -1,5 +1,8 @@
 //! Objects with exactly their own keys, for the jobs that look at keys: see [`Form`].
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
 use jiter::JsonValue;
 
 use super::shape::{Form, Has, Shape};
@@ -10,46 +13,73 @@ use crate::value::json::{MAX_NESTING, nested_too_deep, to_value};
 
 fn misfit(what: &str) -> Error {
     let error = Error::new(format!("a record has {what}, unlike those at the start of the file"));
+    let error = error.note("a batch job on a file would start over; a stream's first records must show its types");
     error.because(Cause::Misfit)
 }
 
-impl Shape {
-    /// An object is a row where all have the same keys, and otherwise a map. Numbers are what they are in rows.
-    pub fn own_value(&self, json: &JsonValue, depth: usize) -> Result<Value> {
-        self.converted(json, depth, self.form == Form::Own { is_checked: true })
+pub struct OwnReader {
+    sample: Shape,
+    /// The sample, and the numbers that have been read since.
+    seen: RefCell<Shape>,
+    is_checked: bool,
+}
+
+impl OwnReader {
+    pub fn new(sample: &Shape) -> OwnReader {
+        let is_checked = sample.form == Form::Own { is_checked: true };
+        OwnReader { sample: sample.clone(), seen: RefCell::new(sample.clone()), is_checked }
     }
 
-    fn converted(&self, json: &JsonValue, depth: usize, is_checked: bool) -> Result<Value> {
-        let inner = |shape: Option<&Shape>, json: &JsonValue| match shape {
-            Some(shape) => shape.converted(json, depth + 1, is_checked),
-            None => to_value(json, depth + 1),
-        };
+    /// An object is a row where all have the same keys, and otherwise a map. Numbers are what they are in rows.
+    pub fn value(&self, json: &JsonValue, depth: usize) -> Result<Value> {
+        self.converted(json, depth, Some(&self.sample), &mut self.seen.borrow_mut())
+    }
+
+    fn converted(&self, json: &JsonValue, depth: usize, sample: Option<&Shape>, seen: &mut Shape) -> Result<Value> {
         Ok(match json {
             _ if depth > MAX_NESTING => return Err(nested_too_deep()),
-            JsonValue::Int(number) if self.has_only_doubles() && number.unsigned_abs() <= MAX_EXACT_INT => {
+            JsonValue::Int(number) if seen.has_only_doubles() && number.unsigned_abs() <= MAX_EXACT_INT => {
                 Value::Float(*number as f64)
             }
-            JsonValue::Float(_) if is_checked && !self.has(Has::Float) => return Err(misfit("a double")),
+            JsonValue::Int(number) => {
+                seen.note(Has::Int);
+                Value::Int(*number)
+            }
+            // The integers before it should have been doubles.
+            JsonValue::Float(_) if !seen.has(Has::Float) && (self.is_checked || seen.has(Has::Int)) => {
+                return Err(misfit("a double"));
+            }
+            JsonValue::Float(number) => {
+                seen.note(Has::Float);
+                Value::Float(*number)
+            }
             JsonValue::Array(items) => {
-                Value::Array(items.iter().map(|item| inner(self.elements(), item)).collect::<Result<_>>()?)
+                let sample = sample.and_then(Shape::elements);
+                let items = items.iter().map(|item| self.converted(item, depth + 1, sample, seen.element()));
+                Value::Array(items.collect::<Result<_>>()?)
             }
             JsonValue::Object(fields) => {
-                let fields = fields.iter().map(|(name, field)| match self.known_field(name) {
-                    None if is_checked => Err(misfit(&format!("a field `{}`", excerpt(name)))),
-                    shape => Ok((name.to_string(), inner(shape, field)?)),
-                });
-                let mut entries: std::collections::BTreeMap<_, _> = fields.collect::<Result<_>>()?;
-                let is_row = !self.keys_vary()
-                    && self.names().len() == entries.len()
-                    && self.names().all(|name| entries.contains_key(name));
-                if is_row {
-                    let fields = self.names().filter_map(|name| entries.remove(name));
-                    Value::Row(self.names().cloned().collect(), fields.collect())
-                } else {
-                    Value::Map(entries)
+                let mut entries = BTreeMap::new();
+                for (name, field) in fields.iter() {
+                    let known = sample.and_then(|sample| sample.known_field(name));
+                    if self.is_checked && known.is_none() {
+                        return Err(misfit(&format!("a field `{}`", excerpt(name))));
+                    }
+                    entries.insert(name.to_string(), self.converted(field, depth + 1, known, seen.field(name))?);
                 }
+                object(entries, sample)
             }
             scalar => to_value(scalar, depth)?,
         })
     }
+}
+
+fn object(mut entries: BTreeMap<String, Value>, sample: Option<&Shape>) -> Value {
+    let is_row = |shape: &&Shape| {
+        let has_all = shape.names().all(|name| entries.contains_key(name));
+        !shape.keys_vary() && has_all && shape.names().len() == entries.len()
+    };
+    let Some(shape) = sample.filter(is_row) else { return Value::Map(entries) };
+    let fields = shape.names().filter_map(|name| entries.remove(name));
+    Value::Row(shape.names().cloned().collect(), fields.collect())
 }

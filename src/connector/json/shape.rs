@@ -4,7 +4,6 @@ use indexmap::IndexMap;
 use jiter::JsonValue;
 use serde::{Deserialize, Serialize};
 
-use super::MARK;
 use crate::connector::MAX_EXACT_INT;
 use crate::error::Result;
 use crate::value::json::{MAX_NESTING, nested_too_deep};
@@ -34,7 +33,7 @@ pub enum Form {
     Padded,
     /// The same, for a job that only reads fields by name. A field that the sample did not show is skipped.
     Projected,
-    /// As `Padded`, with a [`MARK`]. Such a job is only typed.
+    /// As `Padded`, with a [`Type::MARK`]. Such a job is only typed.
     Marked,
     /// As rows, in the belief that all have the same keys. One that has others is a misfit.
     Uniform,
@@ -65,7 +64,7 @@ impl Shape {
             JsonValue::Float(_) => Has::Float,
             JsonValue::Str(_) => Has::Str,
             JsonValue::Array(items) => {
-                let elements = self.elements.get_or_insert_default();
+                let elements = self.element();
                 return items.iter().try_for_each(|item| elements.observe(item, depth + 1));
             }
             JsonValue::Object(fields) => {
@@ -73,12 +72,21 @@ impl Shape {
                 return fields.iter().try_for_each(|(name, field)| self.field(name).observe(field, depth + 1));
             }
         };
-        self.has[scalar as usize] = true;
+        self.note(scalar);
         Ok(())
     }
 
-    fn field(&mut self, name: &str) -> &mut Shape {
-        if self.fields.len() >= MAX_FIELDS || self.entries.is_some() {
+    pub fn note(&mut self, scalar: Has) {
+        self.has[scalar as usize] = true;
+    }
+
+    pub fn element(&mut self) -> &mut Shape {
+        self.elements.get_or_insert_default()
+    }
+
+    pub fn field(&mut self, name: &str) -> &mut Shape {
+        let is_too_many = self.fields.len() >= MAX_FIELDS && !self.fields.contains_key(name);
+        if is_too_many || self.entries.is_some() {
             let entries = self.entries.get_or_insert_default();
             self.fields.drain(..).for_each(|(_, field)| entries.merge(field));
             return entries;
@@ -126,6 +134,11 @@ impl Shape {
 
     pub fn keys_vary(&self) -> bool {
         self.entries.is_some() || self.fields.values().any(|field| field.count != self.objects)
+    }
+
+    /// Whether a key is null in some objects and missing in others.
+    pub fn has_null_and_missing(&self) -> bool {
+        self.fields.values().any(|field| field.count != self.objects && field.has(Has::Null))
     }
 
     /// Calls `visit` with each place whose objects are read as rows, and its path.
@@ -178,7 +191,7 @@ impl Shape {
                 let fields = self.fields.iter().map(|(name, field)| {
                     (name.clone(), inner(field, &format!(".{name}"), expects_more || field.count != self.objects))
                 });
-                let mark = (self.form == Form::Marked).then(|| (format!("{MARK}{path}"), Type::Null));
+                let mark = (self.form == Form::Marked).then(|| (format!("{}{path}", Type::MARK), Type::Null));
                 let (names, fields): (Vec<_>, Vec<_>) = fields.chain(mark).unzip();
                 Type::Row(names.into(), fields.into())
             }

@@ -164,7 +164,8 @@ impl<'a> Emitter<'a, '_> {
             Access::Property(name) => (self.literal(name.as_str()), true),
             Access::Method(name) => return self.follow_method(name, receiver, step, rest, assignment),
         };
-        let is_literal = is_property || step.link.literal_key().is_some();
+        let forgives = self.program.is_some_and(|program| program.forgives_missing);
+        let is_literal = !forgives && (is_property || step.link.literal_key().is_some());
         let old = if replaces(rest, assignment) {
             Val::null()
         } else {

@@ -57,7 +57,7 @@ impl Emitter<'_, '_> {
                 same(&value.words)
             }
             (Type::List(_), Type::List(_)) | (Type::Map(_), Type::Map(_)) => self.convert_elements(value, target),
-            (Type::List(_), Type::Tuple(_)) => {
+            (Type::List(_), Type::Tuple(_)) | (Type::Map(_), Type::Row(..)) => {
                 self.boxed(std::slice::from_ref(value), target, |_, mut values| Ok(values.remove(0)))
             }
             _ => self.trap(failure::expected(&target.to_string(), &value.ty.to_string())),

@@ -96,6 +96,7 @@ pub struct Unit {
     /// See [`Call::whole_rows`](super::Call::whole_rows).
     pub whole_rows: Vec<Names>,
     pub listed_rows: Vec<Names>,
+    pub merged_rows: Vec<Names>,
     pub constants: Arena,
     pub constant_words: HashMap<usize, (Arc<Value>, Type, Vec<u64>)>,
     #[expect(clippy::vec_box, reason = "generated code holds their addresses")]

@@ -9,7 +9,7 @@ use super::emitter::{Emitter, Handle};
 use super::val::{Val, Word};
 use crate::function::{dialect, failure};
 use crate::value::ops::{Arithmetic, Comparison};
-use crate::value::{Type, Value};
+use crate::value::{Names, Type, Value};
 
 pub fn find<T: Copy>(table: &[(&str, T)], symbol: &str) -> Option<T> {
     table.iter().find(|(known, _)| *known == symbol).map(|(_, operator)| *operator)
@@ -101,6 +101,9 @@ impl Emitter<'_, '_> {
 
     pub fn binary(&mut self, symbol: &str, a: &Val, b: &Val) -> Emit {
         if let Some(comparison) = find(&Comparison::ALL, symbol) {
+            if a.ty != Type::Null && b.ty != Type::Null {
+                self.unit.listed_rows.extend(a.ty.rows().into_iter().chain(b.ty.rows()).cloned());
+            }
             return self.compare(comparison, a, b);
         }
         if let Some(operator) = find(&Arithmetic::ALL, symbol).filter(|_| is_numeric(a) && is_numeric(b)) {
@@ -119,9 +122,8 @@ impl Emitter<'_, '_> {
                 Ok(self.method("append", a, std::slice::from_ref(b))?.1.unwrap_or_else(|| a.clone()))
             }
             ("+", Type::Row(own, _), Type::Row(added, _)) => {
-                let fields = own.iter().cloned().zip(a.parts()).chain(added.iter().cloned().zip(b.parts()));
-                let (names, fields): (Vec<_>, Vec<_>) = fields.collect::<IndexMap<_, _>>().into_iter().unzip();
-                Ok(Val::row(names.into(), &fields))
+                let fields = own.iter().cloned().zip(a.parts()).collect();
+                self.merge_rows(fields, added, b)
             }
             ("&" | "|" | "^", Type::Int, Type::Int) | ("&" | "|" | "^", Type::Bool, Type::Bool) => {
                 let (ty, a, b) = (a.ty.clone(), a.words[0], b.words[0]);
@@ -222,6 +224,27 @@ impl Emitter<'_, '_> {
                 _ => dialect::call_standard("to_string", &values).map(|(text, _)| text),
             }),
         }
+    }
+
+    /// A row of the `fields` and those of the row `added`, which take their places.
+    fn merge_rows(&mut self, mut fields: IndexMap<String, Val>, names: &Names, added: &Val) -> Emit {
+        // A JSON object replaces only the fields whose keys it has.
+        let is_object = names.iter().any(|name| name.starts_with(Type::MARK));
+        if is_object {
+            self.unit.whole_rows.push(names.clone());
+            self.unit.merged_rows.push(names.clone());
+        }
+        for (name, mut field) in names.iter().zip(added.parts()) {
+            let may_be_missing = is_object && field.ty.members().contains(&Type::Null);
+            if let Some(old) = fields.get(name).filter(|_| may_be_missing && !name.starts_with(Type::MARK)) {
+                self.unit.listed_rows.push(names.clone());
+                let either = self.unify([&old.ty, &field.ty])?;
+                field = self.coerce(&field, &either)?;
+            }
+            fields.insert(name.clone(), field);
+        }
+        let (names, fields): (Vec<_>, Vec<_>) = fields.into_iter().unzip();
+        Ok(Val::row(names.into(), &fields))
     }
 
     pub fn concat(&mut self, a: &Val, b: &Val) -> Val {

@@ -47,9 +47,12 @@ pub struct Call {
     /// The rows whose set of fields matters to it, and not only the fields that it names. Typing finds them.
     #[serde(skip)]
     pub whole_rows: Vec<Names>,
-    /// Those of them whose fields it lists, counts or tests for.
+    /// Those of them whose fields it lists, counts, compares or tests for.
     #[serde(skip)]
     pub listed_rows: Vec<Names>,
+    /// Those of them that it adds to another row.
+    #[serde(skip)]
+    pub merged_rows: Vec<Names>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -89,6 +92,7 @@ impl Call {
             scope: None,
             whole_rows: Vec::new(),
             listed_rows: Vec::new(),
+            merged_rows: Vec::new(),
         }
     }
 
@@ -113,12 +117,14 @@ impl Call {
         let (mut emitted, mut learned) = (Vec::new(), Vec::new());
         let mut whole_rows = Vec::new();
         let mut listed_rows = Vec::new();
+        let mut merged_rows = Vec::new();
         let attempt = kernel::attempt(reads, &mut |emitter| {
             let record = emitter.placeholder(input);
             (emitter.output, emitter.types_only) = (Some(Output::Typing), true);
             let outcome = reached(emitter.call_stage(role, self, &record));
             whole_rows.append(&mut emitter.unit.whole_rows);
             listed_rows.append(&mut emitter.unit.listed_rows);
+            merged_rows.append(&mut emitter.unit.merged_rows);
             let outcome = outcome?;
             (emitted, learned) = (std::mem::take(&mut emitter.emitted), std::mem::take(&mut emitter.learned));
             learned.iter().try_for_each(|(_, ty)| emitter.unify([ty]).map(drop))?;
@@ -131,6 +137,7 @@ impl Call {
         });
         self.whole_rows = whole_rows;
         self.listed_rows = listed_rows;
+        self.merged_rows = merged_rows;
         match attempt {
             Ok(_) => {
                 self.emits_widely = emitted.len() > 1;

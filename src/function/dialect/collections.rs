@@ -67,7 +67,7 @@ pub fn register(module: &mut Module) {
     });
     module.set_native_fn("name_fields", |mut fields: Array, names: Array| {
         fields.resize(names.len(), Dynamic::UNIT);
-        Ok(Row { names: names.iter().map(Dynamic::to_string).collect(), fields })
+        Ok(Row::new(names.iter().map(Dynamic::to_string).collect(), fields))
     });
     register_raw(module, "with_field_at", &[any, any, any], |_, arguments| {
         if let Some(key) = map_key(arguments) {

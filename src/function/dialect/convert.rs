@@ -1,14 +1,16 @@
 //! Values and errors, between Rhai's form and ours.
 
+use std::collections::BTreeMap;
+
 use rhai::{Array, Dynamic, EvalAltResult, ImmutableString, Map, Position};
 
 use super::row::Row;
 use crate::error::{Cause, Error, Result, Span, excerpt};
 use crate::fail;
 use crate::function::failure;
-use crate::value::Value;
 use crate::value::json::{MAX_NESTING, nested_too_deep};
 use crate::value::time::{Duration, Time};
+use crate::value::{Names, Type, Value};
 
 pub fn to_dynamic(value: &Value) -> Dynamic {
     match value {
@@ -21,22 +23,93 @@ pub fn to_dynamic(value: &Value) -> Dynamic {
         Value::Time(micros) => Dynamic::from(Time(*micros)),
         Value::Duration(micros) => Dynamic::from(Duration(*micros)),
         Value::Array(items) => Dynamic::from_array(items.iter().map(to_dynamic).collect()),
-        Value::Row(names, fields) => {
-            Dynamic::from(Row { names: names.clone(), fields: fields.iter().map(to_dynamic).collect() })
-        }
+        Value::Row(names, fields) => Dynamic::from(Row::new(names.clone(), fields.iter().map(to_dynamic).collect())),
         Value::Map(entries) => Dynamic::from_map(entries.iter().map(|(key, v)| (key.into(), to_dynamic(v))).collect()),
     }
 }
 
-pub fn to_value(value: &Dynamic) -> Result<Value> {
-    nested_value(value, 0)
+/// As [`to_dynamic`], for a record that would have the type `table` if its JSON objects all had the same keys.
+/// Each of those becomes a row of its own keys, which knows the [others](Row::columns).
+pub fn collected_to_dynamic(value: &Value, table: &Type) -> Dynamic {
+    let member = |kind: &str| table.members().iter().find(|member| member.kind() == kind);
+    let rows = || {
+        table.members().iter().filter_map(|member| match member {
+            Type::Row(columns, types) => Some((columns, types)),
+            _ => None,
+        })
+    };
+    let only_row = rows().next().filter(|_| rows().count() == 1);
+    match value {
+        Value::Array(items) if let Some(array) = member("array") => {
+            let types = array.children().iter().cycle().chain(std::iter::repeat(&Type::Any));
+            items.iter().zip(types).map(|(item, ty)| collected_to_dynamic(item, ty)).collect::<Array>().into()
+        }
+        Value::Row(names, fields) if let Some((_, types)) = rows().find(|(columns, _)| *columns == names) => {
+            let fields = fields.iter().zip(types.iter()).map(|(field, ty)| collected_to_dynamic(field, ty));
+            Dynamic::from(Row::new(names.clone(), fields.collect()))
+        }
+        Value::Row(names, fields) if let Some((columns, types)) = only_row => {
+            let entries = names.iter().cloned().zip(fields.iter().cloned()).collect();
+            Dynamic::from(collected_object(&entries, columns, types))
+        }
+        Value::Map(entries) if let Some((columns, types)) = only_row.filter(|_| member("map").is_none()) => {
+            Dynamic::from(collected_object(entries, columns, types))
+        }
+        _ => to_dynamic(value),
+    }
 }
 
-fn nested_value(value: &Dynamic, depth: usize) -> Result<Value> {
+fn collected_object(entries: &BTreeMap<String, Value>, columns: &Names, types: &[Type]) -> Row {
+    let known = columns.iter().zip(types);
+    let own = known.filter_map(|(name, ty)| Some((name.clone(), collected_to_dynamic(entries.get(name)?, ty))));
+    let (names, fields): (Vec<_>, _) = own.unzip();
+    let mut row = Row { names: names.into(), fields, columns: Some(columns.clone()) };
+    // A pipe may have keys that its start did not show.
+    if row.names.len() < entries.len() {
+        let late = entries.iter().filter(|(name, _)| !columns.contains(name));
+        late.for_each(|(name, field)| row.set(name, to_dynamic(field)));
+    }
+    row
+}
+
+/// What a row becomes that has [columns](Row::columns).
+#[derive(Clone, Copy)]
+enum Objects {
+    Padded,
+    Maps,
+    Rows,
+}
+
+/// For a job, where collected JSON objects are a table again. Those in its fields keep their own keys, as maps.
+pub fn to_value(value: &Dynamic) -> Result<Value> {
+    nested_value(value, 0, Objects::Padded)
+}
+
+/// As [`to_value`], but every row has just its own fields.
+pub fn to_own_value(value: &Dynamic) -> Result<Value> {
+    nested_value(value, 0, Objects::Rows)
+}
+
+fn row_value(row: &Row, depth: usize, objects: Objects) -> Result<Value> {
+    let in_fields = if let Objects::Rows = objects { Objects::Rows } else { Objects::Maps };
+    let fields = row.fields.iter().map(|field| nested_value(field, depth + 1, in_fields));
+    let fields: Vec<_> = fields.collect::<Result<_>>()?;
+    let (Some(columns), Objects::Padded | Objects::Maps) = (&row.columns, objects) else {
+        return Ok(Value::Row(row.names.clone(), fields));
+    };
+    let mut entries: BTreeMap<_, _> = row.names.iter().cloned().zip(fields).collect();
+    if let Objects::Maps = objects {
+        return Ok(Value::Map(entries));
+    }
+    let padded = columns.iter().map(|name| entries.remove(name).unwrap_or_default());
+    Ok(Value::Row(columns.clone(), padded.collect()))
+}
+
+fn nested_value(value: &Dynamic, depth: usize, objects: Objects) -> Result<Value> {
     if depth > MAX_NESTING {
         return Err(nested_too_deep());
     }
-    let inner = |value| nested_value(value, depth + 1);
+    let inner = |value| nested_value(value, depth + 1, objects);
     Ok(if let Ok(number) = value.as_int() {
         Value::Int(number)
     } else if let Some(text) = value.read_lock::<ImmutableString>() {
@@ -54,13 +127,13 @@ fn nested_value(value: &Dynamic, depth: usize) -> Result<Value> {
     } else if let Some(items) = value.read_lock::<Array>() {
         Value::Array(items.iter().map(inner).collect::<Result<_>>()?)
     } else if let Some(row) = value.read_lock::<Row>() {
-        Value::Row(row.names.clone(), row.fields.iter().map(|v| nested_value(v, depth + 1)).collect::<Result<_>>()?)
+        row_value(&row, depth, objects)?
     } else if let Some(time) = value.read_lock::<Time>() {
         Value::Time(time.0)
     } else if let Some(duration) = value.read_lock::<Duration>() {
         Value::Duration(duration.0)
     } else if let Some(map) = value.read_lock::<Map>() {
-        let entries = map.iter().map(|(key, v)| Ok((key.to_string(), nested_value(v, depth + 1)?)));
+        let entries = map.iter().map(|(key, v)| Ok((key.to_string(), nested_value(v, depth + 1, objects)?)));
         Value::Map(entries.collect::<Result<_>>()?)
     } else {
         fail!("a value of type {} cannot be data in a job", kind(value))

@@ -20,7 +20,7 @@ use rhai::{
 };
 
 pub use collections::{dedup, field_position, pick, sort_values};
-pub use convert::{kind, raise, span, to_dynamic, to_error, to_value};
+pub use convert::{collected_to_dynamic, kind, raise, span, to_dynamic, to_error, to_own_value, to_value};
 pub use row::Row;
 pub(super) use row::{ROW_LITERAL, literal_as_call, note_literal_keys, row_names};
 pub(super) use tree::Rewrite;

@@ -4,7 +4,7 @@ use std::any::TypeId;
 
 use rhai::{Array, Dynamic, Map, Module};
 
-use super::{kind, raise, register_raw, to_dynamic, to_value};
+use super::{kind, raise, register_raw, to_dynamic, to_own_value, to_value};
 use crate::error::{Error, Result};
 use crate::value::Value;
 use crate::value::compare::{FieldOrders, incomparable, precedes};
@@ -51,6 +51,6 @@ fn compare(operator: Comparison, a: &Dynamic, b: &Dynamic) -> Result<bool> {
     if a.is_unit() || b.is_unit() {
         return Ok(operator.with_null(a.is_unit() && b.is_unit()));
     }
-    let value = |operand| -> Result<Value> { to_value(operand).map_err(|_| incomparable(kind(a), kind(b))) };
+    let value = |operand| -> Result<Value> { to_own_value(operand).map_err(|_| incomparable(kind(a), kind(b))) };
     operator.apply(&value(a)?, &value(b)?)
 }

@@ -61,33 +61,63 @@ fn is_spelt_out(name: &str, Span { line, column }: Span) -> bool {
 pub struct Row {
     pub names: Names,
     pub fields: Vec<Dynamic>,
+    /// For a JSON object that was collected among others with other keys: the names of all. One that it lacks is null.
+    pub columns: Option<Names>,
 }
 
 impl Row {
+    pub fn new(names: Names, fields: Vec<Dynamic>) -> Row {
+        Row { names, fields, columns: None }
+    }
+
+    /// Whether it has fewer fields than it would have in a table.
+    pub fn lacks_columns(&self) -> bool {
+        self.columns().len() > self.names.len()
+    }
+
+    fn columns(&self) -> &Names {
+        self.columns.as_ref().unwrap_or(&self.names)
+    }
+
+    fn add_column(&mut self, name: &str) {
+        if let Some(columns) = self.columns.as_mut().filter(|columns| !columns.iter().any(|known| known == name)) {
+            *columns = columns.iter().cloned().chain([name.to_owned()]).collect();
+        }
+    }
+
     fn position(&self, name: &str) -> Option<usize> {
         self.names.iter().position(|known| known == name)
     }
 
     fn get(&self, name: &str) -> Option<Dynamic> {
-        self.position(name).map(|position| self.fields[position].clone())
+        let own = self.position(name).map(|position| self.fields[position].clone());
+        own.or_else(|| self.columns().iter().any(|known| known == name).then_some(Dynamic::UNIT))
     }
 
-    fn set(&mut self, name: &str, value: Dynamic) {
+    pub(super) fn set(&mut self, name: &str, value: Dynamic) {
         if let Some(position) = self.position(name) {
             self.fields[position] = value;
         } else {
             self.names = self.names.iter().cloned().chain([name.to_owned()]).collect();
             self.fields.push(value);
+            self.add_column(name);
         }
     }
 
     fn remove(&mut self, name: &str) -> Dynamic {
+        if let Some(columns) = &mut self.columns {
+            *columns = columns.iter().filter(|known| *known != name).cloned().collect();
+        }
         let Some(position) = self.position(name) else { return Dynamic::UNIT };
         self.names = self.names.iter().filter(|known| *known != name).cloned().collect();
         self.fields.remove(position)
     }
 
     fn mix_in(&mut self, other: Row) {
+        if let Some(columns) = &other.columns {
+            self.columns = Some(self.columns().clone());
+            columns.iter().for_each(|name| self.add_column(name));
+        }
         other.names.iter().zip(other.fields).for_each(|(name, value)| self.set(name, value));
     }
 
@@ -101,7 +131,7 @@ impl Row {
 
 impl From<Map> for Row {
     fn from(map: Map) -> Row {
-        Row { names: map.keys().map(|key| key.to_string()).collect(), fields: map.into_values().collect() }
+        Row::new(map.keys().map(|key| key.to_string()).collect(), map.into_values().collect())
     }
 }
 
@@ -116,7 +146,7 @@ pub fn register(module: &mut Module) {
             let row = arguments[0].read_lock::<Row>().expect("registered for rows");
             match row.get(&name) {
                 None if is_spelt_out(&name, span(context.call_position())) => {
-                    Err(raise(failure::no_field(&name, &row.names)))
+                    Err(raise(failure::no_field(&name, row.columns())))
                 }
                 found => Ok(found.unwrap_or_default()),
             }
@@ -218,7 +248,7 @@ pub fn register_literal(engine: &mut Engine) {
             let Some(names) = row_names(state) else { return Ok(Dynamic::from_map(Map::new())) };
             let fields =
                 inputs.iter().skip(1).step_by(2).map(|value| Ok(context.eval_expression_tree(value)?.flatten()));
-            Ok(Dynamic::from(Row { names, fields: fields.collect::<Outcome<_>>()? }))
+            Ok(Dynamic::from(Row::new(names, fields.collect::<Outcome<_>>()?)))
         },
     );
 }

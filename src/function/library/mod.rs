@@ -204,7 +204,7 @@ pub(super) fn register(module: &mut Module) {
         {
             register_raw(module, &name, params, |_, arguments| {
                 let arguments =
-                    arguments.iter().map(|argument| dialect::to_value(argument)).collect::<Result<Vec<_>>>();
+                    arguments.iter().map(|argument| dialect::to_own_value(argument)).collect::<Result<Vec<_>>>();
                 let result = CONTEXT.with_borrow_mut(|cx| {
                     cx.arena.reset();
                     generic.call(cx, &arguments?)

@@ -28,7 +28,7 @@ pub fn method() -> Method {
 
 fn aggregations(args: &Arguments) -> Result<Vec<(String, Aggregation)>> {
     let wrong = || Error::new("`agg` needs named aggregates, as in `agg(#{ n: count(), total: sum(\"cents\") })`");
-    let Row { names, fields } = args.values[0].clone().try_cast().ok_or_else(wrong)?;
+    let Row { names, fields, .. } = args.values[0].clone().try_cast().ok_or_else(wrong)?;
     if names.len() > MAX_PARAMETERS / 2 {
         fail!("`agg` takes at most {} aggregates", MAX_PARAMETERS / 2);
     }

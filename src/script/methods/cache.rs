@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use super::{DATA_SET, sinks};
 use crate::cluster::{Cluster, Lease};
+use crate::connector::json::Padding;
 use crate::connector::{Cached, Sink, Source};
 use crate::error::Result;
 use crate::plan::{Graph, Node, Operator, Parallelism};
@@ -51,9 +52,9 @@ impl Runtime {
         let (outcome, result) = self.run(graph, None)?;
         let plan = result.progress.plan;
         let record = outcome.record.unwrap_or(Type::Never);
-        let is_padded = plan.as_ref().is_some_and(|plan| plan.graph.may_pad(&record));
+        let padding = plan.as_ref().map_or(Padding::None, |plan| plan.graph.padding_of(&record));
         let parts = plan.map_or(1, |plan| plan.new_parts().len());
-        Ok((Cached { id, record, bytes: outcome.count, is_padded, owner: None }, parts, lease))
+        Ok((Cached { id, record, bytes: outcome.count, padding, owner: None }, parts, lease))
     }
 
     /// Points a graph to its caches as they are now. First it fills the one that is `lost` again, and those that have

@@ -23,7 +23,7 @@ pub fn methods() -> Vec<Method> {
         Method::new("print_to_err()", DATA_SET, |flow, args| run(flow, args, Sink::Print { to_stderr: true, label: None }).map(drop))
             .help("As `print`, on stderr.")
             .example("benv.from_elements(1).print_to_err()", ""),
-        Method::new("collect()", DATA_SET, |flow, args| Ok(run(flow, args, Sink::Collect)?.records(dialect::to_dynamic)))
+        Method::new("collect()", DATA_SET, collect)
             .help("Runs a job, and returns its records as an array, which must fit in memory.")
             .example("benv.generate_sequence(1, 3).collect()", "[1, 2, 3]"),
         Method::new("count()", DATA_SET, |flow, args| Ok(run(flow, args, Sink::Count)?.count as i64))
@@ -78,12 +78,26 @@ pub fn run(flow: &Flow, args: &Arguments, sink: Sink) -> Result<Outcome> {
     Ok(outcome)
 }
 
+fn collect(flow: &Flow, args: &Arguments) -> Result<Array> {
+    let records = collected(args, ending_in(flow, args, Sink::Collect))?;
+    args.runtime.environment(false).has_run_eagerly = true;
+    Ok(records)
+}
+
+fn collected(args: &Arguments, graph: Graph) -> Result<Array> {
+    let (mut outcome, result) = args.runtime.run(graph, None)?;
+    Ok(match result.progress.plan.as_ref().and_then(|plan| plan.collected_table.as_ref()) {
+        Some(table) => outcome.records(|record| dialect::collected_to_dynamic(record, table)),
+        None => outcome.records(dialect::to_dynamic),
+    })
+}
+
 fn execute_and_collect(flow: &Flow, args: &Arguments) -> Result<Array> {
     let limit = if args.has(0) { args.count(0)? } else { usize::MAX };
     let gathered = args.prepare(flow, Operator::Limit(limit), flow.to_port(0));
     args.add(flow, Operator::Sink(Sink::Collect), Parallelism::Single, vec![gathered]);
     let graph = args.runtime.take_pending(true).expect("a sink was just added");
-    Ok(args.runtime.run(graph, None)?.0.records(dialect::to_dynamic))
+    collected(args, graph)
 }
 
 fn sink(flow: &Flow, args: &Arguments, sink: Sink) -> Flow {

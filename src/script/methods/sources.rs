@@ -7,6 +7,7 @@ use std::sync::Arc;
 use rhai::Dynamic;
 
 use super::ENVIRONMENTS;
+use crate::connector::json::Padding;
 use crate::connector::{self, Format, Origin, Source, extension};
 use crate::error::{Error, Result};
 use crate::function::dialect;
@@ -62,8 +63,10 @@ pub fn methods() -> Vec<Method> {
 }
 
 fn values(env: &Flow, args: &Arguments, values: &[Dynamic]) -> Result<Flow> {
+    let lacks_columns = |value: &Dynamic| value.read_lock::<dialect::Row>().is_some_and(|row| row.lacks_columns());
+    let padding = if values.iter().any(lacks_columns) { Padding::Plain } else { Padding::None };
     let values = Arc::new(values.iter().map(dialect::to_value).collect::<Result<_>>()?);
-    Ok(args.add(env, Operator::Source(Source::Values(values)), Parallelism::Single, Vec::new()))
+    Ok(args.add(env, Operator::Source(Source::Values { values, padding }), Parallelism::Single, Vec::new()))
 }
 
 fn from_collection(env: &Flow, args: &Arguments) -> Result<Flow> {
