@@ -90,6 +90,10 @@ impl InputFile {
     }
 
     pub fn failed(&self, error: impl std::fmt::Display) -> Error {
+        // An interrupt ends the wait for a pipe, and is no fault of that.
+        if let Err(stopped) = crate::limits::check() {
+            return stopped;
+        }
         Error::new(format!("cannot read {}: {error}", self.name()))
     }
 

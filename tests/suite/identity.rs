@@ -2,14 +2,16 @@
 
 use std::fs::{self, File};
 use std::io::{Read, Write};
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{FileExt, symlink};
 use std::path::Path;
 
+use rustix::fs::{CWD, Timespec, Timestamps, UTIME_NOW};
+use rustix::process::Signal;
 use tempfile::TempDir;
 
 use crate::recovery::{fails, succeeds};
 use crate::storage::{FORMATS, assert_one_version, sum_while, write_versions};
-use crate::support::{Ran, feed, finish, local, pipe};
+use crate::support::{Ran, feed, finish, local, pipe, signal, spawn};
 
 fn run(folder: &Path, script: &str) -> Ran {
     pipe(folder, &["-p", "1", "-c", script], "")
@@ -59,6 +61,35 @@ fn a_log_that_grows_is_read_as_it_was() {
     let log = folder.path().join("old.txt");
     let append = || File::options().append(true).open(&log).unwrap().write_all(b"1000\n").unwrap();
     assert_eq!(succeeds(sum_while(log.to_str().unwrap(), &append)).stdout, crate::storage::OLD_SUM);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_touch_is_told_from_a_write_between_the_sampled_pieces() {
+    let folder = TempDir::new().unwrap();
+    write_versions(folder.path().to_str().unwrap());
+    let path = folder.path().join("old.txt");
+    let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
+    let times = Timestamps { last_access: now, last_modification: now };
+    let touch = || rustix::fs::utimensat(CWD, &path, &times, rustix::fs::AtFlags::empty()).unwrap();
+    assert_eq!(succeeds(sum_while(path.to_str().unwrap(), &touch)).stdout, crate::storage::OLD_SUM);
+    let edit = || File::options().write(true).open(&path).unwrap().write_all_at(b"7", 1_000_003).unwrap();
+    fails(sum_while(path.to_str().unwrap(), &edit), "it was rewritten");
+}
+
+#[test]
+fn a_signal_ends_the_wait_for_a_silent_pipe() {
+    let folder = TempDir::new().unwrap();
+    assert!(crate::support::limited("mkfifo").arg(folder.path().join("fifo")).status().unwrap().success());
+    for (path, sent) in [("-", Signal::INT), ("-", Signal::TERM), ("fifo", Signal::INT), ("fifo", Signal::TERM)] {
+        let script = format!(r#"print("begun"); benv.read_csv_file({path:?}).count()"#);
+        let mut job = spawn(folder.path(), &["-c", &script]);
+        let _open = job.stdin.take();
+        job.stdout.as_mut().unwrap().read_exact(&mut [0; "begun\n".len()]).unwrap();
+        std::thread::sleep(std::time::Duration::from_millis(200));
+        signal(&job, sent);
+        assert_eq!(finish(job).status, 128 + sent.as_raw(), "{path}");
+    }
 }
 
 #[test]

@@ -42,6 +42,35 @@ impl Input for File {
 struct Watched {
     file: Arc<File>,
     version: Version,
+    /// Whether our reads leave its time of access alone.
+    keeps_access_time: bool,
+}
+
+impl Watched {
+    fn new(file: Arc<File>, version: Version) -> Watched {
+        Watched { keeps_access_time: keep_access_time(&file), file, version }
+    }
+
+    /// Whether only its times were set. `touch` sets those of access and of change to one instant, and a write sets
+    /// only the second. The checksum alone would miss a write between its pieces.
+    fn is_only_touched(&self) -> io::Result<bool> {
+        let now = self.file.metadata()?;
+        let has_one_time = self.keeps_access_time && now.accessed()? == now.modified()?;
+        let is_same_file = now.len() == self.version.size && Tag::Inode(now.ino()) == self.version.tag;
+        Ok(has_one_time && is_same_file && self.version.has_pieces_of(&(self.file.clone() as _))?)
+    }
+}
+
+/// Returns whether it could, as only the file's owner may.
+#[cfg(target_os = "linux")]
+fn keep_access_time(file: &File) -> bool {
+    use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
+    fcntl_getfl(file).and_then(|flags| fcntl_setfl(file, flags | OFlags::NOATIME)).is_ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn keep_access_time(_: &File) -> bool {
+    false
 }
 
 struct WatchedStream {
@@ -64,7 +93,7 @@ impl Read for WatchedStream {
             return Ok(0);
         }
         let count = self.stream.read(buffer)?;
-        let Watched { file, version } = self.watched.as_ref();
+        let Watched { file, version, .. } = self.watched.as_ref();
         let look = || file.metadata().map(|found| entry(PathBuf::new(), &found));
         let mut now = look()?;
         // Files such as those in /sys end before their size.
@@ -73,6 +102,9 @@ impl Read for WatchedStream {
         }
         if count == 0 {
             return Err(changed("cut short"));
+        }
+        if self.checked != Some((now.size, now.modified)) && self.watched.is_only_touched()? {
+            self.checked = Some((now.size, now.modified));
         }
         if self.checked != Some((now.size, now.modified)) {
             if now.size == version.size && now.tag == version.tag {
@@ -92,7 +124,7 @@ pub fn watch_rest(mut file: File) -> io::Result<Box<dyn Read + Send>> {
     let found = entry(PathBuf::new(), &file.metadata()?);
     let file = Arc::new(file);
     let (version, _) = Version::of(&found, &(file.clone() as _))?;
-    Ok(Arc::new(Watched { file, version }).stream(start..u64::MAX))
+    Ok(Arc::new(Watched::new(file, version)).stream(start..u64::MAX))
 }
 
 struct NewFile {
@@ -194,7 +226,7 @@ impl Store for Local {
     }
 
     fn open_version(&self, path: &Path, version: &Version) -> io::Result<Arc<dyn Input>> {
-        Ok(Arc::new(Watched { file: Arc::new(File::open(path)?), version: version.clone() }))
+        Ok(Arc::new(Watched::new(Arc::new(File::open(path)?), version.clone())))
     }
 
     fn create(&self, path: &Path) -> io::Result<Box<dyn Output>> {

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::fs::{File, Metadata};
 use std::io::{self, Cursor, Read};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
+use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
+
 use super::local::watch_rest;
-use crate::connector::live::is_ready;
+use crate::connector::live::{PATIENCE, is_ready};
 
 /// A source's hold on its pipe, if it reads one.
 #[derive(Clone, Debug, Default)]
@@ -50,10 +52,14 @@ impl Pipe {
 
 impl Read for Pipe {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match &mut self.watched {
-            Some(watched) => watched.read(buffer),
-            None => self.file.read(buffer),
+        if let Some(watched) = &mut self.watched {
+            return watched.read(buffer);
         }
+        // A named pipe that has had no writer yet is not ready, though reading it would give its end.
+        while !is_ready(&self.file, PATIENCE.as_millis() as i64) {
+            crate::limits::check().map_err(|error| io::Error::other(error.to_string()))?;
+        }
+        self.file.read(buffer)
     }
 }
 
@@ -69,11 +75,17 @@ impl std::fmt::Debug for Pipe {
     }
 }
 
+/// It does not wait for a named pipe's writer, since nothing could interrupt that.
 fn open(path: &Path) -> io::Result<File> {
-    if path == "-" { Ok(io::stdin().as_fd().try_clone_to_owned()?.into()) } else { File::open(path) }
+    if path == "-" {
+        return Ok(io::stdin().as_fd().try_clone_to_owned()?.into());
+    }
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+    fcntl_setfl(&file, fcntl_getfl(&file)? - OFlags::NONBLOCK)?;
+    Ok(file)
 }
 
-/// It does not open a named pipe, which would wait for a writer.
+/// It does not open a named pipe, which would let a waiting writer go on.
 fn describe(path: &Path) -> Option<Metadata> {
     if path == "-" { open(path).ok()?.metadata().ok() } else { path.metadata().ok() }
 }

@@ -61,15 +61,19 @@ impl Version {
         now.size == self.size && now.modified == self.modified && now.tag == self.tag
     }
 
+    /// Whether the pieces of `content` are this version's.
+    pub(super) fn has_pieces_of(&self, content: &Arc<dyn Input>) -> io::Result<bool> {
+        Ok(crc32fast::hash(&self.sample(content)?) == self.checksum)
+    }
+
     /// Fails unless a file, which `now` describes, starts with this version.
     pub(super) fn check(&self, now: &Entry, content: &Arc<dyn Input>) -> io::Result<()> {
         let is_same_file = now.tag == self.tag;
         let has_grown = is_same_file && now.size > self.size;
         // Some file systems number a file anew when it has been out of use.
         let looks_the_same = now.size == self.size && now.modified == self.modified;
-        if self.is_untouched(now)
-            || (has_grown || looks_the_same) && crc32fast::hash(&self.sample(content)?) == self.checksum
-        {
+        let is_all_sampled = is_same_file && now.size == self.size && self.size <= 2 * PIECE_BYTES;
+        if self.is_untouched(now) || (has_grown || looks_the_same || is_all_sampled) && self.has_pieces_of(content)? {
             return Ok(());
         }
         Err(changed(match is_same_file {
