@@ -9,6 +9,9 @@ use crate::support::{BINARY, Embedded, Ran, finish, for_seeds, limited, pick, pi
 fn within(megabytes: usize, script: &str) -> Ran {
     let folder = workspace();
     let mut child = spawn(folder.path(), &["-p", "2", "-Dtaskmanager.memory.managed.size=64m", "-c", script]);
+    // It would not end while its output waits to be read.
+    let output = child.stdout.take().unwrap();
+    let printed = std::thread::spawn(|| std::io::read_to_string(output).unwrap());
     while let Some(peak) = peak_so_far(&child) {
         if peak > megabytes {
             child.kill().unwrap();
@@ -16,7 +19,8 @@ fn within(megabytes: usize, script: &str) -> Ran {
         }
         std::thread::sleep(Duration::from_millis(5));
     }
-    finish(child)
+    let ran = finish(child);
+    Ran { stdout: printed.join().unwrap(), ..ran }
 }
 
 fn check(megabytes: usize, script: &str, expected: &str) {
@@ -36,6 +40,21 @@ fn large_records_are_sorted_grouped_and_joined_on_disk() {
         ),
     ];
     jobs.iter().for_each(|job| check(350, &format!("{large} {job}"), "419430400"));
+}
+
+#[test]
+fn wide_tables_and_long_texts_are_described_and_kept_as_parquet() {
+    let folder = workspace();
+    let line = |field: &dyn Fn(usize) -> String| (0..3000).map(field).collect::<Vec<_>>().join(",") + "\n";
+    let records = (0..1500).map(|row| line(&|column| (row * 3000 + column).to_string()));
+    let wide = folder.path().join("wide.csv");
+    std::fs::write(&wide, line(&|column| format!("c{column}")) + records.collect::<String>().as_str()).unwrap();
+    let long = "benv.generate_sequence(100, 499).map(|n| { let s = `${n}.`; for i in 0..18 { s += s } #{ s: s } })";
+    for (table, rows) in [(format!("benv.read({wide:?})"), "500 rows"), (long.into(), "400 rows")] {
+        let write = format!(r#"{table}.write_as_parquet("t.parquet"); benv.execute();"#);
+        let ran = within(350, &format!(r#"{write} benv.read("t.parquet").describe()"#));
+        assert!(ran.stdout.contains(rows), "{}", ran.stderr);
+    }
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Between Arrow's many types and our few. Nothing is rounded: decimals are text, and what cannot be kept is refused.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -7,7 +8,7 @@ use arrow_array::types::{Float64Type, Int64Type, TimestampMicrosecondType, Times
 use arrow_array::{Array, ArrayRef};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_data::{ByteView, MAX_INLINE_VIEW_LEN};
-use arrow_schema::{DataType, Field, TimeUnit};
+use arrow_schema::{DataType, Field, Fields, TimeUnit};
 
 use crate::error::Result;
 use crate::fail;
@@ -15,6 +16,23 @@ use crate::value::{Arena, Type, Value, words};
 
 pub fn time_type() -> DataType {
     DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into()))
+}
+
+/// A repeated name gets its position, as in CSV. No field loses a name that it is the first to have.
+pub fn names(fields: &Fields) -> Vec<String> {
+    let mut taken: HashSet<_> = fields.iter().map(|field| field.name().clone()).collect();
+    let mut seen = HashSet::new();
+    let mut names = Vec::new();
+    for (position, field) in fields.iter().enumerate() {
+        let mut name = field.name().clone();
+        if !seen.insert(field.name()) {
+            while !taken.insert(name.clone()) {
+                name = format!("{name}_{position}");
+            }
+        }
+        names.push(name);
+    }
+    names
 }
 
 pub fn type_of(data: &DataType) -> Type {
@@ -28,10 +46,9 @@ pub fn type_of(data: &DataType) -> Type {
         _ if data.is_floating() => Type::Float,
         DataType::Date32 | DataType::Date64 | DataType::Timestamp(..) => Type::Time,
         DataType::List(element) => Type::list(of_field(element)),
-        DataType::Struct(fields) => Type::Row(
-            fields.iter().map(|field| field.name().clone()).collect(),
-            fields.iter().map(|field| of_field(field)).collect(),
-        ),
+        DataType::Struct(fields) => {
+            Type::Row(names(fields).into(), fields.iter().map(|field| of_field(field)).collect())
+        }
         DataType::Map(entry, _) if let DataType::Struct(fields) = entry.data_type() => {
             Type::Map(of_field(&fields[1]).into())
         }

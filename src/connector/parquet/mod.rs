@@ -83,12 +83,13 @@ impl Parquet {
                     .note("it cannot be empty, compressed again, or a pipe"));
             }
             let metadata = open(file)?;
-            for field in metadata.schema().fields() {
-                let null_counts = statistics(&metadata, field.name())
+            let fields = metadata.schema().fields();
+            for (field, name) in fields.iter().zip(columns::names(fields)) {
+                let null_counts = statistics(&metadata, &name)
                     .and_then(|column| column.row_group_null_counts(metadata.metadata().row_groups()).ok());
                 let has_nulls =
                     field.is_nullable() && null_counts.is_none_or(|counts| counts.iter().any(|count| count != Some(0)));
-                let (known, count) = columns.entry(field.name().clone()).or_insert((Type::Never, 0));
+                let (known, count) = columns.entry(name).or_insert((Type::Never, 0));
                 let ty = columns::type_of(field.data_type());
                 (*known, *count) =
                     (known.unify(&if has_nulls { ty.nullable() } else { ty }, &Reads::default()), *count + 1);

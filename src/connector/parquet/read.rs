@@ -1,11 +1,12 @@
 //! Reads the row groups that start in a subtask's splits.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, NullArray, RecordBatch};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+use parquet::file::metadata::RowGroupMetaData;
 
 use super::{columns, open, pruning};
 use crate::connector::files::InputFile;
@@ -16,6 +17,20 @@ use crate::function::Bound;
 use crate::value::{Arena, Rows, Type};
 
 const BATCH_ROWS: usize = 8192;
+const BATCH_BYTES: i64 = 8 << 20;
+
+/// How many of a group's rows make a batch, by their mean size in the columns that are read.
+fn batch_rows(group: &RowGroupMetaData, mask: &ProjectionMask) -> usize {
+    /// What any value takes once it is decoded.
+    const VALUE_BYTES: i64 = 16;
+    let columns = group.columns().iter().enumerate().filter(|(leaf, _)| mask.leaf_included(*leaf));
+    let sizes = columns.map(|(_, column)| {
+        let content = column.uncompressed_size().max(column.unencoded_byte_array_data_bytes().unwrap_or(0));
+        content.max(column.num_values().saturating_mul(VALUE_BYTES))
+    });
+    let row_bytes = sizes.fold(0, i64::saturating_add) / group.num_rows().max(1);
+    ((BATCH_BYTES / row_bytes.max(1)) as usize).clamp(1, BATCH_ROWS)
+}
 
 pub struct ParquetReader {
     files: Arc<Vec<InputFile>>,
@@ -26,6 +41,8 @@ pub struct ParquetReader {
     file: Option<(usize, ArrowReaderMetadata)>,
     groups: VecDeque<(usize, usize, Split)>,
     batches: Option<(ParquetRecordBatchReader, Split)>,
+    /// The place in those batches of each column that is read, and that the file has.
+    places: HashMap<String, usize>,
     rows_before: usize,
     bytes_read: u64,
     words: Vec<u64>,
@@ -38,8 +55,8 @@ impl ParquetReader {
         origins: Origins,
         splits: VecDeque<Split>,
     ) -> ParquetReader {
-        let (file, groups, batches, rows_before, bytes_read, words) = Default::default();
-        ParquetReader { files, bounds, origins, splits, file, groups, batches, rows_before, bytes_read, words }
+        let (file, groups, batches, places, rows_before, bytes_read, words) = Default::default();
+        ParquetReader { files, bounds, origins, splits, file, groups, batches, places, rows_before, bytes_read, words }
     }
 
     fn open_split(&mut self, split: &Split) -> Result<()> {
@@ -71,8 +88,9 @@ impl ParquetReader {
             (self.origins.record.width(), Arena::default(), std::mem::take(&mut self.words));
         let failed = |name: &str, error| file.failed(format_args!("column `{name}`: {error}"));
         let absent: ArrayRef = Arc::new(NullArray::new(batch.num_rows()));
-        let normalized = |(name, ..): &(&str, _, _)| {
-            columns::normalized(batch.column_by_name(name).unwrap_or(&absent)).map_err(|error| failed(name, error))
+        let normalized = |(name, ..): &(&str, usize, &Type)| {
+            let column = self.places.get(*name).map_or(&absent, |place| batch.column(*place));
+            columns::normalized(column).map_err(|error| failed(name, error))
         };
         let (all, name) = (self.wanted().iter().map(normalized).collect::<Result<Vec<_>>>()?, file.name());
         for start in (0..batch.num_rows()).step_by(block_rows(width)) {
@@ -109,8 +127,10 @@ impl Reader for ParquetReader {
             self.batches = None;
             if let Some((group, rows_before, split)) = self.groups.pop_front() {
                 self.bytes_read += metadata.metadata().row_group(group).compressed_size() as u64;
-                let roots: Vec<_> =
-                    self.wanted().iter().filter_map(|(name, ..)| metadata.schema().index_of(name).ok()).collect();
+                let wanted: HashSet<_> = self.wanted().into_iter().map(|(name, ..)| name).collect();
+                let names = columns::names(metadata.schema().fields()).into_iter().enumerate();
+                let (roots, names): (Vec<_>, Vec<_>) = names.filter(|(_, name)| wanted.contains(name.as_str())).unzip();
+                self.places = names.into_iter().zip(0..).collect();
                 let (mask, mut input) =
                     (ProjectionMask::roots(metadata.parquet_schema(), roots), super::chunks(&file)?);
                 if !storage::is_local(&file.path) {
@@ -121,12 +141,13 @@ impl Reader for ParquetReader {
                         .hold(ranges.map(|(start, len)| start..start.saturating_add(len)))
                         .map_err(|error| file.failed(error))?;
                 }
+                let rows = batch_rows(metadata.metadata().row_group(group), &mask);
                 let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(input, metadata.clone());
                 let builder = builder.with_projection(mask).with_row_groups(vec![group]);
                 let builder = if split.skip > 0 { builder.with_offset(split.skip as usize) } else { builder };
                 self.rows_before = rows_before + split.skip as usize;
                 self.batches =
-                    Some((builder.with_batch_size(BATCH_ROWS).build().map_err(|error| file.failed(error))?, split));
+                    Some((builder.with_batch_size(rows).build().map_err(|error| file.failed(error))?, split));
                 return Ok(Progress::More);
             }
         }

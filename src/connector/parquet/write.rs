@@ -28,6 +28,8 @@ const GROUP_ROWS: usize = 128 << 10;
 const GROUP_BYTES: usize = 64 << 20;
 /// A column with more distinct values than fit in this is written plain.
 const DICTIONARY_BYTES: usize = 64 << 10;
+/// A dictionary takes over 100 KB however few values it holds, so a record of more words than this gets none.
+const MAX_DICTIONARY_WIDTH: usize = 512;
 
 fn field(name: &str, column: &ArrayRef) -> Arc<Field> {
     Arc::new(Field::new(name, column.data_type().clone(), true))
@@ -128,6 +130,7 @@ impl ParquetWriter {
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_dictionary_enabled(record.width() <= MAX_DICTIONARY_WIDTH)
             .set_dictionary_page_size_limit(DICTIONARY_BYTES);
         let writer = ArrowWriter::try_new(Vec::new(), batch(&record, &[])?.schema(), Some(properties.build()));
         Ok(ParquetWriter { writer: writer.map_err(|error| error.to_string())?, record })

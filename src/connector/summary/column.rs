@@ -1,5 +1,7 @@
 //! What `describe` knows of a column. Values are counted exactly until there are too many, and then go into sketches.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use datasketches::common::SearchCriteria;
 use datasketches::frequencies::{ErrorType, FrequentItemsSketch};
 use datasketches::hll::{HllSketch, HllType, HllUnion};
@@ -19,6 +21,15 @@ const DISTINCT_BITS: u8 = 14;
 const RANK_ACCURACY: u16 = 1000;
 const COMMON_SLOTS: usize = 4096;
 const COMMONEST: usize = 3;
+/// A column with fewer bytes to itself than this gets coarser sketches, for errors of about 2% and 1.5%.
+const FINE_SKETCH_BYTES: usize = 128 << 10;
+const COARSE_DISTINCT_BITS: u8 = 12;
+const COARSE_RANK_ACCURACY: u16 = 200;
+const COARSE_COMMON_SLOTS: usize = 64;
+/// About what a value takes in a table of counts, beside its text.
+const ENTRY_BYTES: usize = 32;
+/// A longer text is counted by its start, which is all that is shown, and a hash.
+const TEXT_BYTES: usize = 256;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ColumnSummary {
@@ -29,6 +40,7 @@ pub struct ColumnSummary {
     times: HashMap<i64, u64>,
     /// Strings, and all else as it is printed.
     texts: HashMap<String, u64>,
+    text_bytes: usize,
     totals: Totals,
     sketches: Option<Sketches>,
 }
@@ -66,6 +78,17 @@ fn as_number(value: &Value) -> Option<f64> {
     if let Value::Time(micros) = value { Some(*micros as f64) } else { as_float(value) }
 }
 
+fn abridged(text: String) -> String {
+    const HASH_DIGITS: usize = 16;
+    if text.len() <= TEXT_BYTES {
+        return text;
+    }
+    let mut hasher = DefaultHasher::new();
+    text.hash(&mut hasher);
+    let start = &text[..text.floor_char_boundary(TEXT_BYTES - HASH_DIGITS)];
+    format!("{start}{:016x}", hasher.finish())
+}
+
 impl Totals {
     fn widen(&mut self, value: &Value) {
         let sorted = |a: &Value, b: &Value| Collation::KEYS.rank(a).cmp(&Collation::KEYS.rank(b));
@@ -88,11 +111,15 @@ impl Totals {
 }
 
 impl Sketches {
-    fn new() -> Sketches {
+    fn new(share: usize) -> Sketches {
+        let (bits, accuracy, slots) = match share < FINE_SKETCH_BYTES {
+            true => (COARSE_DISTINCT_BITS, COARSE_RANK_ACCURACY, COARSE_COMMON_SLOTS),
+            false => (DISTINCT_BITS, RANK_ACCURACY, COMMON_SLOTS),
+        };
         Sketches {
-            distinct: HllSketch::new(DISTINCT_BITS, HllType::Hll8).expect("a valid size"),
-            ranks: KllSketch::new(RANK_ACCURACY).expect("a valid size"),
-            common: FrequentItemsSketch::new(COMMON_SLOTS).expect("a valid size"),
+            distinct: HllSketch::new(bits, HllType::Hll8).expect("a valid size"),
+            ranks: KllSketch::new(accuracy).expect("a valid size"),
+            common: FrequentItemsSketch::new(slots).expect("a valid size"),
         }
     }
 
@@ -132,7 +159,8 @@ impl TryFrom<[ByteBuf; 3]> for Sketches {
 }
 
 impl ColumnSummary {
-    pub(super) fn add<'a>(&mut self, ty: &Type, values: impl Iterator<Item = &'a [u64]>) {
+    /// `share` is how many bytes each column has to itself.
+    pub(super) fn add<'a>(&mut self, ty: &Type, values: impl Iterator<Item = &'a [u64]>, share: usize) {
         for value in values {
             match words::member(ty, value) {
                 (Type::Null, _) => self.nulls += 1,
@@ -143,8 +171,30 @@ impl ColumnSummary {
             }
         }
         if self.counted() > EXACT_VALUES {
-            self.fill_sketches();
+            self.fill_sketches(share);
         }
+    }
+
+    pub(super) fn counted_bytes(&self) -> usize {
+        self.counted() * ENTRY_BYTES + self.text_bytes
+    }
+
+    /// Gives up exact counts that take more than `share` bytes.
+    pub(super) fn shrink_to(&mut self, share: usize) {
+        if self.counted_bytes() > share {
+            self.fill_sketches(share);
+            self.ints.shrink_to_fit();
+            self.floats.shrink_to_fit();
+            self.times.shrink_to_fit();
+            self.texts.shrink_to_fit();
+        }
+    }
+
+    fn text_count(&mut self, text: String) -> &mut u64 {
+        self.texts.entry(abridged(text)).or_insert_with_key(|text| {
+            self.text_bytes += ENTRY_BYTES + text.len();
+            0
+        })
     }
 
     #[inline]
@@ -154,8 +204,8 @@ impl ColumnSummary {
             Value::Int(whole) => self.ints.entry(whole).or_default(),
             Value::Float(number) => self.floats.entry((number + 0.0).to_bits()).or_default(),
             Value::Time(micros) => self.times.entry(micros).or_default(),
-            Value::Str(text) => self.texts.entry(text).or_default(),
-            other => self.texts.entry(other.to_string()).or_default(),
+            Value::Str(text) => self.text_count(text),
+            other => self.text_count(other.to_string()),
         } += count;
     }
 
@@ -165,6 +215,7 @@ impl ColumnSummary {
 
     /// Hands on what has been counted, and adds it to the totals.
     fn drain(&mut self, mut take: impl FnMut(Value, u64)) {
+        self.text_bytes = 0;
         let ints = self.ints.drain().map(|(whole, count)| (Value::Int(whole), count));
         let floats = self.floats.drain().map(|(bits, count)| (Value::Float(f64::from_bits(bits)), count));
         let times = self.times.drain().map(|(micros, count)| (Value::Time(micros), count));
@@ -175,8 +226,8 @@ impl ColumnSummary {
         });
     }
 
-    fn fill_sketches(&mut self) {
-        let mut sketches = self.sketches.take().unwrap_or_else(Sketches::new);
+    fn fill_sketches(&mut self, share: usize) {
+        let mut sketches = self.sketches.take().unwrap_or_else(|| Sketches::new(share));
         self.drain(|value, count| sketches.add(value, count));
         self.sketches = Some(sketches);
     }
@@ -190,8 +241,8 @@ impl ColumnSummary {
         self.nulls += other.nulls;
         other.drain(|value, count| self.add_value(value, count));
         if let Some(other) = other.sketches {
-            let (own, mut union) =
-                (self.sketches.get_or_insert_with(Sketches::new), HllUnion::new(DISTINCT_BITS).expect("a valid size"));
+            let Some(own) = &mut self.sketches else { return self.sketches = Some(other) };
+            let mut union = HllUnion::new(DISTINCT_BITS).expect("a valid size");
             [&own.distinct, &other.distinct].into_iter().for_each(|sketch| union.update(sketch));
             own.distinct = union.to_sketch(HllType::Hll8);
             own.ranks.merge(&other.ranks);
@@ -213,7 +264,7 @@ impl ColumnSummary {
                 QUARTERS.map(|fraction| interpolated(&numbers, fraction * (self.totals.numbers as f64 - 1.0)));
             (counts.len() as u64, quartiles, counts)
         } else {
-            self.fill_sketches();
+            self.fill_sketches(FINE_SKETCH_BYTES);
             let Sketches { distinct, ranks, common } = self.sketches.take().expect("just filled");
             let quartile = |fraction| ranks.quantile(fraction, SearchCriteria::Inclusive).ok().flatten();
             let common = common.frequent_items(ErrorType::NoFalsePositives);

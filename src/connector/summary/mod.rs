@@ -11,6 +11,9 @@ use crate::value::{Rows, Type};
 pub use column::{ColumnSummary, Statistics};
 pub use grid::{Cell, Grid};
 
+/// What the exact counts of all columns may take together, and about what their sketches do.
+const COLUMNS_BYTES: usize = 24 << 20;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Summary {
     /// One for each of [`Type::columns`], once there have been records.
@@ -25,8 +28,12 @@ impl Summary {
             Summary::Columns(summaries) => {
                 let columns = record.columns();
                 summaries.resize_with(columns.len(), ColumnSummary::default);
+                let share = COLUMNS_BYTES / columns.len().max(1);
                 for (summary, column) in summaries.iter_mut().zip(columns) {
-                    summary.add(&column.ty, rows.iter().map(|row| &row[column.offset..]));
+                    summary.add(&column.ty, rows.iter().map(|row| &row[column.offset..]), share);
+                }
+                if summaries.iter().map(ColumnSummary::counted_bytes).sum::<usize>() > COLUMNS_BYTES {
+                    summaries.iter_mut().for_each(|summary| summary.shrink_to(share));
                 }
                 Ok(())
             }
