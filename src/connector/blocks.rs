@@ -48,6 +48,11 @@ pub trait Parser {
     fn take_rejects(&mut self) -> Vec<String> {
         Vec::new()
     }
+
+    /// How many lines that repeat the header were skipped since the last call.
+    fn take_repeated_headers(&mut self) -> u64 {
+        0
+    }
 }
 
 /// Adds up the bytes that are read, before they are unpacked.

@@ -49,6 +49,15 @@ impl Reader for TextReader {
             let parser = self
                 .parser(split.file, &self.origins.record)
                 .map_err(|error| error.note(format!("in {}", blocks.file.name())))?;
+            if let Format::Csv(csv) = &self.source.format
+                && split.range.start == 0
+                && csv.doubtful_lines(split.file) > 0
+            {
+                let name = blocks.file.name();
+                let warning =
+                    format!("line(s) above the header of {name} were skipped; `skip_lines` says how many to skip");
+                self.warnings.insert(warning, csv.doubtful_lines(split.file) as u64);
+            }
             self.current = Some((blocks, parser));
         }
         let (blocks, parser) = self.current.as_mut().expect("just opened");
@@ -56,6 +65,11 @@ impl Reader for TextReader {
         let progress =
             blocks.parse_next(parser.as_mut(), &mut |rows, line_of| emit(self.origins.add(rows, &name, line_of)?))?;
         let rejects = parser.take_rejects();
+        let headers = parser.take_repeated_headers();
+        if headers > 0 {
+            let warning = format!("repeated header(s) in {name} were skipped; `header(true)` takes them for records");
+            *self.warnings.entry(warning).or_default() += headers;
+        }
         if blocks.replaced > 0 {
             let warning = format!(
                 "byte(s) in {name} that are not UTF-8 were replaced with \u{FFFD}; `encoding` names another encoding"

@@ -260,7 +260,7 @@ fn a_preamble_may_be_longer_than_its_table() {
 fn records_are_not_taken_for_a_preamble() {
     for (table, count) in [
         ("Marks\nname,score\nAnn,absent\n\nBob,absent\nCy,3\nDi,4\n", "4"),
-        ("Marks\nname,score\nAnn,1\n\nname,score\nBob,2\n", "3"),
+        ("Marks\nname,score\nAnn,1\n\nname,score\nBob,2\n", "2"),
         ("name,city,\nAnn,Oslo,\nBob,Rome,\nCy,Bern,\nDi,Graz,unknown\nEd,Ulm,3\n", "5"),
     ] {
         assert_prints(table.as_bytes(), "benv.read_csv_file(PATH).count()", count);

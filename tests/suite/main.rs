@@ -22,6 +22,7 @@ mod identity;
 mod jobs;
 mod kafka;
 mod kernels;
+mod layouts;
 mod live;
 mod peak;
 mod pipelines;

@@ -10,8 +10,11 @@ use crate::error::{Cause, Error, excerpt};
 use crate::value::time::Time;
 use crate::value::{Arena, words};
 
-/// Enough for ten years of dates.
-const RECENT_BITS: u32 = 13;
+/// Each of so many columns remembers 2 to this power of texts: ten years of dates, unless the table is wide.
+pub fn recent_bits(columns: usize) -> u32 {
+    const IN_ALL_COLUMNS: usize = 1 << 19;
+    (IN_ALL_COLUMNS / columns.max(1)).clamp(1 << 4, 1 << 13).ilog2()
+}
 
 /// A column that is read, and its place in the row.
 pub struct Wanted {
@@ -22,6 +25,7 @@ pub struct Wanted {
     pub offset: usize,
     /// Short texts that were slow to read, each as its two words and its value.
     pub recent: Vec<[u64; 3]>,
+    pub recent_bits: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -195,8 +199,8 @@ impl Wanted {
 
     fn remembered(&mut self, text: &str) -> Option<u64> {
         let [low, high] = words::short_text(text.as_bytes()).filter(|_| !text.is_empty())?;
-        self.recent.resize(1 << RECENT_BITS, [0; 3]);
-        let slot = &mut self.recent[words::spread([low, high], RECENT_BITS)];
+        self.recent.resize(1 << self.recent_bits, [0; 3]);
+        let slot = &mut self.recent[words::spread([low, high], self.recent_bits)];
         if slot[..2] != [low, high] {
             *slot = [low, high, self.column.word(text).filter(|_| !is_gap(text))?];
         }

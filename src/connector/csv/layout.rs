@@ -8,7 +8,7 @@ use crate::error::{Error, Result, excerpt};
 use crate::fail;
 
 /// Of those that fit equally, the first is meant.
-const DELIMITERS: [&str; 4] = [",", ";", "\t", "|"];
+pub const DELIMITERS: [&str; 4] = [",", ";", "\t", "|"];
 /// How many records decide the delimiter and header.
 pub const RECORDS: usize = 100;
 
@@ -84,21 +84,91 @@ fn find_dialect(options: &Options, text: &str, is_whole: bool) -> (Dialect, Vec<
 }
 
 /// Where the header starts below a preamble, if `lines` in the `usual` dialect do not start with it.
-fn find_preamble(options: &Options, text: &str, is_whole: bool, usual: &Dialect, lines: &[Line]) -> Option<usize> {
+fn find_preamble(
+    options: &Options,
+    text: &str,
+    is_whole: bool,
+    usual: &Dialect,
+    lines: &[Line],
+) -> Result<Option<usize>> {
     let is_told = options.is_positional() || options.header.map_or(options.ignore_first_line, |is_present| !is_present);
-    if is_told || preamble::starts_with_sure_header(lines) {
-        return None;
+    if is_told || options.skip_lines.is_some() || preamble::starts_with_sure_header(lines) {
+        return Ok(None);
     }
     let header_start =
         |dialect: &Dialect| preamble::header_start(dialect, dialect.field == usual.field, text, is_whole);
-    header_start(usual).or_else(|| {
+    let start = header_start(usual).or_else(|| {
         let (width, count) = usual_width(lines);
         let is_table = width > 1 && count == lines.len();
         dialects(options, text)
             .iter()
             .filter(|dialect| !is_table && dialect.field != usual.field)
             .find_map(header_start)
-    })
+    });
+    let is_even = lines.iter().all(|line| line.fields.len() == lines[0].fields.len());
+    if start.is_none() && is_even && options.header.is_none() {
+        return preamble::header_below_notes(usual, text, lines);
+    }
+    Ok(start)
+}
+
+/// How many of the first lines are titles. Only a header below them tells a title from a record with missing fields.
+fn count_titles(options: &Options, lines: &[Line]) -> usize {
+    let (width, _) = usual_width(lines);
+    let is_title = |line: &Line| {
+        line.fields.len() < width || (line.filled() == 1 && (width > 2 || width == 2 && line.fields[1].is_empty()))
+    };
+    let (titles, table) = lines.split_at(lines.iter().take_while(|line| is_title(line)).count());
+    let may_skip = options.header != Some(false) && options.skip_lines.is_none();
+    let has_header = is_header(table) && table[0].filled() > 1;
+    if may_skip && has_header { titles.len() } else { 0 }
+}
+
+/// Whether titles and the table below them may as well be one column, whose texts hold a delimiter.
+fn may_be_one_column(options: &Options, lines: &[Line], titles: usize) -> bool {
+    let runs_on = |pair: &[Line]| pair[0].fields.len() == 1 && pair[0].end == pair[1].start;
+    titles > 0
+        && options.field_delimiter.is_none()
+        && lines[..=titles].windows(2).all(runs_on)
+        && !lines.iter().flat_map(|line| &line.fields).any(|field| is_value(field))
+}
+
+/// Where the text [may be one column](may_be_one_column), the dialect and lines of that, unless `first` is a title.
+/// A title starts with a capital, and a table seldom has a space after each delimiter, as `Smith, John` does.
+fn as_one_column(
+    options: &Options,
+    text: &str,
+    is_whole: bool,
+    usual: &Dialect,
+    first: &str,
+) -> Result<Option<(Dialect, Vec<Line>)>> {
+    let is_name = first.starts_with(char::is_lowercase) || usual.is_padded;
+    let is_told = options.header == Some(true);
+    if !is_name && !is_told {
+        return Ok(None);
+    }
+    let unused = dialects(options, text).into_iter().find(|dialect| !text.contains(&dialect.field));
+    let delimiter = unused.as_ref().map_or("\u{1F}", |dialect| &dialect.field);
+    let advice = format!("`skip_lines(1)` skips a title, and `field_delimiter({delimiter:?})` reads one column");
+    let Some(dialect) = unused.filter(|_| is_name && is_told) else {
+        let error = Error::new(format!("{:?} may be a title, or the header of the only column", excerpt(first)));
+        return Err(error.note(advice));
+    };
+    let lines = first_lines(&dialect, text, is_whole, RECORDS);
+    Ok(Some((dialect, lines)))
+}
+
+/// How many bytes the lines take that the options say to skip.
+fn skipped_bytes(options: &Options, text: &str, is_whole: bool) -> Result<usize> {
+    // The skipped line of a file with names in it is its header.
+    let skips_first = options.ignore_first_line && (options.is_positional() || options.header.is_some());
+    let told = options.skip_lines.unwrap_or(0);
+    let line_end = dialects(options, text).swap_remove(0).line;
+    let lines = || text.split_inclusive(&line_end);
+    if told > 0 && !is_whole && lines().nth(told).is_none() {
+        fail!("`skip_lines({told})` goes past the start of the text, from which the columns are found");
+    }
+    Ok(lines().take(told + usize::from(skips_first)).map(str::len).sum())
 }
 
 /// The first line is a header unless, in every column of numbers, booleans or times, it holds one too.
@@ -145,14 +215,12 @@ fn distinct_names(header: &[String]) -> Vec<String> {
 
 /// A file's layout without its positions, and the name and position of each field that is included.
 pub fn find_layout(options: &Options, text: &str, is_whole: bool) -> Result<(FileLayout, Vec<(String, usize)>)> {
-    let first_line = text.find(options.line_delimiter.as_deref().unwrap_or("\n"));
-    let line_bytes = options.line_delimiter.as_ref().map_or(1, String::len);
-    let skipped = if options.ignore_first_line { first_line.map_or(text.len(), |end| end + line_bytes) } else { 0 };
-    // The skipped line of a file with names in it is its header.
-    let mut skipped = if options.is_positional() || options.header.is_some() { skipped } else { 0 };
+    let mut skipped = skipped_bytes(options, text, is_whole)?;
     let (mut dialect, mut lines) = find_dialect(options, &text[skipped..], is_whole);
-    if let Some(preamble) = find_preamble(options, &text[skipped..], is_whole, &dialect, &lines) {
-        skipped += preamble;
+    let mut above = Vec::new();
+    if let Some(bytes) = find_preamble(options, &text[skipped..], is_whole, &dialect, &lines)? {
+        above = first_lines(&dialect, &text[skipped..][..bytes], true, preamble::MAX_LINES);
+        skipped += bytes;
         (dialect, lines) = find_dialect(options, &text[skipped..], is_whole);
     }
     let is_included =
@@ -168,22 +236,27 @@ pub fn find_layout(options: &Options, text: &str, is_whole: bool) -> Result<(Fil
         }
         let header = lines.first().filter(|_| options.header == Some(true)).map_or(0, |line| line.end);
         let width = positions.last().map_or(0, |last| last + 1);
-        let layout = FileLayout { dialect, header_bytes: skipped + header, width, positions: Vec::new(), totals: None };
+        let layout = FileLayout::new(dialect, skipped + header, width);
         return Ok((layout, names.into_iter().zip(positions).collect()));
     }
     let (width, _) = usual_width(&lines);
-    let is_title = |line: &Line| {
-        line.fields.len() < width || (line.filled() == 1 && (width > 2 || width == 2 && line.fields[1].is_empty()))
-    };
-    let titles = lines.iter().take_while(|line| is_title(line)).count();
-    // Only a header tells a title from a record with missing fields.
-    if titles < lines.len()
-        && options.header != Some(false)
-        && is_header(&lines[titles..])
-        && lines[titles].filled() > 1
-    {
-        lines.drain(..titles);
+    let mut titles = count_titles(options, &lines);
+    if titles > 0 && preamble::is_earlier_table(&lines[..titles], &lines[titles]) {
+        if !options.ignore_invalid_lines {
+            let error = preamble::second_table(&dialect, text, skipped, &lines[titles]);
+            return Err(error.note("`ignore_invalid_lines()` reads the first"));
+        }
+        titles = 0;
     }
+    let is_unclear = may_be_one_column(options, &lines, titles);
+    if is_unclear
+        && let Some(column) = as_one_column(options, &text[skipped..], is_whole, &dialect, &lines[0].fields[0])?
+    {
+        (dialect, lines) = column;
+        titles = 0;
+    }
+    above.extend(lines.drain(..titles));
+    let is_doubtful = is_unclear || lines.first().is_some_and(|header| preamble::is_doubtful(&above, header));
     let has_header = options.header.unwrap_or_else(|| options.ignore_first_line || is_header(&lines));
     if has_header && options.header.is_none() && has_second_header(&lines) {
         let error = Error::new(format!(
@@ -204,12 +277,12 @@ pub fn find_layout(options: &Options, text: &str, is_whole: bool) -> Result<(Fil
         }
         first => (distinct_names(&vec![String::new(); width]), first.map_or(0, |first| first.start)),
     };
+    let header = lines.first().filter(|_| has_header && options.header.is_none() && names.len() > 1);
+    let header = header.map(|line| &text[skipped..][line.start..line.end]);
     let layout = FileLayout {
-        dialect,
-        header_bytes: skipped + header_bytes,
-        width: names.len(),
-        positions: Vec::new(),
-        totals: None,
+        doubtful_lines: if is_doubtful { above.len() } else { 0 },
+        header: header.map(|line| line.trim_end_matches(&dialect.line).trim_end_matches('\r').to_owned()),
+        ..FileLayout::new(dialect, skipped + header_bytes, names.len())
     };
     Ok((layout, names.into_iter().zip(0..).filter(|(_, position)| is_included(position)).collect()))
 }

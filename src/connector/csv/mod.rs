@@ -26,7 +26,6 @@ use serde::{Deserialize, Serialize};
 
 use self::column::Column;
 use self::scan::Dialect;
-use self::totals::Totals;
 use super::FileSource;
 use crate::error::Result;
 use crate::value::Type;
@@ -42,6 +41,8 @@ pub struct Options {
     pub quote: Option<u8>,
     pub header: Option<bool>,
     pub ignore_first_line: bool,
+    /// How many lines come before the table, in place of a guess.
+    pub skip_lines: Option<usize>,
     pub ignore_invalid_lines: bool,
     pub include_fields: Option<Vec<bool>>,
     /// Flink's `types`: the records are tuples.
@@ -84,8 +85,19 @@ struct FileLayout {
     width: usize,
     /// Each column's place among those fields, if this file has the column.
     positions: Vec<Option<usize>>,
-    /// Set where the last line is yet to be checked, since only reading all of the file finds it.
-    totals: Option<Totals>,
+    /// How many lines above the header were skipped on a guess that could be wrong.
+    doubtful_lines: usize,
+    /// The header as it is written, if a line that repeats it is no record.
+    header: Option<String>,
+    /// The file's name, if its end is yet to be checked for totals, since only reading all of it finds that.
+    unchecked_end: Option<String>,
+}
+
+impl FileLayout {
+    fn new(dialect: Dialect, header_bytes: usize, width: usize) -> FileLayout {
+        let positions = Vec::new();
+        FileLayout { dialect, header_bytes, width, positions, doubtful_lines: 0, header: None, unchecked_end: None }
+    }
 }
 
 impl Csv {
@@ -109,6 +121,10 @@ impl Csv {
 
     pub(super) fn header_bytes(&self, file: usize) -> usize {
         self.layouts[file].header_bytes
+    }
+
+    pub(super) fn doubtful_lines(&self, file: usize) -> usize {
+        self.layouts[file].doubtful_lines
     }
 
     pub(super) fn can_be_cut(&self) -> bool {

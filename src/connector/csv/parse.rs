@@ -2,9 +2,12 @@
 
 use std::borrow::Cow;
 
-use super::column::Column;
-use super::fields::{Fields, Wanted};
+use memchr::memmem;
+
+use super::column::{Column, is_value};
+use super::fields::{Fields, Wanted, recent_bits};
 use super::scan::{Index, Record};
+use super::totals::Ends;
 use super::{Csv, FileLayout, Options};
 use crate::connector::block_rows;
 use crate::connector::blocks::{Found, Parser, Placed};
@@ -21,6 +24,8 @@ struct Records {
     firsts: Vec<u32>,
     flaws: Flaws,
     rejects: Vec<String>,
+    repeated_headers: u64,
+    ends: Ends,
 }
 
 impl Records {
@@ -45,14 +50,14 @@ impl Records {
                     self.rejects.push(self.whole(text, record.start).into());
                     continue;
                 } else if !self.fits(text, record.clone()) {
-                    let error = Error::new(format!("expected {width} field(s), but found {}", record.len()));
-                    let error = error.note("`ignore_invalid_lines()` skips such lines");
+                    let error = self.wrong_width(text, record.clone());
                     return Err((error, Some(self.index.start(dialect, record.start))));
                 }
             }
             self.firsts.push(record.start as u32);
         }
         let parsed = self.index.parsed_bytes(dialect).min(text.len());
+        self.drop_repeated_headers(&text[..parsed]);
         if !self.flaws.is_empty() {
             self.reject_flawed(text)?;
         }
@@ -60,6 +65,31 @@ impl Records {
             return Err((Error::new("a quoted field is never closed"), Some(parsed)));
         }
         Ok(parsed)
+    }
+
+    fn wrong_width(&self, text: &str, record: Record) -> Error {
+        let FileLayout { dialect, width, header, .. } = &self.layout;
+        let error = Error::new(format!("expected {width} field(s), but found {}", record.len()));
+        let error = error.note("`ignore_invalid_lines()` skips such lines");
+        let is_name = |field| dialect.unquote(field).is_some_and(|name| !is_value(&name));
+        if header.is_some() && record.len() > 1 && self.index.fields(dialect, text, record).all(is_name) {
+            return error
+                .note("if this is the header of another table, `skip_lines` with the lines above it reads that");
+        }
+        error
+    }
+
+    /// Exports that were put end to end each bring their header, and perhaps a byte-order mark.
+    fn drop_repeated_headers(&mut self, text: &str) {
+        let Some(header) = &self.layout.header else { return };
+        if memmem::find(text.as_bytes(), header.as_bytes()).is_none() {
+            return;
+        }
+        let mut firsts = std::mem::take(&mut self.firsts);
+        let count = firsts.len();
+        firsts.retain(|first| self.whole(text, *first as usize).trim_start_matches('\u{FEFF}') != header);
+        self.repeated_headers += (count - firsts.len()) as u64;
+        self.firsts = firsts;
     }
 
     fn reject_flawed(&mut self, text: &str) -> Result<(), Placed> {
@@ -75,19 +105,10 @@ impl Records {
         Ok(())
     }
 
-    /// Leaves out what may be a line of totals, until another record follows. Returns how many bytes the rest take.
-    fn hold_back_total(&mut self, parsed: &str, is_last: bool) -> Result<usize, Placed> {
-        let FileLayout { totals, dialect, .. } = &self.layout;
-        let Some((totals, last)) = totals.as_ref().zip(self.firsts.last()) else { return Ok(parsed.len()) };
-        let start = self.index.start(dialect, *last as usize);
-        match totals.check(dialect, &parsed[start..]) {
-            Ok(()) => Ok(parsed.len()),
-            Err(error) if is_last => Err((error, Some(start))),
-            Err(_) => {
-                self.firsts.pop();
-                Ok(start)
-            }
-        }
+    /// Takes what has been read for the whole file. Records are not held back for this, since a pipe may be live.
+    fn check_totals(&self) -> Result<(), Placed> {
+        let Some(name) = &self.layout.unchecked_end else { return Ok(()) };
+        self.ends.check(&self.layout.dialect).map_err(|error| (error.note(format!("in {name}")), None))
     }
 
     fn fits(&self, text: &str, record: Record) -> bool {
@@ -156,6 +177,8 @@ impl Csv {
             firsts: Vec::new(),
             flaws: Flaws::default(),
             rejects: Vec::new(),
+            repeated_headers: 0,
+            ends: Ends::default(),
         }
     }
 
@@ -169,6 +192,7 @@ impl Csv {
                 is_used,
                 offset,
                 recent: Vec::new(),
+                recent_bits: recent_bits(self.columns.len()),
             }
         });
         // Which lines are invalid must not depend on which fields are read.
@@ -198,7 +222,12 @@ impl Csv {
 impl Parser for CsvParser {
     fn parse(&mut self, text: &str, is_last: bool, found: Found) -> Result<usize, Placed> {
         let parsed = self.records.find(text, is_last)?;
-        let parsed = self.records.hold_back_total(&text[..parsed], is_last)?;
+        if self.records.layout.unchecked_end.is_some() {
+            self.records.ends.extend(&text[..parsed]);
+        }
+        if is_last {
+            self.records.check_totals()?;
+        }
         let CsvParser { records, wanted, width, words, arena } = self;
         let width = *width;
         let (mut others, mut invalid, mut rejects) = (Vec::new(), Vec::new(), Vec::new());
@@ -220,7 +249,11 @@ impl Parser for CsvParser {
                         Err(error) if error.cause == Cause::Other && records.options.ignore_invalid_lines => {
                             invalid.push(row)
                         }
-                        Err(error) => return Err((error, Some(place(row)))),
+                        Err(error) => {
+                            // The label of a total does not fit a column of numbers or times.
+                            records.check_totals()?;
+                            return Err((error, Some(place(row))));
+                        }
                     }
                 }
             }
@@ -247,6 +280,10 @@ impl Parser for CsvParser {
 
     fn take_rejects(&mut self) -> Vec<String> {
         std::mem::take(&mut self.records.rejects)
+    }
+
+    fn take_repeated_headers(&mut self) -> u64 {
+        std::mem::take(&mut self.records.repeated_headers)
     }
 }
 

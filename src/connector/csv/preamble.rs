@@ -5,8 +5,11 @@
 use super::column::{is_gap, is_value};
 use super::layout::{Line, RECORDS, first_lines, is_header};
 use super::scan::Dialect;
+use crate::error::{Error, Result, excerpt};
 
-const MAX_LINES: usize = 2000;
+pub const MAX_LINES: usize = 2000;
+/// So few lines of a label and a number each are more likely notes than a table.
+const MAX_NOTES: usize = 5;
 
 /// How many fields there are up to the last that is filled. A spreadsheet pads each line to the table's width.
 fn used_width(line: &Line) -> usize {
@@ -40,6 +43,43 @@ fn is_table(lines: &[Line]) -> bool {
     let titles = lines.iter().take_while(|line| line.filled() < 2).count();
     let table = &lines[titles..];
     table.len() > 2 && is_header(table) && has_column_of_values(&table[0], &Vec::from_iter(&table[1..]))
+}
+
+/// Whether the narrower lines `above` a header are a table: a long one, or one whose columns the header names again.
+pub fn is_earlier_table(above: &[Line], header: &Line) -> bool {
+    let is_named_again = |name: &String| name.is_empty() || header.fields.contains(name);
+    let is_earlier_header = |line: &Line| line.filled() > 1 && line.fields.iter().all(is_named_again);
+    let has_records = above.split_last().is_some_and(|(_, earlier)| earlier.iter().any(is_earlier_header));
+    has_records || above.len() > MAX_NOTES && is_table(above)
+}
+
+/// Whether the lines `above` a header are so many, or so like its records, that skipping them must be reported.
+pub fn is_doubtful(above: &[Line], header: &Line) -> bool {
+    above.len() > 2 || above.iter().any(|line| line.filled() >= header.filled())
+}
+
+/// Where the header starts, below notes without a title that are as wide as the table and end with an empty line.
+pub fn header_below_notes(dialect: &Dialect, text: &str, lines: &[Line]) -> Result<Option<usize>> {
+    let Some(at) = (1..lines.len()).find(|at| lines[*at].start > lines[at - 1].end) else { return Ok(None) };
+    let (above, table) = lines.split_at(at);
+    let [header, first_record, ..] = table else { return Ok(None) };
+    let is_lone_header = above.len() == 1 && !above[0].fields.iter().any(|field| is_value(field));
+    let stands_out = first_record.start == header.end && starts_with_sure_header(table);
+    if is_lone_header || !stands_out || continues_a_column(header, above) {
+        return Ok(None);
+    }
+    if !has_column_of_values(header, &Vec::from_iter(&above[1..])) {
+        return Ok(Some(header.start));
+    }
+    Err(second_table(dialect, text, 0, header).note("`skip_lines(0)` takes that line for a record"))
+}
+
+/// `header` is a line of what follows the `skipped` bytes of `text`.
+pub fn second_table(dialect: &Dialect, text: &str, skipped: usize, header: &Line) -> Error {
+    let count = text[..skipped + header.start].matches(&dialect.line).count();
+    let shown = excerpt(&header.fields.join(&dialect.field));
+    let error = Error::new(format!("line {} may be the header of a second table: {shown}", count + 1));
+    error.note(format!("`skip_lines({count})` reads that table"))
 }
 
 /// Whether a field of `line` repeats one above it, as only a record's or a repeated header's would. The first field is
@@ -81,6 +121,7 @@ pub fn header_start(dialect: &Dialect, is_usual: bool, text: &str, is_whole: boo
         stands_out && starts_with_sure_header(&lines[*at..])
     })?;
     let above = &lines[..header];
-    let is_preamble = !is_table(above) && !continues_a_column(&lines[header], above);
+    let is_preamble =
+        !is_table(above) && !is_earlier_table(above, &lines[header]) && !continues_a_column(&lines[header], above);
     is_preamble.then(|| lines[header].start)
 }

@@ -160,7 +160,7 @@ impl Dialect {
         self.field.len() == 1 && self.line == "\n" && self.comment.is_none() && !self.is_padded
     }
 
-    fn is_comment(&self, line: &[u8]) -> bool {
+    pub fn is_comment(&self, line: &[u8]) -> bool {
         self.comment.as_ref().is_some_and(|prefix| line.starts_with(prefix.as_bytes()))
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::column::Column;
 use super::layout::find_layout;
-use super::totals::{TAIL_BYTES, Totals};
+use super::totals::{self, TAIL_BYTES};
 use super::{Csv, Dialect};
 use crate::connector::SAMPLED_FILES;
 use crate::connector::blocks::{BYTE_ORDER_MARK, Parser};
@@ -20,17 +20,15 @@ struct Sample {
     is_whole: bool,
 }
 
-/// Checks a file's last line, or else gives what its reader is to check that with.
-fn check_totals(file: &InputFile, dialect: &Dialect, sample: &Sample) -> Result<Option<Totals>> {
-    let totals = || Totals::new(dialect, &sample.text);
-    let check = |tail: &str| if Totals::may_end(dialect, tail) { totals().check(dialect, tail) } else { Ok(()) };
+/// Checks a file's last lines. Returns whether it could, which for a pipe or a compressed file only the reader can.
+fn check_totals(file: &InputFile, dialect: &Dialect, sample: &Sample) -> Result<bool> {
     if sample.is_whole {
-        return check(&sample.text).map(|()| None);
+        totals::check(dialect, &sample.text, None)?;
+        return Ok(true);
     }
-    match file.tail(TAIL_BYTES).map_err(|error| file.failed(error))? {
-        Some(tail) => check(&String::from_utf8_lossy(&tail)).map(|()| None),
-        None => Ok(Some(totals())),
-    }
+    let Some(tail) = file.tail(TAIL_BYTES).map_err(|error| file.failed(error))? else { return Ok(false) };
+    totals::check(dialect, &sample.text, Some(&String::from_utf8_lossy(&tail)))?;
+    Ok(true)
 }
 
 impl Csv {
@@ -64,8 +62,9 @@ impl Csv {
                 && header.ends_with(&layout.dialect.line)
                 && fields.iter().any(|(name, _)| header.contains(name));
             known = has_names.then(|| (header.to_owned(), (layout.clone(), fields.clone())));
-            if has_names && self.options.header.is_none() && self.options.comment.is_none() {
-                layout.totals = check_totals(file, &layout.dialect, &sample).map_err(in_file)?;
+            if has_names && self.options.header.is_none() {
+                let is_checked = check_totals(file, &layout.dialect, &sample).map_err(in_file)?;
+                layout.unchecked_end = (!is_checked).then(|| file.name());
             }
             for (name, position) in fields {
                 let index = *indices.entry(name.clone()).or_insert_with(|| self.add_column(name));

@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 
+use super::layout::DELIMITERS;
 use crate::error::{Error, Result};
 use crate::value::text::{write_int, write_record};
 use crate::value::{Arena, Names, Rows, Type, Value, words};
@@ -38,6 +39,13 @@ impl CsvEncoder {
         }
     }
 
+    /// A file of one column has no delimiter, so a reader would take any in its texts for that.
+    fn quote_every_delimiter(&mut self) {
+        for delimiter in DELIMITERS {
+            self.is_special[usize::from(delimiter.as_bytes()[0])] = true;
+        }
+    }
+
     /// Writes the header of rows before the first of them, and checks that later ones match it.
     pub fn header(&mut self, record: &Type, out: &mut Vec<u8>) -> Result<()> {
         let Type::Row(names, _) = record else { return Ok(()) };
@@ -48,6 +56,9 @@ impl CsvEncoder {
                 return Err(Error::new(message).note("name the columns with `select`"));
             }
             None => self.names = Some(names.clone()),
+        }
+        if names.len() == 1 {
+            self.quote_every_delimiter();
         }
         if self.wants_header {
             for (position, name) in names.iter().enumerate() {
@@ -68,6 +79,9 @@ impl CsvEncoder {
         self.header(ty, out)?;
         let is_record = matches!(ty, Type::Tuple(_) | Type::Row(..));
         let fields: Vec<_> = if is_record { ty.offsets().collect() } else { vec![(0, ty)] };
+        if fields.len() == 1 {
+            self.quote_every_delimiter();
+        }
         let delimiter_bytes = fields.len().saturating_sub(1) * self.field.len() + self.line.len();
         for row in rows.iter() {
             let row_start = out.len();

@@ -62,6 +62,9 @@ pub fn methods() -> Vec<Method> {
                 r#"benv.read_csv_file("data/customers.csv").ignore_first_line().types("long").first(1).print()"#,
                 "(1)",
             ),
+        option("skip_lines(count)", |args| args.count(0), |csv, count| csv.skip_lines = Some(count))
+            .help("Skips so many lines at the start of each file, in place of guessing at a title or preamble.")
+            .example(r#"benv.read_csv_file("data/roads.csv").skip_lines(1).types("string").first(1).count()"#, "1"),
         option("field_delimiter(text)", |args| args.word(0), |csv, text| csv.field_delimiter = Some(text))
             .help("What separates fields. Unset, it is the best of comma, semicolon, tab and bar.")
             .example(
