@@ -47,6 +47,8 @@ fn a_file_that_is_being_written_is_not_read_short() {
     let root = root();
     let path = format!("{}/log.txt", root.trim_start_matches("hdfs://"));
     let count = || storage::run(&root, "benv.read(`${root}/log.txt`).count()");
+    // Opening the store sets up the TLS that a client needs for the key server.
+    store::of(Path::new(&root)).unwrap();
     let client = ClientBuilder::new().with_io_runtime(runtime().handle().clone()).build().unwrap();
     let created = client.create(&path, WriteOptions::default());
     let mut writer = runtime().block_on(created).unwrap();

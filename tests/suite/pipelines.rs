@@ -235,14 +235,18 @@ fn pipelines_equal_the_model() {
         }
         for _ in 0..rng.usize(1..5) {
             let ((code, model), this, other) = (step(rng, true), sets.len() - 1, rng.usize(..sets.len()));
-            if sets[this].len() * sets[other].len() < 1_000_000 {
+            let is_affordable = sets[this].len() * sets[other].len() < 1_000_000;
+            // `collect` refuses more than fits the budget.
+            let result =
+                is_affordable.then(|| model(&sets[this], &sets[other])).filter(|result| result.len() < 400_000);
+            if let Some(result) = result {
                 script += format!(
                     "let d{} = {};\n",
                     sets.len(),
                     code.replace("this", &format!("d{this}")).replace("other", &format!("d{other}"))
                 )
                 .as_str();
-                sets.push(model(&sets[this], &sets[other]));
+                sets.push(result);
             }
         }
         let is_sorted = rng.bool();
