@@ -113,12 +113,6 @@ fn fields(value: &Value, by_name: bool) -> Option<Vec<(&str, &Value)>> {
 
 /// Refuses values of different kinds. A string may stand for the time that it spells.
 fn compare_atoms(a: &Value, b: &Value) -> Result<Ordering> {
-    // The commonest pairs need no conversion.
-    match (a, b) {
-        (Value::Int(a), Value::Int(b)) => return Ok(a.cmp(b)),
-        (Value::Str(a), Value::Str(b)) => return Ok(a.cmp(b)),
-        _ => {}
-    }
     match (Atom::of(a), Atom::of(b)) {
         (Some(a), Some(b)) if std::mem::discriminant(&a) == std::mem::discriminant(&b) => Ok(a.cmp(&b)),
         (Some(Atom::Time(a)), Some(Atom::Text(text))) if let Some(b) = Time::spelt(&text) => Ok(a.cmp(&b.0)),
@@ -151,6 +145,9 @@ pub fn order(a: &Value, b: &Value) -> Result<Option<Ordering>> {
     let is_nan = |value: &Value| matches!(value, Value::Float(number) if number.is_nan());
     match (a, b) {
         (Value::Null, _) | (_, Value::Null) => Ok(None),
+        // The commonest pairs need no conversion.
+        (Value::Int(a), Value::Int(b)) => Ok(Some(a.cmp(b))),
+        (Value::Str(a), Value::Str(b)) => Ok(Some(a.cmp(b))),
         (Value::Array(a), Value::Array(b)) => {
             let mut orders = a.iter().zip(b).map(|(a, b)| order(a, b));
             let deciding = orders.find(|order| !matches!(order, Ok(Some(Ordering::Equal))));

@@ -90,7 +90,7 @@ fn describe(path: &Path) -> Option<Metadata> {
     if path == "-" { open(path).ok()?.metadata().ok() } else { path.metadata().ok() }
 }
 
-fn identity(file: Metadata) -> (u64, u64) {
+fn identity(file: Metadata) -> Identity {
     (file.dev(), file.ino())
 }
 

@@ -153,10 +153,12 @@ impl TimeWindows {
         let mut words = std::mem::take(&mut self.words);
         let mut positions = Vec::new();
         for first in (0..all.len).step_by(at_once) {
-            let mut places = Vec::new();
-            for row in first..all.len.min(first + at_once) {
-                let panes = self.panes_of(self.grid.slice_of(time_of(row)), shared);
-                places.extend(panes.map(|pane| (pane, row as u32)));
+            let rows = first..all.len.min(first + at_once);
+            let slices = rows.map(|row| (self.grid.slice_of(time_of(row)), row as u32));
+            let mut places: Vec<_> = slices.collect();
+            if self.kind == Panes::Windows {
+                let panes = |(slice, row)| self.panes_of(slice, shared).map(move |pane| (pane, row));
+                places = places.into_iter().flat_map(panes).collect();
             }
             places.sort_by_key(|([start, _], _)| *start);
             for run in places.chunk_by(|(a, _), (b, _)| a == b) {
