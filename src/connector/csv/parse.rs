@@ -15,8 +15,8 @@ use crate::connector::flaws::{Flaws, invalid_text};
 use crate::error::{Cause, Error, Result};
 use crate::value::{Arena, Rows, Type};
 
-/// Below a header of at most this many bytes, one search of the text costs less than a look at each record.
-const SHORT_HEADER: usize = 32;
+/// Where records have fewer bytes, one search of the text costs less than a look at each.
+const LONG_RECORD: usize = 512;
 
 /// The records of one file's text that have the right number of fields.
 struct Records {
@@ -85,7 +85,8 @@ impl Records {
     /// Exports that were put end to end each bring their header, and perhaps a byte-order mark.
     fn drop_repeated_headers(&mut self, text: &str) {
         let Some(header) = &self.layout.header else { return };
-        if header.len() <= SHORT_HEADER && memmem::find(text.as_bytes(), header.as_bytes()).is_none() {
+        let has_short_records = text.len() < LONG_RECORD * self.firsts.len();
+        if has_short_records && memmem::find(text.as_bytes(), header.as_bytes()).is_none() {
             return;
         }
         let mut firsts = std::mem::take(&mut self.firsts);
