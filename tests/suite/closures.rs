@@ -336,11 +336,11 @@ const FORMS: &[(&str, &[&str], &[&str])] = &[
 ];
 
 fn generate(rng: &mut Rng, sort: &str, depth: usize) -> String {
-    // Now and then a value is of the wrong sort. Where the parser might refuse a literal, it is a variable.
-    let sort = match (sort != "do" && rng.usize(..150) == 0).then(|| pick(rng, &["o", "s", "f"])) {
-        Some(variable) if sort == "b" || sort == "i" && variable != "o" => return variable.into(),
-        wrong => wrong.unwrap_or(sort),
-    };
+    // Now and then a value is of the wrong sort. It stands in a block, since the parser would refuse a literal.
+    if sort != "do" && rng.usize(..150) == 0 {
+        let wrong = pick(rng, &["o", "s", "f"]);
+        return if sort == "b" { wrong.into() } else { format!("({{ {} }})", generate(rng, wrong, depth)) };
+    }
     let (_, leaves, forms) = FORMS.iter().find(|(name, ..)| *name == sort).unwrap();
     let form = if depth == 0 || rng.usize(..6) == 0 { pick(rng, leaves) } else { pick(rng, forms) };
     let holes = regex::Regex::new("<([a-z]+)>").unwrap();

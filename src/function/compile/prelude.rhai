@@ -99,7 +99,7 @@ fn array_sort(f) {
             let right = middle;
             let end = min(middle + run, len);
             while out.len() < end {
-                if left == middle || (right < end && f.call(this[right], this[left]) < 0) {
+                if left == middle || (right < end && (f.call(this[right], this[left]) ?? { throw "expected a number, but got null" }) < 0) {
                     out.push(this[right]);
                     right += 1;
                 } else {
