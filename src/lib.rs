@@ -6,6 +6,8 @@ pub mod shell;
 
 pub mod script;
 
+pub mod sql;
+
 pub mod view;
 
 pub mod cluster;

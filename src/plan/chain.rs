@@ -38,6 +38,12 @@ pub struct Vertex {
 }
 
 impl JobGraph {
+    /// The type of the records of a job that collects them.
+    pub fn collected_type(&self) -> &Type {
+        let sink = self.graph.nodes.iter().find(|node| matches!(node.operator, Operator::Sink(Sink::Collect)));
+        &sink.expect("it ends in `collect`").takes[0]
+    }
+
     pub(super) fn new(mut graph: Graph, settings: &Settings) -> JobGraph {
         let forks = follows_fork(&graph);
         let mut vertices = cut_into_chains(&mut graph, settings);

@@ -19,6 +19,7 @@ mod operator;
 mod optimize;
 mod over;
 mod projection;
+pub mod query;
 mod recovery;
 mod statistics;
 mod stream;
@@ -31,7 +32,7 @@ pub use aggregate::{Aggregate, Aggregation, Aggregator, EXAMPLE_RECORDS, Lift, N
 pub use chain::{JobGraph, Vertex};
 pub use comparable::unequal_keys;
 pub use ends::{outlet, port};
-pub use expr::{Expr, Field, Key, Order};
+pub use expr::{Expr, Field, Key, Order, Routine, logic};
 pub use graph::{Chaining, Exchange, Graph, Input, Node, Parallelism, Reading, Turn};
 pub use operator::{Build, Fold, Join, JoinKind, Operator, Ranking, Scan, Search};
 pub use over::{Analytic, Bounds, Extent, Frame, Over, Slide, Sliding};
@@ -76,6 +77,10 @@ impl Graph {
         self.find_loops()?;
         if settings.optimizes {
             optimize::read_again_for_joins(&mut self);
+        }
+        optimize::order_joins(&mut self, settings);
+        self.find_loops()?;
+        if settings.optimizes {
             optimize::filter_before_exchanges(&mut self);
             optimize::push_terms_down(&mut self, settings);
             optimize::tell_scans(&mut self);

@@ -65,6 +65,9 @@ pub enum Operator {
     },
     Slide(Slide),
     Join(Join),
+    /// Gives each tuple of one record of each port for which these terms of three-valued logic are true. It is spelt
+    /// out as joins of two before the job is planned.
+    JoinAll(Vec<Expr>),
     Sort {
         descending: Vec<bool>,
         limit: Option<usize>,
@@ -150,6 +153,8 @@ pub struct Join {
     pub hint: Option<usize>,
     /// Set where further keys choose among the records of one key.
     pub search: Option<Search>,
+    /// Whether a key with a null in it finds its equals.
+    pub matches_null: bool,
 }
 
 /// The inputs' keys are `(key, low, high)`. A null bound has no partner.
@@ -182,7 +187,15 @@ pub enum JoinKind {
 
 impl Join {
     pub fn new(kind: JoinKind, hint: Option<usize>) -> Join {
-        Join { kind, residual: Vec::new(), build_port: 1, build: Build::EachRound, hint, search: None }
+        Join {
+            kind,
+            residual: Vec::new(),
+            build_port: 1,
+            build: Build::EachRound,
+            hint,
+            search: None,
+            matches_null: false,
+        }
     }
 
     /// Whether the records of `port` are probes, and give nothing unless they have a partner. Only a plain join says so.
@@ -229,6 +242,18 @@ impl Operator {
     pub fn filter(terms: Vec<Expr>, span: Span) -> Operator {
         let condition = Expr::all(terms.clone());
         Operator::Filter(terms, Call::new(condition.function(&condition.to_string(), span), false))
+    }
+
+    /// A filter by terms of three-valued logic. Each keeps its own place for its failures.
+    pub fn keeping(terms: &[Expr], span: Span) -> Operator {
+        let mut plain = Vec::new();
+        let mut placed = Vec::new();
+        for term in terms {
+            plain.extend(term.holds().split("&&"));
+            placed.push(term.holds().placed(term.span()));
+        }
+        let label = Expr::all(plain.clone()).to_string();
+        Operator::Filter(plain, Call::new(Expr::all(placed).function(&label, span), false))
     }
 
     pub fn reduce(reducer: Call, fold: Fold, keeps_key: bool) -> Operator {

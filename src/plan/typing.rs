@@ -241,6 +241,7 @@ impl Pass<'_> {
             Operator::Group { .. } if takes.len() == 1 => Type::list(halves(&input).0),
             Operator::Group { .. } => Type::tuple(self.match_keys(takes)?.map(Type::list)),
             Operator::Join(join) => self.joined(join, takes)?,
+            Operator::JoinAll(_) => Type::tuple(takes.clone()),
             Operator::Ranges { .. } => Type::tuple([input, Type::tuple([Type::Int])]),
             Operator::Timestamps(_) => halves(&input).0,
             Operator::NoTimestamps | Operator::SortByTime => input,

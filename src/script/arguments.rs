@@ -116,14 +116,7 @@ impl Arguments<'_> {
     }
 
     pub fn function(&self, index: usize) -> Result<Function> {
-        self.capture(&self.get(index, "a closure")?)
-    }
-
-    fn capture(&self, pointer: &FnPtr) -> Result<Function> {
-        let scripts = self.runtime.scripts();
-        let function = Function::capture(pointer, &[&scripts], self.span)?;
-        function.check_calls(&scripts)?;
-        Ok(function)
+        self.runtime.capture(&self.get(index, "a closure")?, self.span)
     }
 
     /// Another data set or stream.
@@ -178,7 +171,7 @@ impl Arguments<'_> {
     /// A field or a closure, which is the argument at `index` or a part of it.
     pub fn expr_of(&self, value: &Dynamic, index: usize) -> Result<Expr> {
         match value.read_lock::<FnPtr>() {
-            Some(pointer) => Ok(Expr::closure(self.capture(&pointer)?)),
+            Some(pointer) => Ok(Expr::closure(self.runtime.capture(&pointer, self.span)?)),
             None => Ok(Expr::column(self.as_field(value, index)?)),
         }
     }

@@ -180,16 +180,35 @@ fn dispatch(
 ) -> dialect::Outcome {
     let name = if name == PRINT_METHOD { "print" } else { name };
     let flow: Flow = values[0].clone_cast();
-    let run = || {
-        let method = find(name, &flow)?;
-        let values: Vec<_> = values[1..].iter().map(|value| value.flatten_clone()).collect();
-        if !method.arity().contains(&values.len()) {
-            let error = Error::new(format!("`{name}` does not take {} argument(s)", values.len()));
-            return Err(error.note(format!("it is called as `{}`", method.signature)));
-        }
-        (method.body)(&flow, &Arguments { method, values, span, runtime, call })
-    };
-    run().map_err(|error| raise(error.at(span)))
+    let values = values[1..].iter().map(|value| value.flatten_clone()).collect();
+    call_with(&flow, name, values, span, runtime, call).map_err(|error| raise(error.at(span)))
+}
+
+/// Calls a method that takes no closure.
+pub(super) fn call(
+    flow: &Flow,
+    name: &str,
+    values: Vec<Dynamic>,
+    span: Span,
+    runtime: &Arc<Runtime>,
+) -> Result<Dynamic> {
+    call_with(flow, name, values, span, runtime, &|_, _| unreachable!("it is given no closure"))
+}
+
+fn call_with(
+    flow: &Flow,
+    name: &str,
+    values: Vec<Dynamic>,
+    span: Span,
+    runtime: &Arc<Runtime>,
+    call: Callback,
+) -> Result<Dynamic> {
+    let method = find(name, flow)?;
+    if !method.arity().contains(&values.len()) {
+        let error = Error::new(format!("`{name}` does not take {} argument(s)", values.len()));
+        return Err(error.note(format!("it is called as `{}`", method.signature)));
+    }
+    (method.body)(flow, &Arguments { method, values, span, runtime, call })
 }
 
 /// Registers methods as entries come to call them, known or not, so that each call has its place in the script.

@@ -8,10 +8,13 @@ use rhai::Module;
 use super::Parameters;
 use super::flow::Flow;
 use super::jobs::{Job, JobResult};
+use super::methods::SqlTexts;
+use super::sql::Tables;
 use crate::cluster::{Client, Config};
 use crate::connector::{Encoding, Sink};
 use crate::error::{Error, Result, Span, nearest};
 use crate::fail;
+use crate::function::Function;
 use crate::function::compile::Role;
 use crate::plan::builder::{Builder, Step};
 use crate::plan::{Graph, JobGraph, Operator, Parallelism, Settings, port};
@@ -50,6 +53,8 @@ pub struct Runtime {
     /// `benv`, and then `senv`.
     environments: [Mutex<Environment>; 2],
     scripts: Mutex<Arc<Module>>,
+    tables: Mutex<Tables>,
+    sql_texts: Mutex<SqlTexts>,
 }
 
 pub fn is_sink(operator: &Operator) -> bool {
@@ -79,6 +84,8 @@ impl Runtime {
             background_jobs: Mutex::default(),
             environments: [environment.clone(), environment].map(Mutex::new),
             scripts: Mutex::default(),
+            tables: Mutex::default(),
+            sql_texts: Mutex::default(),
         }
     }
 
@@ -93,6 +100,22 @@ impl Runtime {
 
     pub(super) fn set_scripts(&self, scripts: Arc<Module>) {
         *self.scripts.lock().expect("not poisoned") = scripts;
+    }
+
+    /// A script's closure or function, for a job.
+    pub(super) fn capture(&self, pointer: &rhai::FnPtr, span: Span) -> Result<Function> {
+        let scripts = self.scripts();
+        let function = Function::capture(pointer, &[&scripts], span)?;
+        function.check_calls(&scripts)?;
+        Ok(function)
+    }
+
+    pub(super) fn tables(&self) -> MutexGuard<'_, Tables> {
+        self.tables.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    }
+
+    pub fn sql_texts(&self) -> MutexGuard<'_, SqlTexts> {
+        self.sql_texts.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 
     pub(super) fn note_shown(&self, records: &Flow) {

@@ -7,6 +7,7 @@ use rhai::{Dynamic, Engine};
 
 use super::arguments::Directed;
 use super::flow::Flow;
+use super::sql::Variables;
 use super::{Runtime, Session};
 use crate::error::{Cause, Error};
 use crate::function::dialect::{Outcome, raise};
@@ -19,7 +20,12 @@ pub fn register(engine: &mut Engine, runtime: &Arc<Runtime>) {
     super::analytics::register(engine);
     // As syntax, and not as variables, they are visible inside `fn` too.
     for (name, value) in Session::environments() {
-        let environment = move |_: &mut rhai::EvalContext, _: &[rhai::Expression]| Ok(value.clone());
+        let runtime = runtime.clone();
+        let environment = move |context: &mut rhai::EvalContext, _: &[rhai::Expression]| {
+            // A method cannot see the variables around its call, which `sql` needs.
+            runtime.tables().locals = Variables::of(context.scope());
+            Ok(value.clone())
+        };
         engine.register_custom_syntax([name], false, environment).expect("a valid keyword");
     }
     for name in ["get_execution_environment", "getExecutionEnvironment"] {

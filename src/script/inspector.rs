@@ -9,6 +9,7 @@ use rhai::{AST, Dynamic};
 
 use super::catalogue::{self, Method};
 use super::flow::{Flow, State};
+use super::sql::Tables;
 use super::{Runtime, Session};
 use crate::cluster::{Client, Config, Console};
 use crate::error::Result;
@@ -25,6 +26,7 @@ pub struct Inspector {
     pub(super) variables: Vec<(String, Dynamic)>,
     pub(super) functions: AST,
     pub(super) imports: Imports,
+    pub(super) tables: Tables,
 }
 
 pub enum Receiver {
@@ -55,13 +57,27 @@ fn copied(value: &Dynamic) -> Option<Dynamic> {
 
 impl Inspector {
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        let functions =
-            self.functions.iter_functions().map(|function| function.name).filter(|name| modules::is_plain_name(name));
         self.variables
             .iter()
             .map(|(name, _)| name.as_str())
-            .chain(functions)
+            .chain(self.function_names())
             .chain(self.imports.keys().map(String::as_str))
+    }
+
+    pub fn function_names(&self) -> impl Iterator<Item = &str> {
+        self.functions.iter_functions().map(|function| function.name).filter(|name| modules::is_plain_name(name))
+    }
+
+    /// The names of what SQL can read.
+    pub fn tables(&self) -> Vec<String> {
+        self.tables.names()
+    }
+
+    /// Of a table as SQL names it. There are none if it is no table.
+    pub fn columns_of_table(&self, table: &str) -> Vec<String> {
+        let expression = format!("benv.sql({:?})", format!("FROM {table}"));
+        let Some(Receiver::Flow(_, Some(record))) = self.receiver(&expression, true) else { return Vec::new() };
+        record.columns().into_iter().map(|column| column.name).collect()
     }
 
     /// What may follow `alias::`.
@@ -76,7 +92,11 @@ impl Inspector {
         let mut session = Session::new(runtime);
         session.functions = self.functions.clone();
         session.imports = self.imports.clone();
-        let mentioned = self.variables.iter().filter(|(name, _)| expression.contains(name.as_str()));
+        session.runtime.tables().created.clone_from(&self.tables.created);
+        let mentioned = self
+            .variables
+            .iter()
+            .filter(|(name, _)| expression.contains(name.as_str()) || expression.contains(".sql("));
         for (name, value) in mentioned {
             if let Some(copy) = copied(value) {
                 session.set_variable(name, copy);

@@ -13,11 +13,13 @@ mod jobs;
 mod methods;
 mod parameters;
 mod session;
+mod sql;
+mod sql_files;
 mod type_names;
 
 pub use analytics::OVER_FUNCTIONS;
 pub use environment::Runtime;
 pub use inspector::{Inspector, Receiver};
-pub use methods::expand_path;
+pub use methods::{SqlLine, expand_path};
 pub use parameters::Parameters;
 pub use session::{Echo, Script, Session, Snapshot};

@@ -16,6 +16,7 @@ use super::catalogue::{On, Registry};
 use super::flow::{Flow, State};
 use super::inspector::Inspector;
 use super::jobs::{self, Job, JobResult};
+use super::sql::{Answer, Runner, Tables, Variables};
 use super::{Runtime, globals, parameters};
 use crate::cluster::JobState;
 use crate::connector::Sink;
@@ -23,8 +24,9 @@ use crate::error::{Cause, Error, Result, Span};
 use crate::function::dialect::modules::{self, Import, Imports, Module};
 use crate::function::dialect::{self, underscore};
 use crate::limits::{self, Guard};
+use crate::plan::JobGraph;
 use crate::plan::builder::Step;
-use crate::plan::{JobGraph, Operator};
+use crate::sql::{self, Origin, Statement, Text};
 use crate::value::{Type, Value};
 
 pub struct Session {
@@ -182,7 +184,13 @@ impl Session {
 
     pub fn inspector(&self) -> Inspector {
         let variables = self.scope.iter_raw().map(|(name, _, value)| (name.to_owned(), value.clone()));
-        Inspector { variables: variables.collect(), functions: self.functions.clone(), imports: self.imports.clone() }
+        let tables = Tables { globals: Variables::of(&self.scope), ..self.runtime.tables().clone() };
+        Inspector {
+            variables: variables.collect(),
+            functions: self.functions.clone(),
+            imports: self.imports.clone(),
+            tables,
+        }
     }
 
     /// Forgets variables, functions, modules, and sinks that have not run.
@@ -190,6 +198,7 @@ impl Session {
         self.scope = Scope::new();
         self.functions = AST::empty();
         self.imports.clear();
+        self.runtime.tables().created.clear();
         self.set_pending(PendingSinks { benv: Vec::new(), senv: Vec::new() });
     }
 
@@ -249,11 +258,13 @@ impl Session {
         let scripts: &Arc<rhai::Module> = self.functions.as_ref();
         self.runtime.set_scripts(scripts.clone());
         let pending_before = self.pending();
+        self.runtime.tables().globals = Variables::of(&self.scope);
         let run = || {
             self.engine.eval_ast_with_scope(&mut self.scope, &self.functions).map_err(|error| dialect::to_error(*error))
         };
         let outcome = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|panic| Err(Error::internal(panic)));
         self.functions.clear_statements();
+        self.hide_variables_from_sql();
         self.forget_shadowed();
         if outcome.is_err() {
             self.runtime.last_shown.lock().expect("not poisoned").take();
@@ -267,6 +278,38 @@ impl Session {
             Some(failure) => Err(failure),
             None => outcome,
         }
+    }
+
+    /// Runs SQL that starts on line `line` of the session, and shows at most so many `rows` of each query.
+    pub fn run_sql(&mut self, source: &str, line: usize, rows: usize) -> Result<()> {
+        let _guard = self.guard();
+        let text = Text { origin: Origin(line as u16), ..Text::default() };
+        let run = |statement: Statement| {
+            let runner = Runner { runtime: &self.runtime, text: &text, span: statement.span };
+            match Runner::run(&self.runtime, statement, &text)? {
+                Answer::Nothing => Ok(()),
+                Answer::Text(text) => self.runtime.client.console.write_line(&text, false),
+                Answer::Rows(all) => {
+                    let limit = self.runtime.show_format.is_none().then(|| Dynamic::from(rows as i64));
+                    runner.call(&all.into(), "show", limit).map(drop).map_err(|error| error.at(runner.span))
+                }
+            }
+        };
+        self.runtime.tables().globals = Variables::of(&self.scope);
+        let run_all = || sql::parse(source, text.origin)?.into_iter().try_for_each(run);
+        let outcome = catch_unwind(AssertUnwindSafe(run_all)).unwrap_or_else(|panic| Err(Error::internal(panic)));
+        self.hide_variables_from_sql();
+        if outcome.is_err() {
+            self.runtime.last_shown.lock().expect("not poisoned").take();
+        }
+        outcome
+    }
+
+    /// Their copies would keep caches that the script has let go of.
+    fn hide_variables_from_sql(&self) {
+        let mut tables = self.runtime.tables();
+        tables.globals = Variables::default();
+        tables.locals = Variables::default();
     }
 
     fn guard(&self) -> Guard {
@@ -386,8 +429,6 @@ fn unshare_flow(scope: &mut Scope, name: &str) {
 
 impl Runtime {
     pub(super) fn schema(&self, flow: &Flow) -> Result<Type> {
-        let plan = self.plan(flow, Some(Sink::Collect))?;
-        let result = plan.graph.nodes.iter().find(|node| matches!(node.operator, Operator::Sink(Sink::Collect)));
-        Ok(result.expect("just added").takes[0].clone())
+        Ok(self.plan(flow, Some(Sink::Collect))?.collected_type().clone())
     }
 }

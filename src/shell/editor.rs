@@ -11,6 +11,7 @@ use rustyline::{Cmd, ConditionalEventHandler, Context, Event, EventContext, Repe
 use super::completion::{self, Completion};
 use super::entries::{Splitter, continues};
 use super::highlight::{FAINT, highlight};
+use super::{sql_completion, sql_syntax};
 use crate::script::Inspector;
 use crate::view::{fitted, harmless};
 
@@ -34,7 +35,11 @@ impl Completer for Assistant {
     fn complete(&self, line: &str, position: usize, _: &Context) -> rustyline::Result<(usize, Vec<Pair>)> {
         let earlier = if continues(line) { format!("{}\n", self.previous) } else { String::new() };
         let typed = format!("{earlier}{}", &line[..position]);
-        match completion::complete(&typed, &self.inspector) {
+        let completion = match sql_syntax::starts_statement(&typed) {
+            true => sql_completion::complete(&typed, line, &self.inspector),
+            false => completion::complete(&typed, &self.inspector),
+        };
+        match completion {
             Completion::Path => FilenameCompleter::new().complete_path(line, position),
             Completion::Words { start, words } => {
                 let pair =

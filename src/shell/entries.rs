@@ -2,8 +2,9 @@
 //!
 //! An entry ends with a line that ends in `;`, outside all brackets, strings and comments. A command ends with its line.
 //! Any other entry may be carried on, as by a line that starts with a dot. So it ends only when the next line of code
-//! does not carry it on, and the parser needs no more of it.
+//! does not carry it on, and the parser needs no more of it. An entry that starts as SQL ends only with a `;`.
 
+use super::sql_syntax;
 use super::syntax::{Scanner, is_word};
 use crate::error::{Error, Result, Span};
 use crate::script::Session;
@@ -17,6 +18,7 @@ pub struct Entry {
     pub line: usize,
     /// Whether it ends in `;`, so that its value is not shown.
     pub is_silent: bool,
+    pub is_sql: bool,
     /// To the parser, a comment that is never closed is fine. It would hide the rest of a script.
     is_in_comment: bool,
 }
@@ -54,18 +56,27 @@ pub struct Splitter {
     source: String,
     first_line: usize,
     scanner: Scanner,
+    /// It takes the other's place while the entry is SQL.
+    sql: Option<sql_syntax::Scanner>,
+    is_all_sql: bool,
     /// How many lines have been pushed.
     lines: usize,
 }
 
 impl Splitter {
+    /// For the lines of this file.
+    pub fn of_file(name: &str) -> Splitter {
+        Splitter { is_all_sql: name.to_lowercase().ends_with(".sql"), ..Splitter::default() }
+    }
+
     /// Returns the entries that this line has shown to be complete.
     pub fn push(&mut self, line: &str) -> Vec<Entry> {
         self.lines += 1;
         let is_shebang = self.lines == 1 && line.starts_with("#!");
         let mut line = if is_shebang { String::new() } else { line.trim_start_matches(BYTE_ORDER_MARK).to_owned() };
         let mut entries = Vec::new();
-        if let Some(start) = self.scanner.start_of_code(&line)
+        if self.sql.is_none()
+            && let Some(start) = self.scanner.start_of_code(&line)
             && !continues(&line[start..])
         {
             line = self.take_leading_comment(&line, start);
@@ -75,8 +86,15 @@ impl Splitter {
         }
         if self.source.is_empty() {
             self.first_line = self.lines;
+            let is_sql = self.is_all_sql || sql_syntax::starts_statement(&line);
+            self.sql = is_sql.then(sql_syntax::Scanner::default);
         }
         self.source.extend([&line, "\n"]);
+        if let Some(sql) = &mut self.sql {
+            sql.scan_line(&line);
+            let has_ended = !sql.is_open() && matches!(sql.last, None | Some(b';'));
+            return entries.into_iter().chain(has_ended.then(|| self.finish()).flatten()).collect();
+        }
         let is_command = self.source.trim_start().starts_with(':');
         if is_command {
             // It is not Rhai, and ends here whatever it holds.
@@ -102,14 +120,18 @@ impl Splitter {
     }
 
     pub fn is_unfinished(&self) -> bool {
-        self.scanner.is_open() || Session::needs_more(&self.source)
+        self.sql.is_some() || self.scanner.is_open() || Session::needs_more(&self.source)
     }
 
     /// Takes what there is as an entry.
     pub fn finish(&mut self) -> Option<Entry> {
         let mut source = std::mem::take(&mut self.source);
         let scanner = std::mem::take(&mut self.scanner);
-        let is_blank = scanner.last.is_none() && !scanner.is_open();
+        let sql = self.sql.take();
+        let is_blank = match &sql {
+            Some(sql) => sql.last.is_none() && !sql.is_open(),
+            None => scanner.last.is_none() && !scanner.is_open(),
+        };
         if is_blank {
             return None;
         }
@@ -118,7 +140,8 @@ impl Splitter {
         Some(Entry {
             source,
             line: self.first_line,
-            is_silent: scanner.last == Some(b';'),
+            is_silent: sql.is_some() || scanner.last == Some(b';'),
+            is_sql: sql.is_some(),
             is_in_comment: scanner.is_in_comment(),
         })
     }

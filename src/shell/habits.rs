@@ -1,4 +1,4 @@
-//! Hints for entries that fail because they are written in Scala, Python or SQL, or forget about null.
+//! Hints for entries that fail because they are written in Scala or Python, or forget about null.
 
 use regex::Regex;
 
@@ -8,19 +8,13 @@ use crate::script::catalogue;
 
 const MAX_HINTS: usize = 3;
 
-/// A pattern in an entry's code, and how Rhai says it. An entry that has it gets no other hint.
-const SQL: (&str, &str) = (
-    r"(?i)^\s*(select|with|describe)\s+[\w*]",
-    r#"there is no SQL; write `benv.read("a.csv").filter(|r| r.n > 0).group_by("k").agg(#{ n: count() }).show()`"#,
-);
-
 /// As in Scala's `map(_ + 1)`. Here `_` is the last result, so the entry may fail in any way.
 const PLACEHOLDER: (&str, &str) = (
     r"\.(map|flat_?[mM]ap|filter|reduce|\w+(_by|By))\(\s*_\s*[^\w\s|,)]",
     "a closure names its parameter, as in `|x| x + 1`",
 );
 
-/// More patterns, each with its hint.
+/// Patterns in an entry's code, each with how Rhai says it.
 const SYNTAX: [(&str, &str); 15] = [
     (r"\b(val|var)\s+\w", "variables are declared with `let`"),
     (r"\bdef\s+\w", "a function is written `fn name(x) { x + 1 }`"),
@@ -153,8 +147,5 @@ fn hint_if_found((pattern, hint): (&str, &'static str), code: &str) -> Option<&'
 }
 
 fn syntax_hints(code: &str) -> Vec<&'static str> {
-    match hint_if_found(SQL, code) {
-        Some(hint) => vec![hint],
-        None => SYNTAX.into_iter().filter_map(|habit| hint_if_found(habit, code)).take(MAX_HINTS).collect(),
-    }
+    SYNTAX.into_iter().filter_map(|habit| hint_if_found(habit, code)).take(MAX_HINTS).collect()
 }

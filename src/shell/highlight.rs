@@ -2,6 +2,7 @@
 
 use annotate_snippets::renderer::{AnsiColor, Style};
 
+use super::sql_syntax;
 use super::syntax::{self, Class, is_word};
 
 const KEYWORDS: [&str; 22] = [
@@ -11,9 +12,10 @@ const KEYWORDS: [&str; 22] = [
 
 pub const FAINT: Style = AnsiColor::BrightBlack.on_default();
 
-fn word_style(word: &str, before: &str, after: &str) -> Style {
+fn word_style(word: &str, before: &str, after: &str, is_sql: bool) -> Style {
     let is_number = word.starts_with(|first: char| first.is_ascii_digit());
-    let is_keyword = KEYWORDS.contains(&word) && !before.ends_with('.');
+    let is_reserved = if is_sql { crate::sql::is_keyword(word) } else { KEYWORDS.contains(&word) };
+    let is_keyword = is_reserved && !before.ends_with('.');
     let is_command = before == ":";
     if is_number {
         AnsiColor::Yellow.on_default()
@@ -45,7 +47,8 @@ fn piece_len(text: &str, classes: &[Class], first: char) -> usize {
 }
 
 pub fn highlight(text: &str, cursor: Option<usize>) -> String {
-    let classes = syntax::classes(text);
+    let is_sql = sql_syntax::starts_statement(text);
+    let classes = if is_sql { sql_syntax::classes(text) } else { syntax::classes(text) };
     let pair = cursor.and_then(|cursor| marked_pair(text, &classes, cursor));
     let mut coloured = String::new();
     let mut start = 0;
@@ -57,7 +60,7 @@ pub fn highlight(text: &str, cursor: Option<usize>) -> String {
             Class::Text => AnsiColor::Green.on_default(),
             Class::Comment => FAINT,
             Class::Code if is_marked => AnsiColor::Blue.on_default().bold().underline(),
-            Class::Code if is_word(first) => word_style(piece, &text[..start], &text[end..]),
+            Class::Code if is_word(first) => word_style(piece, &text[..start], &text[end..], is_sql),
             Class::Code => Style::new(),
         };
         coloured += format!("{style}{piece}{style:#}").as_str();

@@ -17,6 +17,8 @@ mod pager;
 mod prompt;
 mod report;
 mod runner;
+mod sql_completion;
+mod sql_syntax;
 mod syntax;
 mod yarn;
 

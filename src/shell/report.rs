@@ -6,6 +6,7 @@ use super::entries::Entry;
 use super::syntax::is_word;
 use crate::connector::kafka;
 use crate::error::{Error, Span};
+use crate::script::SqlLine;
 use crate::view::harmless;
 
 /// Rhai counts lines in 16 bits, so the session's numbering starts over before that.
@@ -40,6 +41,21 @@ impl Sources {
         self.lines = first_line + entry.source.matches('\n').count();
         self.entries.push(Numbered { entry: entry.clone(), file: file.into(), first_line });
         first_line
+    }
+
+    /// For an error in the text that a call of `sql` was given.
+    pub fn render_in_sql(&self, level: Level, error: &Error, line: &SqlLine, has_colour: bool) -> String {
+        let place = Place {
+            file: "SQL",
+            line: line.number,
+            text: &line.text,
+            column: usize::from(error.span.column).saturating_sub(1),
+        };
+        let error = match self.find(line.call) {
+            Some(call) => &error.clone().note(format!("`sql` is called at {}:{}", call.file, call.line)),
+            None => error,
+        };
+        render(level, error, Some(place), has_colour)
     }
 
     pub fn find(&self, span: Span) -> Option<Place<'_>> {

@@ -26,6 +26,10 @@ use crate::script::{Echo, Runtime, Session};
 const SIGNALLED: u8 = 128;
 const NO_SIGNAL: usize = 0;
 
+/// How many rows of a query are drawn.
+const SQL_ROWS_ON_SCREEN: usize = 40;
+const SQL_ROWS_ELSEWHERE: usize = 1000;
+
 pub struct Runner {
     pub session: Session,
     pub terminal: Arc<Terminal>,
@@ -116,7 +120,7 @@ impl Runner {
 
     /// Stops at the first error.
     pub fn run_lines(&mut self, file: &str, lines: &mut dyn Iterator<Item = std::io::Result<String>>) -> Result<()> {
-        let mut splitter = Splitter::default();
+        let mut splitter = Splitter::of_file(file);
         while let Some(line) = self.while_idle(|| lines.next()) {
             let line = line.map_err(|error| Error::io("read", file.as_ref(), error))?;
             for entry in splitter.push(&line) {
@@ -140,16 +144,21 @@ impl Runner {
     }
 
     fn value_of(&mut self, file: &str, entry: &Entry, line: usize) -> Result<Dynamic> {
-        let script = self.session.parse(&entry.source, line)?;
+        if entry.is_sql {
+            let rows = if self.terminal.size(false).is_some() { SQL_ROWS_ON_SCREEN } else { SQL_ROWS_ELSEWHERE };
+            return self.session.run_sql(&entry.source, line, rows).map(|()| Dynamic::UNIT);
+        }
+        let script =
+            self.session.parse(&entry.source, line).map_err(|error| habits::with_hint(error, &entry.source))?;
         let imports = libraries::import(self, file, &script)?;
         self.session.imports.extend(imports);
-        self.session.run_script(&script)
+        self.session.run_script(&script).map_err(|error| habits::with_hint(error, &entry.source))
     }
 
     fn evaluate(&mut self, file: &str, entry: &Entry, line: usize) -> Result<()> {
         let started = Instant::now();
         self.last_entry.clone_from(&entry.source);
-        let value = self.value_of(file, entry, line).map_err(|error| habits::with_hint(error, &entry.source))?;
+        let value = self.value_of(file, entry, line)?;
         self.session.keep_result((!entry.is_silent).then_some(&value));
         if !entry.is_silent {
             self.show(self.session.echo(value)?)?;
@@ -187,7 +196,11 @@ impl Runner {
 
     fn explain(&self, level: Level, error: &Error) {
         let has_colour = self.is_interactive && self.terminal.has_colour();
-        let text = report::render(level, error, self.sources.find(error.span), has_colour);
+        let sql_line = self.session.runtime.sql_texts().find(error.span);
+        let text = match &sql_line {
+            Some(line) => self.sources.render_in_sql(level, error, line, has_colour),
+            None => report::render(level, error, self.sources.find(error.span), has_colour),
+        };
         _ = self.terminal.write_raw(format!("{text}\n").as_bytes(), true);
     }
 }

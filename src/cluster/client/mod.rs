@@ -69,7 +69,7 @@ impl Client {
     }
 
     /// Plans a graph whose sources have been looked at.
-    fn plan_prepared(&self, graph: &Graph, settings: &Settings) -> Result<JobGraph> {
+    pub fn plan_prepared(&self, graph: &Graph, settings: &Settings) -> Result<JobGraph> {
         let recovery = recovery_of(graph, settings);
         let parallelism = self.parallelism(settings)?;
         graph.clone().plan(&Settings { parallelism, recovery, ..settings.clone() })

@@ -152,8 +152,7 @@ impl<'a> Emitter<'a, '_> {
         let live = self.slots.len();
         let span = self.span;
         let is_prelude = written == Written::InPrelude;
-        let is_users = !is_prelude && self.is_users;
-        self.frames.push(Frame { name: &definition.name, is_users, is_prelude, ..Frame::default() });
+        self.frames.push(Frame { name: &definition.name, is_prelude, ..Frame::default() });
         if let Some(this) = this {
             self.declare("this", this.clone(), false);
         }

@@ -81,8 +81,6 @@ pub struct Frame<'a> {
     pub returns: Vec<Edge>,
     /// The enclosing loops, the innermost last.
     pub loops: Vec<LoopExits>,
-    /// Whether the user wrote it, so that its places are worth reporting.
-    pub is_users: bool,
     pub is_prelude: bool,
 }
 

@@ -28,7 +28,7 @@ impl<'a> Emitter<'a, '_> {
     }
 
     pub fn locate(&mut self, span: Span) {
-        if self.frame().is_users {
+        if !self.frame().is_prelude {
             self.span = span.or(self.span);
         }
     }
@@ -103,6 +103,7 @@ impl<'a> Emitter<'a, '_> {
                 let arguments = self.expressions(arguments)?;
                 self.call_embedded(*position, arguments)
             }
+            Kind::UnlessNull(parts, name) => self.unless_null(name, &parts[0], &parts[1]),
             Kind::Widen(value, ty) => {
                 let value = self.expression(value)?;
                 self.coerce(&value, ty)
@@ -125,11 +126,15 @@ impl<'a> Emitter<'a, '_> {
         Ok(whole)
     }
 
-    /// A block, whose variables end with it even if control never gets to its end.
     fn statements(&mut self, statements: &'a [Expr]) -> Emit {
+        self.in_block(|emitter| statements.iter().try_fold(Val::null(), |_, statement| emitter.expression(statement)))
+    }
+
+    /// A block's variables end with it, even if control never gets to its end.
+    pub fn in_block(&mut self, body: impl FnOnce(&mut Self) -> Emit) -> Emit {
         let live = self.slots.len();
         let names = self.frame().names.len();
-        let last = statements.iter().try_fold(Val::null(), |_, statement| self.expression(statement));
+        let last = body(self);
         self.slots.truncate(live);
         self.frame().names.truncate(names);
         last

@@ -38,6 +38,9 @@ impl Emitter<'_, '_> {
             };
             return Ok(Outcome::of(self.literal(Value::Bool(value.ty.members().iter().any(may_be)))));
         }
+        if let Some(result) = self.unifying_step(name, arguments)? {
+            return Ok(Outcome::of(result));
+        }
         if self.is_dynamic(name, arguments)
             && let Some(outcome) = self.dynamic_call(name, arguments)?
         {

@@ -36,9 +36,11 @@ mod probe;
 mod process;
 mod reshaping;
 mod stage;
+mod strict;
 mod val;
 
 pub use columns::Input;
+pub use dynamic::type_name;
 pub use formula::{Formula, Outcome};
 pub use kernel::{Emits, InPlace, Kernel, NEW_GROUP, without_unread_key};
 pub use operators::SensitiveStep;

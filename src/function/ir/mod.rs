@@ -80,6 +80,8 @@ pub enum Kind {
     Unsupported(String, Vec<Expr>),
     /// The block of `try` and that of `catch`, and the latter's variable.
     Try(Box<[Expr; 2]>, Option<String>),
+    /// In a built-in function: null if the first is, and else the second, in which this variable stands for the first.
+    UnlessNull(Box<[Expr; 2]>, String),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -156,7 +158,7 @@ impl Expr {
             | Widen(one, _)
             | Throw(one) => one.walk(visit),
             If(parts) => parts.iter().for_each(|part| part.walk(visit)),
-            Try(blocks, _) => blocks.iter().for_each(|block| block.walk(visit)),
+            Try(blocks, _) | UnlessNull(blocks, _) => blocks.iter().for_each(|block| block.walk(visit)),
             For { iterable, body, .. } => {
                 iterable.walk(visit);
                 body.walk(visit);

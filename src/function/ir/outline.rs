@@ -163,6 +163,7 @@ impl<'a> Scope<'a> {
             Kind::Return(value) => format!("return({})", self.expression(value)),
             Kind::Throw(value) => format!("throw({})", self.expression(value)),
             Kind::Environment(name) => name.clone(),
+            Kind::UnlessNull(parts, _) => format!("unless_null({})", self.joined(&parts[..], ", ")),
             Kind::Widen(value, _) => self.expression(value),
             Kind::Try(blocks, _) => format!("other({})", self.joined(&blocks[..], ", ")),
             Kind::Unsupported(_, inside) | Kind::Embedded(_, inside) => format!("other({})", self.joined(inside, ", ")),

@@ -71,6 +71,8 @@ declare_natives! {
     fn second(_cx, time: Time) -> i64 { second(time) }
     /// The same, in `zone`.
     fn second(cx, time: Time, zone: &'a str) -> i64 { second(clock_in(cx, time, zone)?) }
+    /// The microseconds since its second began.
+    fn microsecond(_cx, time: Time) -> i64 { time.micros.rem_euclid(SECOND) }
     /// Months, to add to a date or time. A day that the month reached does not have becomes its last.
     fn months(_cx, count: i64) -> Months { Months(count) }
     /// Twelve times as many months.

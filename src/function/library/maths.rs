@@ -1,6 +1,7 @@
 //! Maths. An integer is accepted for a double, and null gives null.
 
 use super::declare_natives;
+use super::word::ListOf;
 use crate::fail;
 use crate::value::compare::EXACT_DOUBLES;
 use crate::value::ops::Arithmetic;
@@ -49,6 +50,20 @@ declare_natives! {
     fn round(_cx, x: f64) -> f64 { x.round() }
     /// Rounds to `decimals` digits after the point, halves away from zero.
     fn round(_cx, x: f64, decimals: i64) -> f64 { rounded(x, decimals) }
+    /// Rounds to the nearest whole number, halves to the even one.
+    fn round_even(_cx, x: f64) -> f64 { x.round_ties_even() }
+    /// The integers from `first` to `last`, both included, `step` apart.
+    fn sequence(cx, first: i64, last: i64, step: i64) -> ListOf<'a, i64> {
+        if step == 0 {
+            fail!("a sequence's step cannot be 0");
+        }
+        let steps = (i128::from(last) - i128::from(first)) * i128::from(step.signum());
+        let count = usize::try_from((steps.div_euclid(step.unsigned_abs().into()) + 1).max(0)).unwrap_or(usize::MAX);
+        cx.arena.check_fits(count.saturating_mul(size_of::<i64>()));
+        ListOf::new(cx, std::iter::successors(Some(first), |number| number.checked_add(step)).take(count))
+    }
+    /// The cube root.
+    fn cbrt(_cx, x: f64) -> f64 { x.cbrt() }
     /// The square root.
     fn sqrt(_cx, x: f64) -> f64 { x.sqrt() }
     /// e to the power of `x`.

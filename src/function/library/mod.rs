@@ -5,6 +5,7 @@ mod calendar;
 mod class;
 mod cleaning;
 mod decimal;
+mod editing;
 mod generic;
 mod maths;
 mod pattern;
@@ -58,6 +59,7 @@ static NATIVES: LazyLock<Vec<Native>> = LazyLock::new(|| {
         calendar::natives(),
         bytes::natives(),
         cleaning::natives(),
+        editing::natives(),
         sketches::natives(),
     ];
     let of_text = [text::natives(), pattern::natives()];
@@ -86,6 +88,12 @@ pub fn names() -> impl Iterator<Item = &'static str> + Clone {
     all.chain(GENERICS.iter().map(|generic| (generic.name, generic.help)))
         .filter(|(_, help)| !help.is_empty())
         .map(|(name, _)| name)
+}
+
+/// Whether users can call a function of this name with so many arguments.
+pub fn takes(name: &str, arity: usize) -> bool {
+    let is_native = natives().iter().any(|native| native.name == name && native.params.len() == arity);
+    names().any(|known| known == name) && (is_native || Generic::find(name, arity).is_some())
 }
 
 /// Whether `value.name` calls a library function, for a value of this type.
@@ -164,7 +172,7 @@ impl Native {
 
     /// Whether it has a result for all arguments of its types, so that it may be tried on any record.
     pub(super) fn never_fails(&self) -> bool {
-        const TOTAL: &str = "compare$ text$ len contains starts_with ends_with to_lower to_upper try_int try_float \
+        const TOTAL: &str = "compare$ text$ len like contains starts_with ends_with to_lower to_upper try_int try_float \
             year quarter month iso_week iso_year day day_of_year weekday hour minute second epoch_seconds epoch_millis \
             months floor ceiling is_nan is_finite double$";
         let takes_zone = self.params.iter().any(|(name, _)| *name == "zone");

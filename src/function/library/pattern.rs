@@ -30,9 +30,19 @@ declare_natives! {
     fn captures(cx, text: &'a str, pattern: &'a str) -> Option<ListOf<'a, &'a str>> {
         cx.patterns.with(pattern, |pattern| pattern.captures(cx, text))?
     }
+    /// A group of each match of `pattern`, where 0 is the whole match.
+    fn find_all(cx, text: &'a str, pattern: &'a str, group: i64) -> ListOf<'a, &'a str> {
+        let of_match = |found: regex::Captures<'a>| found.get(group as usize).map_or("", |group| group.as_str());
+        cx.patterns.with(pattern, |pattern| ListOf::new(cx, pattern.regex.captures_iter(text).map(of_match)))?
+    }
     /// The text with every match of `pattern` replaced. `$1` and `${name}` stand for groups, and `$$` for `$`.
     fn replace_regex(cx, text: &'a str, pattern: &'a str, replacement: &'a str) -> &'a str {
-        cx.patterns.with(pattern, |pattern| pattern.replace(cx, text, replacement))??
+        cx.patterns.with(pattern, |pattern| pattern.replace(cx, text, replacement, 0))??
+    }
+    /// The same, for at most `count` matches.
+    fn replace_regex(cx, text: &'a str, pattern: &'a str, replacement: &'a str, count: i64) -> &'a str {
+        let Ok(limit @ 1..) = usize::try_from(count) else { return Ok(text) };
+        cx.patterns.with(pattern, |pattern| pattern.replace(cx, text, replacement, limit))??
     }
 }
 
@@ -102,13 +112,14 @@ impl Pattern {
         Some(ListOf::new(cx, (0..self.groups.len()).map(group)))
     }
 
-    fn replace<'a>(&mut self, cx: &'a Context, text: &'a str, replacement: &str) -> Result<&'a str> {
+    /// A `limit` of 0 is none.
+    fn replace<'a>(&mut self, cx: &'a Context, text: &'a str, replacement: &str, limit: usize) -> Result<&'a str> {
         if self.last_replacement.given != replacement {
             self.last_replacement = Replacement { given: replacement.into(), braced: self.with_braces(replacement)? };
         }
         Ok(match self.pieces(text) {
-            Some(pieces) if !replacement.contains('$') => cx.join(pieces, replacement),
-            _ => cx.arena.text(&self.regex.replace_all(text, &self.last_replacement.braced)),
+            Some(pieces) if limit == 0 && !replacement.contains('$') => cx.join(pieces, replacement),
+            _ => cx.arena.text(&self.regex.replacen(text, limit, &self.last_replacement.braced)),
         })
     }
 

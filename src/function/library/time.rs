@@ -66,6 +66,8 @@ declare_natives! {
     fn date(_cx, time: Time) -> DateOf { DateOf(time) }
     /// The date that it is in `zone` at that time.
     fn date(cx, time: Time, zone: &'a str) -> DateOf { DateOf(clock_in(cx, time, zone)?) }
+    /// Whether it is an instant, and not a date or a time without a zone.
+    fn has_zone(_cx, time: Time) -> bool { matches!(time.form, Form::Utc(_)) }
     /// What a clock in `zone` shows at that time, as a time without a zone.
     fn to_local(cx, time: Time, zone: &'a str) -> Time { clock_in(cx, time, zone)? }
     /// The instant at which a clock in `zone` shows this date, or this time without a zone. An instant stays as it is.

@@ -67,7 +67,7 @@ impl State {
 }
 
 /// One of the declarations.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Aggregator(usize);
 
 impl Deref for Aggregator {

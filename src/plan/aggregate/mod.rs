@@ -43,7 +43,7 @@ pub enum Shape {
 }
 
 /// A function, and what it aggregates.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Aggregation {
     pub function: Aggregator,
     /// Empty for the records themselves, which can only be counted.
@@ -57,6 +57,10 @@ pub struct Aggregation {
 impl Aggregation {
     pub fn new(function: &str, of: impl Into<Vec<Expr>>) -> Aggregation {
         Aggregation { function: Aggregator::declared(function), of: of.into(), condition: None, parameter: Value::Null }
+    }
+
+    pub fn exprs_mut(&mut self) -> Vec<&mut Expr> {
+        self.of.iter_mut().chain(&mut self.condition).collect()
     }
 
     /// What its function [takes](Takes) of a record.

@@ -1,18 +1,23 @@
 //! Builds plans from relations, keys and expressions. It knows nothing of Rhai: any front end can call it.
 
+mod conditions;
 mod groups;
 mod joins;
+mod loops;
 mod reshaping;
 mod step;
 
+pub use conditions::JoinTerms;
 pub use groups::{Groups, Windowing};
 pub use joins::Sides;
+pub use loops::Loop;
 pub use step::{Feeder, Relation, Step};
 
 use super::{Exchange, Expr, Key, Node, Operator, Order, Parallelism, Projection};
 use crate::connector::Source;
 use crate::error::Span;
 use crate::plan::{outlet, port};
+use crate::value::Value;
 
 /// Adds one operator, which may be several steps.
 #[derive(Clone, Copy)]
@@ -54,6 +59,10 @@ impl Builder<'_> {
         self.add(Operator::scan(source), parallelism, Vec::new())
     }
 
+    pub fn values(self, values: Vec<Value>) -> Relation {
+        self.scan(Source::Values { values: values.into(), objects: None }, Parallelism::Single)
+    }
+
     pub fn project(self, input: &Relation, projection: Projection) -> Relation {
         match projection {
             Projection::Computed(expr) => self.then(input, Operator::map(expr, self.name, self.span)),
@@ -66,11 +75,11 @@ impl Builder<'_> {
     }
 
     /// As [`Self::project`], for a step that plans do not show as an operator.
-    fn computed(self, input: &Relation, expr: Expr) -> Relation {
+    pub fn computed(self, input: &Relation, expr: Expr) -> Relation {
         self.unnamed().then(input, Operator::project(expr, self.name, self.span))
     }
 
-    fn key(self, expr: Expr) -> Key {
+    pub fn key(self, expr: Expr) -> Key {
         Key { expr, span: self.span }
     }
 

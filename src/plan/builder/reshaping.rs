@@ -74,6 +74,12 @@ impl Builder<'_> {
         self.then(&rows, Operator::Call(Role::FlatMap, Call { only_chooses: true, ..each }))
     }
 
+    /// Gives `(record, item, position)` for each item of each record's `list`, which may be null.
+    pub fn unnest(self, input: &Relation, list: Expr) -> Relation {
+        let triples = Expr::Paired(Box::new([Expr::Record, list.or_else(Expr::Tuple(Vec::new()))]));
+        self.then(input, Operator::Call(Role::FlatMap, Call::new(triples.function(self.name, self.span), false)))
+    }
+
     /// The different records of `left` that `right` has too, or else those that it lacks. Nulls are equal.
     pub fn compare_sets(self, left: &Relation, right: &Relation, keeps_shared: bool) -> Relation {
         let [record, in_left, in_right] = [0, 1, 2];

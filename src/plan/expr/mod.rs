@@ -5,15 +5,19 @@
 //! kind of expression, but [`open`] gives the tree that a plain one computes.
 
 mod field;
+pub mod logic;
 pub(super) mod open;
+mod routine;
 mod text;
 mod to_function;
 
 use std::ops::{Add, Div, Mul, Sub};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 pub use field::{Field, Key, Order};
+pub use routine::Routine;
 
 use crate::function::Function;
 use crate::value::{Names, Type, Value};
@@ -33,7 +37,8 @@ pub enum Expr {
     Cast(Box<Expr>, Type),
     /// The condition and both arms.
     If(Box<[Expr; 3]>),
-    /// An operator or a library function. `&&`, `||` and `??` evaluate no more operands than they need.
+    /// An operator or a library function. `&&`, `||` and `??` evaluate no more operands than they need, and nor
+    /// do those of [`logic`].
     Call(String, Vec<Expr>),
     Tuple(Vec<Expr>),
     Row(Names, Vec<Expr>),
@@ -49,6 +54,12 @@ pub enum Expr {
     Scatter(Box<[Expr; 2]>),
     /// The first, a map, with the second applied to each value.
     EachValue(Box<[Expr; 2]>),
+    /// For each item of the second, a list: `(first, item, position)`.
+    Paired(Box<[Expr; 2]>),
+    /// Its value, or null where it fails.
+    OrNull(Box<Expr>),
+    /// A routine, and its operands.
+    Routine(Arc<Routine>, Vec<Expr>),
     /// Fails with this message.
     Fail(String),
     /// A user's closure, and its arguments.
@@ -144,6 +155,11 @@ impl Expr {
         Expr::call("??", [self, other])
     }
 
+    /// The same value, as the one type of number or time that holds all which it may be.
+    pub fn common(self) -> Expr {
+        Expr::call("common$", [self])
+    }
+
     pub fn null_test(self) -> Expr {
         Expr::call("==", [self, Expr::NULL])
     }
@@ -167,26 +183,38 @@ impl Expr {
     pub fn operands(&self) -> &[Expr] {
         match self {
             Expr::Record | Expr::Literal(_) | Expr::Null(_) | Expr::Fail(_) | Expr::Unknown => &[],
-            Expr::Field(one, _) | Expr::FieldOrNull(one, _) | Expr::Cast(one, _) => std::slice::from_ref(one),
+            Expr::Field(one, _) | Expr::FieldOrNull(one, _) | Expr::Cast(one, _) | Expr::OrNull(one) => {
+                std::slice::from_ref(one)
+            }
             Expr::If(all) => &all[..],
-            Expr::Scatter(pair) => &pair[..],
+            Expr::Scatter(pair) | Expr::Paired(pair) => &pair[..],
             Expr::Then(pair) | Expr::Fold(pair) | Expr::EachItem(pair) | Expr::EachValue(pair) | Expr::Chosen(pair) => {
                 &pair[..1]
             }
-            Expr::Call(_, all) | Expr::Tuple(all) | Expr::Row(_, all) | Expr::Closure(_, all) => all,
+            Expr::Call(_, all)
+            | Expr::Tuple(all)
+            | Expr::Row(_, all)
+            | Expr::Closure(_, all)
+            | Expr::Routine(_, all) => all,
         }
     }
 
-    fn operands_mut(&mut self) -> &mut [Expr] {
+    pub fn operands_mut(&mut self) -> &mut [Expr] {
         match self {
             Expr::Record | Expr::Literal(_) | Expr::Null(_) | Expr::Fail(_) | Expr::Unknown => &mut [],
-            Expr::Field(one, _) | Expr::FieldOrNull(one, _) | Expr::Cast(one, _) => std::slice::from_mut(one),
+            Expr::Field(one, _) | Expr::FieldOrNull(one, _) | Expr::Cast(one, _) | Expr::OrNull(one) => {
+                std::slice::from_mut(one)
+            }
             Expr::If(all) => &mut all[..],
-            Expr::Scatter(pair) => &mut pair[..],
+            Expr::Scatter(pair) | Expr::Paired(pair) => &mut pair[..],
             Expr::Then(pair) | Expr::Fold(pair) | Expr::EachItem(pair) | Expr::EachValue(pair) | Expr::Chosen(pair) => {
                 &mut pair[..1]
             }
-            Expr::Call(_, all) | Expr::Tuple(all) | Expr::Row(_, all) | Expr::Closure(_, all) => all,
+            Expr::Call(_, all)
+            | Expr::Tuple(all)
+            | Expr::Row(_, all)
+            | Expr::Closure(_, all)
+            | Expr::Routine(_, all) => all,
         }
     }
 
@@ -196,6 +224,7 @@ impl Expr {
             Expr::Then(pair) | Expr::Fold(pair) | Expr::EachItem(pair) | Expr::EachValue(pair) | Expr::Chosen(pair) => {
                 &pair[..]
             }
+            Expr::Routine(routine, _) if routine.body.contains(test) => return true,
             other => other.operands(),
         };
         test(self) || within.iter().any(|part| part.contains(test))
@@ -244,6 +273,27 @@ impl Expr {
             && let Some(part) = of.spelt_out(field)
         {
             *self = part.clone();
+        }
+    }
+
+    /// With what `replacement` gives in the place of each part for which it gives anything. The outermost is asked first.
+    pub fn replaced(&self, replacement: &impl Fn(&Expr) -> Option<Expr>) -> Expr {
+        fn replace(expr: &mut Expr, replacement: &impl Fn(&Expr) -> Option<Expr>) {
+            match replacement(expr) {
+                Some(new) => *expr = new,
+                None => expr.operands_mut().iter_mut().for_each(|operand| replace(operand, replacement)),
+            }
+        }
+        let mut rewritten = self.clone();
+        replace(&mut rewritten, replacement);
+        rewritten
+    }
+
+    /// The field of the record that it is.
+    pub fn as_column(&self) -> Option<&Field> {
+        match self {
+            Expr::Field(of, field) if matches!(**of, Expr::Record) => Some(field),
+            _ => None,
         }
     }
 

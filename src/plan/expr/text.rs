@@ -20,6 +20,7 @@ fn operand(expr: &Expr, within: &str) -> String {
     match expr {
         Expr::Call(symbol, _) if is_logical(within) && !is_logical(symbol) => expr.to_string(),
         Expr::Call(symbol, operands) if is_operator(symbol) && operands.len() > 1 => format!("({expr})"),
+        Expr::Routine(routine, operands) if is_operator(&routine.name) && operands.len() > 1 => format!("({expr})"),
         _ => expr.to_string(),
     }
 }
@@ -60,6 +61,10 @@ impl fmt::Display for Expr {
             Expr::EachItem(pair) | Expr::EachValue(pair) => write!(f, "each({})", list(&pair[..])),
             Expr::Chosen(pair) => write!(f, "chosen({})", list(&pair[..])),
             Expr::Scatter(pair) => write!(f, "scatter({})", list(&pair[..])),
+            Expr::Paired(pair) => write!(f, "paired({})", list(&pair[..])),
+            Expr::OrNull(value) => write!(f, "try({value})"),
+            Expr::Routine(routine, operands) if routine.name.is_empty() => f.write_str(&list(operands)),
+            Expr::Routine(routine, operands) => Expr::call(&routine.name, operands.clone()).fmt(f),
             Expr::Fail(message) => write!(f, "throw({message:?})"),
             Expr::Closure(..) | Expr::Unknown => f.write_str("a closure"),
         }

@@ -1,6 +1,6 @@
 //! From an expression to the IR that closures have, and so to their compiler.
 
-use super::{Expr, Field};
+use super::{Expr, Field, Routine, logic};
 use crate::error::Span;
 use crate::function::Function;
 use crate::function::builtin::RECORD;
@@ -102,6 +102,7 @@ impl Writer {
             Expr::Call(name, operands) => match name.as_str() {
                 "&&" => Kind::And(self.all(operands)),
                 "||" => Kind::Or(self.all(operands)),
+                logic::AND | logic::OR => return self.connected(operands, name == logic::OR),
                 "??" => Kind::Coalesce(self.all(operands)),
                 _ => Kind::Call(name.clone(), self.all(operands)),
             },
@@ -119,6 +120,9 @@ impl Writer {
             Expr::EachValue(pair) => self.each_value(&pair[0], &pair[1]),
             Expr::Chosen(pair) => self.chosen(&pair[0], &pair[1]),
             Expr::Scatter(pair) => self.scatter(&pair[0], &pair[1]),
+            Expr::Paired(pair) => self.paired(&pair[0], &pair[1]),
+            Expr::OrNull(value) => self.or_null(value),
+            Expr::Routine(routine, operands) => return self.routine(routine, operands),
             Expr::Fail(message) => Kind::Throw(constant(message.as_str().into()).into()),
             Expr::Closure(function, arguments) => {
                 let arguments = self.all(arguments);
@@ -128,6 +132,61 @@ impl Writer {
             Expr::Unknown => unreachable!("only plain parts of an opened closure are run"),
         };
         kind.into()
+    }
+
+    /// `let operand0 = …; let operand1 = …; let record = [operand0, operand1]; body`.
+    fn routine(&mut self, routine: &Routine, operands: &[Expr]) -> ir::Expr {
+        let placed = |kind: Kind| ir::Expr { kind, span: routine.span };
+        let names: Vec<_> = (0..operands.len()).map(|position| format!("operand{position}")).collect();
+        let record = Kind::Array(names.iter().map(|name| ir::Expr::variable(name)).collect());
+        let mut body = placed(Kind::Block(vec![declare(RECORD, record.into()), self.expr(&routine.body)]));
+        for (name, operand) in names.into_iter().zip(operands).rev() {
+            let value = self.expr(operand);
+            body = placed(match routine.is_strict {
+                true => Kind::UnlessNull(Box::new([value, body]), name),
+                false => Kind::Block(vec![declare(&name, value), body]),
+            });
+        }
+        body
+    }
+
+    /// `or`, for which true is `decisive`, or else `and`. Without a decisive term, a null makes it null.
+    fn connected(&mut self, terms: &[Expr], decisive: bool) -> ir::Expr {
+        if let [only] = terms {
+            return self.expr(only);
+        }
+        let [left, right] = ["left", "right"].map(ir::Expr::variable);
+        let if_decisive = |term: &ir::Expr, if_null: bool, [then, otherwise]: [ir::Expr; 2]| -> ir::Expr {
+            let condition = Kind::Coalesce(vec![term.clone(), constant(Value::Bool(if_null))]).into();
+            Kind::If(Box::new(if decisive { [condition, then, otherwise] } else { [condition, otherwise, then] }))
+                .into()
+        };
+        let of_right = if_decisive(&right, decisive, [right.clone(), left.clone()]);
+        let (near, far) = terms.split_at(terms.len() / 2);
+        let undecided = Kind::Block(vec![declare("right", self.connected(far, decisive)), of_right]);
+        let of_left = if_decisive(&left, !decisive, [constant(Value::Bool(decisive)), undecided.into()]);
+        Kind::Block(vec![declare("left", self.connected(near, decisive)), of_left]).into()
+    }
+
+    /// `let result = (); try { result = value } catch {} result`.
+    fn or_null(&mut self, value: &Expr) -> Kind {
+        let store =
+            Kind::Assign { root: "result".into(), path: Vec::new(), operator: None, value: self.expr(value).into() };
+        let attempt = Kind::Try(Box::new([store.into(), Kind::Block(Vec::new()).into()]), None);
+        Kind::Block(vec![declare("result", constant(Value::Null)), attempt.into(), ir::Expr::variable("result")])
+    }
+
+    /// `let shared = value; let made = []; for item in list { made.push([shared, item, made.len()]) } made`.
+    fn paired(&mut self, value: &Expr, list: &Expr) -> Kind {
+        let [shared, made, item] = ["shared", "made", "item"].map(ir::Expr::variable);
+        let triple = Kind::Array(vec![shared, item, call("len", [made.clone()])]);
+        let push = Kind::Chain(made.clone().into(), link(Access::Method("push".into()), triple.into()));
+        Kind::Block(vec![
+            declare("shared", self.expr(value)),
+            declare("made", Kind::Array(Vec::new()).into()),
+            for_each("item", self.expr(list), push),
+            made,
+        ])
     }
 
     /// Neighbouring fields of one row are taken together, or else wide rows would be quadratic.

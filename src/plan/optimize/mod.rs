@@ -6,6 +6,8 @@
 mod balance;
 mod exchanges;
 mod filters;
+mod join_all;
+mod join_order;
 mod joins;
 mod partitions;
 mod ranges;
@@ -16,6 +18,8 @@ mod terms;
 pub use balance::hand_out_scans;
 pub use exchanges::{combine_before_exchanges, keep_only_the_top, reuse_partitioning};
 pub use filters::filter_before_exchanges;
+pub use join_all::{Links, order_joins};
+pub use join_order::MAX_TABLES;
 pub use joins::{choose_join_sides, update_solutions_in_place};
 pub use ranges::search_ranges;
 pub use rankings::rank_scans;

@@ -56,7 +56,9 @@ fn way_to_filter(graph: &Graph, mut id: usize) -> Option<(Vec<usize>, usize)> {
 
 fn has_conditions(graph: &Graph, id: usize) -> bool {
     let node = &graph.nodes[id];
-    let Operator::Join(Join { kind: JoinKind::Inner, residual, .. }) = &node.operator else { return false };
+    let Operator::Join(Join { kind: JoinKind::Inner, residual, matches_null: false, .. }) = &node.operator else {
+        return false;
+    };
     !node.is_stream && node.in_loop.is_none() && (!residual.is_empty() || way_to_filter(graph, id).is_some())
 }
 
@@ -146,6 +148,9 @@ fn can_only_overflow(expr: &Expr, record: &Type) -> bool {
     match expr {
         _ if expr.columns_read().is_some_and(|read| read.is_empty()) => true,
         Expr::Call(symbol, operands) if ["+", "-", "*"].contains(&symbol.as_str()) => {
+            operands.iter().all(|operand| can_only_overflow(operand, record))
+        }
+        Expr::Routine(routine, operands) if ["+", "-", "*"].contains(&routine.name.as_str()) => {
             operands.iter().all(|operand| can_only_overflow(operand, record))
         }
         _ => expr.type_if_total(record).is_some(),

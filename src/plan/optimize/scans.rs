@@ -10,7 +10,7 @@ use crate::value::ops::Comparison;
 /// Each then reads only its own columns and records. With one scan for all, a join's probes would be stored whole until
 /// its table is built.
 pub fn read_again_for_joins(graph: &mut Graph) {
-    let has_join = graph.nodes.iter().any(|node| matches!(node.operator, Operator::Join(_)));
+    let has_join = graph.nodes.iter().any(|node| matches!(node.operator, Operator::Join(_) | Operator::JoinAll(_)));
     if !has_join || graph.is_stream {
         return;
     }

@@ -24,7 +24,7 @@ pub struct Over {
     pub columns: Vec<Analytic>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[expect(clippy::large_enum_variant, reason = "a plan has few")]
 pub enum Analytic {
     /// Without a frame, it takes the rows up to this one if there is an order, and else all.
@@ -80,6 +80,16 @@ pub enum Sliding {
     Merge(Call),
     /// The states are values, which are counted in and out.
     Count { need: Need, fraction: f64 },
+}
+
+impl Analytic {
+    pub fn exprs_mut(&mut self) -> Vec<&mut Expr> {
+        match self {
+            Analytic::Aggregate(aggregation, _) => aggregation.exprs_mut(),
+            Analytic::Shift { of, .. } | Analytic::FillForward(of) => vec![of],
+            _ => Vec::new(),
+        }
+    }
 }
 
 impl Frame {

@@ -10,7 +10,8 @@ mod selectivity;
 mod values;
 
 use self::values::Record;
-use super::{Exchange, Fold, Graph, Input, JoinKind, Key, Node, Operator, Scan};
+use super::optimize::Links;
+use super::{Exchange, Expr, Fold, Graph, Input, JoinKind, Key, Node, Operator, Scan};
 use crate::connector::statistics::{Guess, Profile};
 use crate::function::compile::Role;
 use crate::value::Type;
@@ -40,6 +41,23 @@ impl Estimate {
     /// The mean size of a record, without the fields that `ty` leaves unread.
     pub fn record_bytes(&self, ty: &Type) -> f64 {
         values::bytes(ty, &self.record)
+    }
+
+    /// Of the tuples of one record of each.
+    pub fn of_combinations(tables: &[Estimate]) -> Estimate {
+        let rows = tables.iter().fold(Guess::exactly(1.0), |all, table| all * table.rows);
+        Estimate::new(rows, Profile::of_fields(tables.iter().map(|table| table.record.clone())))
+    }
+
+    /// How many different values an expression is likely to have, on its records of type `ty`.
+    pub fn distinct(&self, expr: &Expr, ty: &Type) -> Option<f64> {
+        let profile = Record { ty, profile: &self.record }.profile_of(expr);
+        Some(values::distinct(&profile)?.likely)
+    }
+
+    /// The share of its records for which a term is likely to be true.
+    pub fn share(&self, term: &Expr, ty: &Type) -> f64 {
+        selectivity::of_all(std::slice::from_ref(term), Record { ty, profile: &self.record }).likely
     }
 
     /// Some of its records, or some more than once.
@@ -150,6 +168,7 @@ impl Graph {
                 input.with_record(Profile::of_fields([input.record.field(0), ports[1].record.field(0)]))
             }
             Operator::Join(join) => joined(join.kind, input, &ports[1]),
+            Operator::JoinAll(terms) => joined_all(terms, ports, &node.gives[0]),
             Operator::Ranges { .. } => input.with_record(Profile::of_fields([input.record.clone()])),
             Operator::Tally => Estimate::new(Guess::exactly(node.subtasks as f64), Profile::default()),
             Operator::Index => {
@@ -214,6 +233,13 @@ fn grouped(node: &Node, ports: &[Estimate], gives_empty: bool, limit: Option<usi
     let mut lists: Vec<_> = ports.iter().zip(&node.takes).map(list).collect();
     let record = if lists.len() == 1 { lists.remove(0) } else { Profile::of_fields(lists) };
     Estimate { rows: groups, record, ungrouped: Some(ungrouped) }
+}
+
+fn joined_all(terms: &[Expr], tables: &[Estimate], ty: &Type) -> Estimate {
+    let combinations = Estimate::of_combinations(tables);
+    let likely = Links::new(terms).problem(tables, &combinations, ty).whole_size();
+    let rows = Guess { likely, most: combinations.rows.most.max(likely) };
+    Estimate::new(rows, Profile::of_fields(tables.iter().map(|table| table.resized(rows).record)))
 }
 
 fn joined(kind: JoinKind, left: &Estimate, right: &Estimate) -> Estimate {

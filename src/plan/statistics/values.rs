@@ -41,7 +41,7 @@ impl Record<'_> {
             Expr::Closure(function, arguments) if matches!(arguments[..], [Expr::Record]) => {
                 open::result(function, self.ty, false).map(|opened| self.profile_of(&opened)).unwrap_or_default()
             }
-            Expr::Call(..) | Expr::Cast(..) if !expr.has_effects() => {
+            Expr::Call(..) | Expr::Routine(..) | Expr::Cast(..) if !expr.has_effects() => {
                 Profile { distinct: self.distinct_results(expr), ..Profile::default() }
             }
             _ => Profile::default(),

@@ -4,7 +4,7 @@
 //! they are arranged key after key. A probe then looks up its key's number, and is paired with that key's records.
 //!
 //! An outer join pairs a probe without a partner with a null at once, and a held record at the end. A key with a null
-//! in it has no partner.
+//! in it has no partner, unless the plan says so.
 
 use std::hint::select_unpredictable;
 use std::rc::Rc;
@@ -107,7 +107,8 @@ impl Join {
     /// Holds no more of the build side than a result can come from.
     fn hold(&mut self, all: Rows) {
         let codec = &self.codecs[self.plan.build_port];
-        let drops_nulls = codec.may_be_null() && !self.plan.kind.preserves(self.plan.build_port);
+        let drops_nulls =
+            codec.may_be_null() && !self.plan.matches_null && !self.plan.kind.preserves(self.plan.build_port);
         let mut words = Vec::new();
         let mut rows = all;
         if drops_nulls && all.iter().any(|row| codec.has_null(row)) {
@@ -173,7 +174,7 @@ impl Join {
     fn probe(&mut self, port: usize, rows: Rows, out: &mut Downstream) -> Result<()> {
         self.keys.find(rows, &mut self.numbers);
         let codec = &self.codecs[port];
-        if codec.may_be_null() {
+        if codec.may_be_null() && !self.plan.matches_null {
             for (number, row) in self.numbers.iter_mut().zip(rows.iter()) {
                 if codec.has_null(row) {
                     *number = MISSING;

@@ -48,7 +48,7 @@ pub fn build(id: usize, nodes: &[&Node], has_chunks: bool, site: &Site) -> Resul
         }
         Scan(scan) => Box::new(source::Source::new(id, scan, node.span, site)?),
         Sink(sink) => sink::build(id, sink, &node.takes[0], site)?,
-        Aggregate(_) | Over(_) => unreachable!("the planner spells it out"),
+        Aggregate(_) | Over(_) | JoinAll(_) => unreachable!("the planner spells it out"),
         Arrange { descending } => Box::new(over::Arrange::new(&node.takes[0], descending, site)),
         Ranks { is_grouped, finds_peers } => Box::new(over::Ranks::new(&node.takes[0], *is_grouped, *finds_peers)),
         Slide(_) if !node.gives[0].has_values() => Box::new(positions::Limit::new(0)),

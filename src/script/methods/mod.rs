@@ -18,11 +18,13 @@ mod reshaping;
 mod settings;
 mod sinks;
 mod sources;
+mod sql;
 mod state;
 mod views;
 mod windows;
 
 pub use sources::expand_path;
+pub use sql::{SqlLine, SqlTexts};
 
 use super::catalogue::{On, Topic};
 
@@ -42,6 +44,7 @@ pub fn topics() -> Vec<Topic> {
         ("reshaping", "Windows over rows, and pivots", reshaping::methods()),
         ("joins", "Two inputs", pairs::methods()),
         ("order", "Order and placement", placement::methods()),
+        ("queries", "SQL", vec![sql::method()]),
         ("loops", "Loops", loops::methods()),
         ("state", "Time and state", state::methods()),
         ("windows", "Windows", windows::methods()),

@@ -4,7 +4,7 @@ use rhai::Array;
 
 use super::{DATA_SET, RECORDS, sinks};
 use crate::cluster::Console;
-use crate::connector::{Sink, Source};
+use crate::connector::Sink;
 use crate::error::Result;
 use crate::plan::{Exchange, Graph, Operator, Parallelism, port};
 use crate::script::arguments::Arguments;
@@ -155,8 +155,7 @@ fn summarize_columns(flow: &Flow, args: &Arguments) -> Result<(Type, Vec<ColumnS
 }
 
 fn summaries_as_rows(flow: &Flow, args: &Arguments, record: &Type, columns: Vec<ColumnSummary>) -> Flow {
-    let source = Source::Values { values: view::described(record, columns).into(), objects: None };
-    args.builder(flow).scan(source, Parallelism::Single).into()
+    args.builder(flow).values(view::described(record, columns)).into()
 }
 
 fn describe_rows(flow: &Flow, args: &Arguments) -> Result<Flow> {

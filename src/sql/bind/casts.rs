@@ -1,0 +1,105 @@
+//! `CAST` and `TRY_CAST`, and SQL's names of types.
+
+use sqlparser::ast::CastKind;
+
+use super::Binder;
+use super::literals::spelt_interval;
+use crate::error::{Error, Result, Span};
+use crate::fail;
+use crate::plan::{Expr, Routine};
+use crate::sql::unknown;
+use crate::value::time::{Form, Unit};
+use crate::value::{DecimalType, Type, Value};
+
+/// What `DECIMAL` means without its digits.
+const USUAL_DECIMAL: [i64; 2] = [18, 3];
+
+/// The names of each type, and the function of `functions.sql` that converts to it.
+const TYPES: &[(&str, &str, Type)] = &[
+    (
+        "bigint,int8,long,int64,integer,int,int4,int32,signed,smallint,int2,tinyint,ubigint,uinteger",
+        "as long",
+        Type::Int,
+    ),
+    ("double,double precision,float,real,float8,float4", "as double", Type::Float),
+    ("varchar,text,string,char,character,character varying,char varying,nvarchar,uuid", "as text", Type::Str),
+    ("boolean,bool", "as boolean", Type::Bool),
+    ("date", "as date", Type::DATE),
+    ("timestamp,datetime,timestamp without time zone", "as timestamp", Type::Time(Form::Local(Unit::Micros))),
+    ("timestamptz,timestamp with time zone,timestamp_ltz", "as instant", Type::TIME),
+    ("blob,bytes,bytea,binary,varbinary", "as bytes", Type::Bytes),
+    ("json", "as json", Type::Any),
+];
+
+/// Of the integer types that hold less than a long.
+fn bounds(name: &str) -> Option<[i64; 2]> {
+    Some(match name {
+        "integer" | "int" | "int4" | "int32" | "signed" => [i32::MIN.into(), i32::MAX.into()],
+        "smallint" | "int2" => [i16::MIN.into(), i16::MAX.into()],
+        "tinyint" => [i8::MIN.into(), i8::MAX.into()],
+        "uinteger" => [0, u32::MAX.into()],
+        "ubigint" => [0, i64::MAX],
+        _ => return None,
+    })
+}
+
+/// A type's name in lower case, and the numbers in its brackets.
+fn taken_apart(written: &str) -> (String, Vec<i64>) {
+    let written = written.to_lowercase();
+    let Some((before, rest)) = written.split_once('(') else { return (written, Vec::new()) };
+    let (numbers, after) = rest.split_once(')').unwrap_or_default();
+    (format!("{before}{after}"), numbers.split(',').filter_map(|number| number.trim().parse().ok()).collect())
+}
+
+impl Binder<'_> {
+    pub fn written_cast(&mut self, kind: &CastKind, value: Expr, target: &str, span: Span) -> Result<Expr> {
+        if matches!(kind, CastKind::Cast | CastKind::DoubleColon) || value == Expr::NULL {
+            return self.cast(value, target, span);
+        }
+        // Only the conversion's own failure gives null.
+        let body = Expr::OrNull(self.cast(Expr::Record.at(0), target, span)?.into());
+        Ok(Routine { name: "try_cast".into(), body, is_strict: true, span }.on([value]))
+    }
+
+    pub fn cast(&mut self, value: Expr, target: &str, span: Span) -> Result<Expr> {
+        if let Some(item) = target.strip_suffix("[]") {
+            let body = Expr::Record.at(0).each(self.cast(Expr::Record, item, span)?);
+            return Ok(Routine { name: "cast".into(), body, is_strict: true, span }.on([value]));
+        }
+        let (name, numbers) = taken_apart(target);
+        let (function, ty, digits) = match (name.as_str(), &numbers[..]) {
+            ("interval", _) if let Expr::Literal(Value::Str(written)) = &value => {
+                return spelt_interval(written).map(Expr::Literal);
+            }
+            ("interval", _) => fail!("only a constant text can be cast to an interval"),
+            ("hugeint", _) => decimal([38, 0])?,
+            ("decimal" | "numeric" | "dec", []) => decimal(USUAL_DECIMAL)?,
+            ("decimal" | "numeric" | "dec", [precision, rest @ ..]) => {
+                decimal([*precision, rest.first().copied().unwrap_or(0)])?
+            }
+            _ => {
+                let names = |(names, ..): &(&'static str, _, _)| names.split(',');
+                let found = TYPES.iter().find(|known| names(known).any(|known| known == name));
+                let (_, function, ty) =
+                    found.ok_or_else(|| unknown("type", &name, TYPES.iter().flat_map(names).chain(["decimal"])))?;
+                (*function, ty.clone(), Vec::new())
+            }
+        };
+        if value == Expr::NULL {
+            return Ok(Expr::Null(ty));
+        }
+        let converted = self.defined_call(function, [vec![value], digits].concat(), span)?;
+        match bounds(&name) {
+            Some([least, greatest]) => {
+                self.defined_call("within bounds", vec![converted, Expr::int(least), Expr::int(greatest)], span)
+            }
+            None => Ok(converted),
+        }
+    }
+}
+
+fn decimal(digits: [i64; 2]) -> Result<(&'static str, Type, Vec<Expr>)> {
+    let ty = DecimalType::new(digits[0], digits[1]);
+    let ty = ty.ok_or_else(|| Error::new("a decimal has from 1 to 38 digits, and no fewer than its scale"))?;
+    Ok(("as decimal", Type::Decimal(ty), digits.map(Expr::int).into()))
+}
