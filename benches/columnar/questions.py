@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import tpch
 from checksum import Checksum
 
 WRITTEN = "written.parquet"
@@ -24,6 +25,10 @@ class Job(NamedTuple):
     duckdb: str = ""
     suits_hyper: bool = True
     tolerance: float = 1e-9
+
+    @property
+    def is_only_sql(self) -> bool:
+        return self.name.startswith("sql_")
 
     @property
     def writes(self) -> bool:
@@ -191,7 +196,7 @@ EVENT_JOBS = [
 ]
 
 TPCH = Tables(
-    ("lineitem", "orders", "customer", "part", "partsupp", "supplier", "nation"),
+    ("region", "lineitem", "orders", "customer", "part", "partsupp", "supplier", "nation"),
     enums=("l_returnflag", "l_linestatus", "o_orderstatus", "c_mktsegment"),
 )
 # Polars rounds each product of decimals to the cent.
@@ -306,4 +311,8 @@ WRITE_JOBS = [
     ),
 ]
 
-JOBS = [*GROUP_JOBS, *JOIN_JOBS, *EVENT_JOBS, *TPCH_JOBS, *ANALYTIC_JOBS, *WRITE_JOBS]
+# All of TPC-H, in SQL for the shell too. Hyper's averages and quotients have few digits.
+SQL_CHECKSUMS = {11: Checksum("", "ps_partkey value"), 16: Checksum("p_brand p_type", "p_size supplier_cnt")}
+SQL_JOBS = [Job(f"sql_{n}", TPCH, tpch.query(n), SQL_CHECKSUMS.get(n), tolerance=1e-4) for n in range(1, 23)]
+
+JOBS = [*SQL_JOBS, *GROUP_JOBS, *JOIN_JOBS, *EVENT_JOBS, *TPCH_JOBS, *ANALYTIC_JOBS, *WRITE_JOBS]

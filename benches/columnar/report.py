@@ -81,11 +81,11 @@ def is_notably_slower(outcomes: Outcomes) -> bool:
 
 
 def summary(source: str, jobs: dict[Job, Outcomes]) -> list[str]:
-    """The geometric means of each suite, and of all the jobs but those that write and the analytic ones."""
+    """The geometric means of each suite, and of all the jobs but those that write, the analytic ones and those in SQL."""
     suites: dict[str, list[Outcomes]] = {}
     for job, outcomes in jobs.items():
         suites.setdefault(job.name.split("_")[0], []).append(outcomes)
-    apart = ("write_", "analytic_")
+    apart = ("write_", "analytic_", "sql_")
     suites["all others"] = [outcomes for job, outcomes in jobs.items() if not job.name.startswith(apart)]
     lines = [f"geometric means from {source}"]
     lines += [f"  {suite:13} {len(own):2} jobs  {means(own)}" for suite, own in suites.items() if own]

@@ -18,7 +18,7 @@ that a peer gave.
 The peers' best form. The faster of Polars' two engines counts. From memory, DuckDB and Polars hold keys
 of few values as enums. DuckDB keeps Parquet footers, and need not keep the order of rows. Hyper has
 external tables, for which it keeps statistics, or a database of its own. It sits out the jobs with nested
-fields, a pivot or an as-of join. Polars may round products of decimals, where the others are exact.
+fields, a pivot or an as-of join. Polars sits out the `sql_` jobs, and may round products of decimals, where the others are exact.
 
 Memory is a job's resident peak, with the files of the shell's cache added. From Parquet each job has a
 new process. From memory, jobs on the same tables share one, so the figure includes the tables and what
@@ -54,6 +54,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("jobs", nargs="*", default=["*"], help="names or patterns, such as join_5 or 'events_*'")
     parser.add_argument("--sources", nargs="+", default=USUAL_SOURCES, choices=[*SOURCES, "all"])
     parser.add_argument("--peers", nargs="*", default=list(ENGINES), choices=ENGINES, help="none: only the shell")
+    parser.add_argument("--sql", action="store_true", help="the shell takes every job as SQL, and not as closures")
     parser.add_argument("--runs", type=int, default=2, help="the least number of runs of each job")
     args = parser.parse_args()
     for pattern in args.jobs:
@@ -86,7 +87,7 @@ def measure(batch: list[Job], source: Source, args: argparse.Namespace) -> dict[
     python = args.cache / "venv/bin/python"
     sessions: list[Session] = [PeerSession(engine, python, source) for peer in args.peers for engine in ENGINES[peer]]
     if args.shell:
-        sessions.insert(0, ShellSession(shlex.split(args.shell), source))
+        sessions.insert(0, ShellSession(shlex.split(args.shell), source, args.sql))
     outcomes: dict[Job, Outcomes] = {job: {} for job in batch}
     for session in sessions:
         with session:

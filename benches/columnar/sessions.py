@@ -74,6 +74,8 @@ class Session(ExitStack, ABC):
         """The request that runs the job once."""
 
     def can_say(self, job: Job) -> bool:
+        if self.engine.startswith("polars"):
+            return not job.is_only_sql
         return self.engine != "hyper" or job.suits_hyper
 
     def start(self, tables: Tables) -> subprocess.Popen[str]:
@@ -126,7 +128,8 @@ class Session(ExitStack, ABC):
 class ShellSession(Session):
     """A job's file is a block that reads the tables as variables. It ends in a data set, or in a count."""
 
-    def __init__(self, command: list[str], source: Source) -> None:
+    def __init__(self, command: list[str], source: Source, takes_sql: bool) -> None:
+        self.takes_sql = takes_sql
         program = Path(command[0])
         # The process starts in the data folder.
         super().__init__("shell", [program.resolve() if program.exists() else command[0], *command[1:]], source)
@@ -143,9 +146,13 @@ class ShellSession(Session):
             finish = f"result.agg({job.checksum.rhai()}).collect()"
         else:
             finish = 'if type_of(result) == "i64" { [#{ rows: result }] } else { result.collect() }'
+        if self.takes_sql or job.is_only_sql:
+            block = f"benv.sql({json.dumps(job.sql)})"
+        else:
+            block = (HERE / f"jobs/{job.name}.rhai").read_text()
         return f"""{{
             let start = now();
-            let result = {{\n{(HERE / f"jobs/{job.name}.rhai").read_text()}}};
+            let result = {{\n{block}}};
             let rows = {{ {finish} }};
             let taken = (now() - start) / seconds(1);
             print(to_json([taken, rows.map(|row| row.values())]));

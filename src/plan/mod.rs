@@ -83,6 +83,8 @@ impl Graph {
         if settings.optimizes {
             optimize::filter_before_exchanges(&mut self);
             optimize::push_terms_down(&mut self, settings);
+            optimize::gather_joins(&mut self, settings);
+            optimize::order_joins(&mut self, settings);
             optimize::tell_scans(&mut self);
             optimize::search_ranges(&mut self, settings);
         }

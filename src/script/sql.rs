@@ -13,7 +13,7 @@ use crate::connector::{Sink, Source};
 use crate::error::{Error, Result, Span};
 use crate::fail;
 use crate::function::Function;
-use crate::function::dialect::{self, modules};
+use crate::function::dialect::{self, modules, underscore};
 use crate::plan::builder::{Builder, Relation};
 use crate::plan::{Graph, Operator, Parallelism, port};
 use crate::sql::{self, Action, Body, Catalog, Create, Entry, Options, Schema, Statement, Text, View};
@@ -102,10 +102,8 @@ impl Runner<'_> {
             }
             Action::ShowTables => {
                 let kind = |name: &str| if let Entry::View(_) = self.entry(name) { "view" } else { "table" };
-                self.rows(
-                    ["name", "kind"],
-                    self.names().iter().map(|name| vec![name.as_str().into(), kind(name).into()]),
-                )
+                let names = self.names().into_iter().filter(|name| name != underscore::NAME);
+                self.rows(["name", "kind"], names.map(|name| vec![name.as_str().into(), kind(&name).into()]))
             }
             Action::Create(create) => self.create(create).map(|()| Answer::Nothing)?,
             Action::Drop { names, may_be_missing } => self.drop(&names, may_be_missing).map(|()| Answer::Nothing)?,

@@ -162,6 +162,11 @@ fn mentions(word: &str) -> Option<String> {
     (!rows.is_empty()).then(|| format!("These mention `{word}`:\n\n{}", listing(rows)))
 }
 
+fn sql_functions() -> String {
+    let names: std::collections::BTreeSet<_> = crate::sql::function_names().collect();
+    listing(vec![vec!["SQL's functions".into(), listed(names.into_iter())]])
+}
+
 /// All that goes by this name, or else mentions it.
 pub fn about(name: &str) -> Result<String> {
     let name = name.trim_matches(['.', '(', ')']);
@@ -170,6 +175,7 @@ pub fn about(name: &str) -> Result<String> {
     }
     let mut pages = Vec::from_iter(guides::about(name));
     pages.extend(catalogue::all().filter(|method| method.is_called(name)).map(method_page));
+    pages.extend(name.eq_ignore_ascii_case("sql").then(sql_functions));
     pages.extend(topic(&name.to_lowercase()));
     pages.extend(overloads_page(name, aggregates()));
     pages.extend(overloads_page(name, functions()));

@@ -6,7 +6,7 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{IsOptional, Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::tokens::with_selects;
+use super::tokens::{with_froms, with_selects};
 use super::{Origin, dialect};
 use crate::error::{Result, Span};
 use crate::value::Value;
@@ -68,7 +68,7 @@ pub fn parse(text: &str, origin: Origin) -> Result<Vec<Statement>> {
 }
 
 fn statement(tokens: &[TokenWithSpan], origin: Origin) -> Result<Statement> {
-    let mut parser = dialect::parser(with_selects(tokens));
+    let mut parser = dialect::parser(with_selects(&with_froms(tokens)));
     let parsed = action(&mut parser).and_then(|action| match parser.peek_token_ref().token {
         Token::EOF => Ok(action),
         _ => parser.expected_ref("the end of the statement", parser.peek_token_ref()),

@@ -3,7 +3,7 @@
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::{Origin, unsupported};
+use super::{Origin, is_keyword, unsupported};
 use crate::error::Result;
 
 fn keyword(token: &TokenWithSpan) -> Keyword {
@@ -60,12 +60,39 @@ pub fn with_selects(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
         }
     }
     lone_froms.extend(levels.into_iter().filter_map(|level| level.lone_from));
-    lone_froms.sort_unstable();
+    inserted(tokens, lone_froms, &[Token::make_keyword("SELECT"), Token::Mul])
+}
+
+/// In an expression, the parser takes `((SELECT …) UNION …)` for a value in brackets. So its first part gets a `FROM`.
+pub fn with_froms(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
+    use Keyword::*;
+    let is_function = |token: &TokenWithSpan| matches!(&token.token, Token::Word(word) if !is_keyword(&word.value));
+    let mut open = Vec::new();
+    let mut first_parts = Vec::new();
+    for (position, token) in tokens.iter().enumerate() {
+        match token.token {
+            Token::LParen => open.push(position),
+            Token::RParen if let Some(start @ 2..) = open.pop() => {
+                let is_query = [SELECT, WITH, FROM].contains(&keyword(&tokens[start + 1]));
+                let is_first = tokens[start - 1].token == Token::LParen && !is_function(&tokens[start - 2]);
+                let goes_on = tokens
+                    .get(position + 1)
+                    .is_some_and(|next| [UNION, INTERSECT, EXCEPT, ORDER, LIMIT].contains(&keyword(next)));
+                first_parts.extend((is_query && is_first && goes_on).then_some(start));
+            }
+            _ => {}
+        }
+    }
+    inserted(tokens, first_parts, &[Token::make_keyword("FROM")])
+}
+
+/// With `added` before the token at each of `positions`.
+fn inserted(tokens: &[TokenWithSpan], mut positions: Vec<usize>, added: &[Token]) -> Vec<TokenWithSpan> {
+    positions.sort_unstable();
     let mut completed = Vec::new();
     for (position, token) in tokens.iter().enumerate() {
-        if lone_froms.binary_search(&position).is_ok() {
-            completed
-                .extend([Token::make_keyword("SELECT"), Token::Mul].map(|added| TokenWithSpan::new(added, token.span)));
+        if positions.binary_search(&position).is_ok() {
+            completed.extend(added.iter().map(|added| TokenWithSpan::new(added.clone(), token.span)));
         }
         completed.push(token.clone());
     }

@@ -55,6 +55,7 @@ mod recovery;
 mod remote;
 #[cfg(feature = "s3")]
 mod s3;
+mod sql;
 mod statistics;
 mod stdout;
 mod storage;

@@ -353,3 +353,12 @@ fn a_module_travels_to_a_cluster_that_lacks_its_file() {
         assert_eq!(succeeds(ran).stdout, "2026-03-03\n");
     }
 }
+
+#[test]
+fn sql_runs_at_its_semicolon_and_completes_tables_columns_and_functions() {
+    let mut prompt = Prompt::start(&["--format", "csv"]);
+    prompt.ask("let orders = benv.read(\"data/orders.csv\"); 11 * 11", "121");
+    prompt.ask("SELECT 111 *\r3 AS n;", "333");
+    prompt.ask("FROM ord\t o SELECT sum(o.quan\t) * 100;", "2500");
+    prompt.ask("FROM orders SELECT initc\t(min(stat\t)) || '!';", "Open!");
+}

@@ -59,8 +59,9 @@ impl Links {
         self.classes.push(merged);
     }
 
-    /// `tuple` is the estimate of all combinations of the `tables`' records.
-    pub fn problem(&self, tables: &[Estimate], tuple: &Estimate, ty: &Type) -> Problem {
+    /// `ty` is that of the tuple of the `tables`' records.
+    pub fn problem(&self, tables: &[Estimate], ty: &Type) -> Problem {
+        let tuple = Estimate::of_combinations(tables);
         let rows: Vec<_> = tables.iter().map(|table| table.rows.likely).collect();
         let class = |members: &Vec<Member>| {
             // A key of which nothing is known is taken to be the smallest table's own, to which the others refer.
@@ -75,11 +76,9 @@ impl Links {
                 }
                 _ => (*linked, tuple.share(&term.holds(), ty).max(f64::MIN_POSITIVE)),
             };
-        Problem {
-            classes: self.classes.iter().map(class).collect(),
-            terms: self.others.iter().map(share).collect(),
-            rows,
-        }
+        let classes = self.classes.iter().map(class).collect();
+        let terms = self.others.iter().map(share).collect();
+        Problem::new(rows, classes, terms)
     }
 
     /// Equalities that match null make one key together, so each has only its part of the effect.
@@ -140,7 +139,7 @@ fn best_trees(graph: &Graph, settings: &Settings) -> IndexMap<usize, Tree> {
     let tree = |node: &Node| {
         let Operator::JoinAll(terms) = &node.operator else { return None };
         let tables: Vec<_> = node.inputs.iter().map(|input| estimates[input.from].clone()).collect();
-        let problem = Links::new(terms).problem(&tables, &Estimate::of_combinations(&tables), &node.gives[0]);
+        let problem = Links::new(terms).problem(&tables, &node.gives[0]);
         Some((node.origin?, problem.solve()))
     };
     typed.nodes.iter().filter_map(tree).collect()

@@ -23,6 +23,13 @@ pub enum Tree {
 }
 
 impl Tree {
+    fn tables(&self) -> Tables {
+        match self {
+            Tree::Table(table) => 1 << table,
+            Tree::Join(halves) => halves[0].tables() | halves[1].tables(),
+        }
+    }
+
     /// Each table joined to those before it.
     pub fn as_written(count: usize) -> Tree {
         (1..count).fold(Tree::Table(0), |before, next| Tree::Join(Box::new([before, Tree::Table(next)])))
@@ -33,10 +40,10 @@ impl Tree {
 pub type Class = Vec<(usize, f64)>;
 
 pub struct Problem {
-    pub rows: Vec<f64>,
-    pub classes: Vec<Class>,
+    rows: Vec<f64>,
+    classes: Vec<Class>,
     /// For each other term: its tables, and the share of their pairs that it keeps.
-    pub terms: Vec<(Tables, f64)>,
+    terms: Vec<(Tables, f64)>,
 }
 
 /// Tables that have been joined.
@@ -45,13 +52,22 @@ struct Part {
     tree: Tree,
 }
 
+fn join_cost(result: f64, [a, b]: [f64; 2]) -> f64 {
+    result + BUILD_COST * a.min(b) + PROBE_COST * a.max(b)
+}
+
 fn has(tables: Tables, table: usize) -> bool {
     tables >> table & 1 == 1
 }
 
 impl Problem {
-    pub fn solve(mut self) -> Tree {
-        self.correct_composite_keys();
+    pub fn new(rows: Vec<f64>, classes: Vec<Class>, terms: Vec<(Tables, f64)>) -> Problem {
+        let mut problem = Problem { rows, classes, terms };
+        problem.correct_composite_keys();
+        problem
+    }
+
+    pub fn solve(&self) -> Tree {
         let part = |table: usize| Part { tables: 1 << table, tree: Tree::Table(table) };
         let mut parts: Vec<_> = (0..self.rows.len()).map(part).collect();
         while parts.len() > MAX_SEARCHED {
@@ -66,9 +82,14 @@ impl Problem {
     }
 
     /// How many rows the join of all has.
-    pub fn whole_size(mut self) -> f64 {
-        self.correct_composite_keys();
+    pub fn whole_size(&self) -> f64 {
         self.size(Tables::MAX)
+    }
+
+    pub fn cost(&self, tree: &Tree) -> f64 {
+        let Tree::Join(halves) = tree else { return 0.0 };
+        let own = join_cost(self.size(tree.tables()), halves.each_ref().map(|half| self.size(half.tables())));
+        own + halves.iter().map(|half| self.cost(half)).sum::<f64>()
     }
 
     /// The parts of one key are not independent: together they have no more values than the smaller table has rows.
@@ -135,8 +156,7 @@ impl Problem {
             let halves = std::iter::successors(Some(subset), |half| Some((half - 1) & subset).filter(|next| *next > 0));
             let costed = halves.skip(1).filter(|half| *half < subset - half).map(|half| {
                 let other = subset - half;
-                let [smaller, larger] = [sizes[half].min(sizes[other]), sizes[half].max(sizes[other])];
-                let own = sizes[subset] + BUILD_COST * smaller + PROBE_COST * larger;
+                let own = join_cost(sizes[subset], [sizes[half], sizes[other]]);
                 let penalty = if neighbours[half] & tables[other] == 0 { CROSS_PENALTY } else { 1.0 };
                 (costs[half] + costs[other] + penalty * own, half)
             });

@@ -237,7 +237,7 @@ fn grouped(node: &Node, ports: &[Estimate], gives_empty: bool, limit: Option<usi
 
 fn joined_all(terms: &[Expr], tables: &[Estimate], ty: &Type) -> Estimate {
     let combinations = Estimate::of_combinations(tables);
-    let likely = Links::new(terms).problem(tables, &combinations, ty).whole_size();
+    let likely = Links::new(terms).problem(tables, ty).whole_size();
     let rows = Guess { likely, most: combinations.rows.most.max(likely) };
     Estimate::new(rows, Profile::of_fields(tables.iter().map(|table| table.resized(rows).record)))
 }
