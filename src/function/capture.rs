@@ -97,8 +97,15 @@ impl Function {
 
     /// Whether it may do more than return a value, so that it matters how often it runs. A `throw` is meant to see all.
     pub fn has_effects(&self) -> bool {
-        let throws = self.contains(&|expr| matches!(expr.kind, Kind::Throw(_)));
-        throws || self.calls_any(&Function::VISIBLE_EFFECTS) || self.calls_any(&Function::VARYING)
+        self.throws() || self.calls_any(&Function::VISIBLE_EFFECTS) || self.calls_any(&Function::VARYING)
+    }
+
+    /// Whether a user's code in it does. A built-in function's own failures are like any other.
+    fn throws(&self) -> bool {
+        match self.program.is_users() {
+            true => self.contains(&|expr| matches!(expr.kind, Kind::Throw(_))),
+            false => self.program.embedded.iter().any(Function::throws),
+        }
     }
 
     pub fn calls_any(&self, names: &[&str]) -> bool {

@@ -32,6 +32,8 @@ struct Pass<'a> {
     /// Each with the type that stands for it.
     hidden: Vec<(Leaf, Type)>,
     settings: &'a Settings,
+    /// For each node, whether its records may be unified with others later on.
+    will_merge: &'a [bool],
 }
 
 pub fn assign_types(graph: &mut Graph, settings: &Settings) -> Result<()> {
@@ -41,11 +43,18 @@ pub fn assign_types(graph: &mut Graph, settings: &Settings) -> Result<()> {
         users.for_each(|call| call.interpreted = Some("`execution.compile` is false".into()));
     }
     let can_rerun = can_rerun(graph);
+    let will_merge = will_merge(graph);
     let mut known_read = HashSet::new();
     // For each loop variable, the type of what later rounds bring.
     let mut fed_back = vec![Type::Never; graph.nodes.len()];
     loop {
-        let mut pass = Pass { reads: Reads::default(), known_read: &known_read, hidden: Vec::new(), settings };
+        let mut pass = Pass {
+            reads: Reads::default(),
+            known_read: &known_read,
+            hidden: Vec::new(),
+            settings,
+            will_merge: &will_merge,
+        };
         for id in 0..graph.nodes.len() {
             let span = graph.nodes[id].span;
             pass.type_node(graph, id, &fed_back[id], can_rerun[id]).map_err(|error| error.at(span))?;
@@ -57,6 +66,18 @@ pub fn assign_types(graph: &mut Graph, settings: &Settings) -> Result<()> {
         }
         known_read.extend(newly_read);
     }
+}
+
+fn will_merge(graph: &Graph) -> Vec<bool> {
+    let mut will_merge = vec![graph.is_stream; graph.nodes.len()];
+    for (id, node) in graph.nodes.iter().enumerate().rev() {
+        let is_union = node.inputs.iter().filter(|input| input.port == port::MAIN).count() > 1;
+        // A user's closure may choose between two records.
+        let may_choose = node.operator.calls().iter().any(|call| call.spread);
+        let merges = is_union || may_choose || will_merge[id];
+        node.inputs.iter().for_each(|input| will_merge[input.from] |= merges);
+    }
+    will_merge
 }
 
 fn check_compiled(graph: &Graph) -> Result<()> {
@@ -171,7 +192,10 @@ impl Pass<'_> {
         let mut leaf = Leaf { node, position: 0 };
         record.map_leaves(&mut |ty| {
             leaf.position += 1;
-            if !self.settings.optimizes || self.known_read.contains(&leaf) || ty.width() == 0 {
+            // Hiding it again lets one pass find all the keys that it must get through. But two fields that stand for one
+            // would both be read where they meet.
+            let is_hidden_again = matches!(ty, Type::Unread(_)) && !self.will_merge[node];
+            if !self.settings.optimizes || self.known_read.contains(&leaf) || ty.width() == 0 && !is_hidden_again {
                 return ty.clone();
             }
             let hidden = self.reads.hide(ty);

@@ -29,27 +29,25 @@ pub struct Tables {
     pub locals: Variables,
 }
 
-/// Those that are data sets or scalars. Copying an array for each entry would take too long.
+/// A variable that holds an array or the like is there without its value, since copying that for each entry would take too long.
 #[derive(Clone, Default)]
-pub struct Variables(IndexMap<String, Dynamic>);
+pub struct Variables(IndexMap<String, Option<Dynamic>>);
 
 impl Variables {
+    /// A later variable hides an earlier one of its name.
     pub fn of(scope: &rhai::Scope) -> Variables {
-        let is_small =
-            |value: &Dynamic| !(value.is_array() || value.is_map() || value.is_blob() || value.is::<dialect::Row>());
-        let small = scope.iter_raw().filter(|(_, _, value)| is_small(value));
-        let mut latest = IndexMap::new();
-        // The scope lists its latest variable first.
-        for (name, _, value) in small {
-            latest.entry(name.to_owned()).or_insert_with(|| value.flatten_clone());
-        }
-        Variables(latest)
+        let is_large =
+            |value: &Dynamic| value.is_array() || value.is_map() || value.is_blob() || value.is::<dialect::Row>();
+        let each = scope
+            .iter_raw()
+            .map(|(name, _, value)| (name.to_owned(), (!is_large(value)).then(|| value.flatten_clone())));
+        Variables(each.collect())
     }
 }
 
 impl Tables {
     fn variable(&self, name: &str) -> Option<&Dynamic> {
-        self.locals.0.get(name).or(self.globals.0.get(name))
+        self.locals.0.get(name).or(self.globals.0.get(name))?.as_ref()
     }
 
     fn data_set(&self, name: &str) -> Option<Relation> {

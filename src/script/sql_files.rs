@@ -11,11 +11,12 @@ use crate::fail;
 use crate::function::dialect::to_dynamic;
 use crate::plan::Graph;
 use crate::plan::builder::Relation;
-use crate::sql::Options;
+use crate::sql::{self, Options};
 use crate::value::Value;
 
 /// Each option of a reader, with the method that it stands for.
-const READ_OPTIONS: [(&str, &str); 10] = [
+const READ_OPTIONS: [(&str, &str); 11] = [
+    ("names", "pojo_type"),
     ("delim", "field_delimiter"),
     ("sep", "field_delimiter"),
     ("delimiter", "field_delimiter"),
@@ -38,13 +39,19 @@ pub fn read(runner: &Runner, path: &str, format: Option<&str>, options: &Options
             _ if let Some((_, method)) = READ_OPTIONS.iter().find(|(known, _)| known == name) => {
                 runner.step(&source, method, [to_dynamic(value)])?
             }
+            ("types" | "dtypes", Value::Row(names, types)) => {
+                let own_name = |ty: &Value| Ok(Value::Str(sql::type_named(&ty.to_string())?.to_string()));
+                let types = Value::Row(names.clone(), types.iter().map(own_name).collect::<Result<_>>()?);
+                runner.step(&source, "column_types", [to_dynamic(&types)])?
+            }
             ("header", Value::Bool(_)) => runner.step(&source, "header", [to_dynamic(value)])?,
             ("ignore_errors", Value::Bool(true)) => runner.step(&source, "ignore_invalid_lines", [])?,
             ("null_padding", Value::Bool(true)) => runner.step(&source, "pad_short_rows", [])?,
             ("hive_partitioning", Value::Bool(false)) => runner.step(&source, "ignore_partitions", [])?,
             // These are what happens anyway.
             ("ignore_errors" | "null_padding", Value::Bool(false))
-            | ("hive_partitioning" | "auto_detect", Value::Bool(true)) => source,
+            | ("hive_partitioning" | "auto_detect", Value::Bool(true))
+            | ("sample_size", _) => source,
             _ => {
                 let error = Error::new(format!("this function has no option `{name} = {value}`"));
                 return Err(error
@@ -79,5 +86,8 @@ pub fn copy(runner: &Runner, rows: &Flow, path: &str, options: &Options) -> Resu
     }
     let sink = runner.step(rows, &format!("write_as_{format}"), [path.into(), Dynamic::from_map(settings)])?;
     runner.runtime.undefine(&sink);
-    runner.runtime.run(Graph::ending_in(&[sink.step().clone()], false), None).map(drop)
+    runner.runtime.run(Graph::ending_in(&[sink.step().clone()], false), None).map(drop).map_err(|mut error| {
+        error.notes.iter_mut().for_each(|note| *note = note.replace("#{ overwrite: true }", "(OVERWRITE)"));
+        error
+    })
 }

@@ -5,7 +5,7 @@
 //! does not carry it on, and the parser needs no more of it. An entry that starts as SQL ends only with a `;`.
 
 use super::sql_syntax;
-use super::syntax::{Scanner, is_word};
+use super::syntax::{Class, Scanner, is_word};
 use crate::error::{Error, Result, Span};
 use crate::script::Session;
 
@@ -59,6 +59,8 @@ pub struct Splitter {
     /// It takes the other's place while the entry is SQL.
     sql: Option<sql_syntax::Scanner>,
     is_all_sql: bool,
+    /// Those of SQL's first words that the script has taken as names.
+    declared: Vec<String>,
     /// How many lines have been pushed.
     lines: usize,
 }
@@ -86,15 +88,21 @@ impl Splitter {
         }
         if self.source.is_empty() {
             self.first_line = self.lines;
-            let is_sql = self.is_all_sql || sql_syntax::starts_statement(&line);
+            let is_sql = self.is_all_sql || sql_syntax::starts_statement_beside(&line, &self.declared);
             self.sql = is_sql.then(sql_syntax::Scanner::default);
         }
-        self.source.extend([&line, "\n"]);
         if let Some(sql) = &mut self.sql {
-            sql.scan_line(&line);
+            let classes = sql.scan_line(&line);
+            // The parser does not know such a comment.
+            let starts_comment =
+                |at: &usize| classes[*at] == Class::Comment && classes[..*at].last() != Some(&Class::Comment);
+            let end = line.match_indices("//").map(|(at, _)| at).find(starts_comment).unwrap_or(line.len());
+            self.source.extend([&line[..end], "\n"]);
             let has_ended = !sql.is_open() && matches!(sql.last, None | Some(b';'));
             return entries.into_iter().chain(has_ended.then(|| self.finish()).flatten()).collect();
         }
+        self.source.extend([&line, "\n"]);
+        self.declared.extend(sql_syntax::declared_words(&line));
         let is_command = self.source.trim_start().starts_with(':');
         if is_command {
             // It is not Rhai, and ends here whatever it holds.

@@ -3,7 +3,7 @@
 use super::syntax::{Class, is_word};
 
 /// Those that we do not have are among them, to be refused in SQL's own terms.
-const FIRST_WORDS: [&str; 17] = [
+const FIRST_WORDS: [&str; 19] = [
     "SELECT",
     "WITH",
     "FROM",
@@ -21,11 +21,29 @@ const FIRST_WORDS: [&str; 17] = [
     "INSERT",
     "UPDATE",
     "DELETE",
+    "ALTER",
+    "SET",
 ];
 
 /// Whether an entry that starts so is SQL. A variable or function of a script may have the name of a first word, as in
 /// `values[0]`, `from = 3` and `show(x)`, so what follows must be something that cannot follow a name in Rhai.
 pub fn starts_statement(code: &str) -> bool {
+    starts_statement_beside(code, &[])
+}
+
+/// The first words that a line of Rhai declares as names of its own.
+pub fn declared_words(line: &str) -> impl Iterator<Item = String> {
+    let words: Vec<_> = line.split(|letter| !is_word(letter)).filter(|word| !word.is_empty()).collect();
+    let declared = words.windows(2).filter(|pair| ["let", "const", "fn"].contains(&pair[0]) && is_first_word(pair[1]));
+    declared.map(|pair| pair[1].to_owned()).collect::<Vec<_>>().into_iter()
+}
+
+fn is_first_word(word: &str) -> bool {
+    FIRST_WORDS.iter().any(|known| known.eq_ignore_ascii_case(word))
+}
+
+/// The same, in a script that has declared these words. They start only what could not be Rhai at all.
+pub fn starts_statement_beside(code: &str, declared: &[String]) -> bool {
     let code = code.trim_start();
     if code.starts_with("--") {
         return true;
@@ -33,7 +51,7 @@ pub fn starts_statement(code: &str) -> bool {
     let unbracketed = code.trim_start_matches(['(', ' ']);
     let (word, after) = unbracketed.split_at(unbracketed.find(|letter| !is_word(letter)).unwrap_or(unbracketed.len()));
     let is = |known: &str| word.eq_ignore_ascii_case(known);
-    if !FIRST_WORDS.into_iter().any(is) {
+    if !is_first_word(word) {
         return false;
     }
     let next = after.trim_start();
@@ -44,7 +62,8 @@ pub fn starts_statement(code: &str) -> bool {
     match next.chars().next() {
         _ if is_rhai_operator || is_assigned || is_python => false,
         Some(letter) if is_word(letter) || "'\"`$".contains(letter) => true,
-        Some('(') => is_apart || word == "VALUES" || word == "SELECT",
+        _ if declared.iter().any(|own| own == word) => false,
+        Some('(') => is_apart && !is("set") || word == "VALUES" || word == "SELECT",
         Some('.' | ';') => false,
         _ => is_apart && (is("select") || is("with") || !word.contains(char::is_lowercase)) || word == "SELECT",
     }
@@ -102,6 +121,8 @@ impl Scanner {
                 (Class::Comment, 2)
             }
             _ if self.comments > 0 => (Class::Comment, 1),
+            // Between two statements, Rhai's comments do too.
+            (None, [b'/', b'/', ..]) if self.last == Some(b';') => (Class::Comment, rest.len()),
             (None, [b'-', b'-', ..]) => (Class::Comment, rest.len()),
             (None, [quote @ (b'\'' | b'"' | b'`'), ..] | [quote @ b'$', b'$', ..]) => {
                 let last_word = before.rsplit(|byte| !is_word(char::from(*byte))).next().unwrap_or_default();

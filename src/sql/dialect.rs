@@ -2,12 +2,12 @@
 
 use std::any::TypeId;
 
-use sqlparser::dialect::{Dialect, DuckDbDialect};
+use sqlparser::dialect::{Dialect, DuckDbDialect, Precedence};
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 
 use super::Origin;
-use super::tokens::mark_as_of_joins;
+use super::tokens::{mark_as_of_joins, respelt};
 use crate::error::{Error, Result};
 
 /// How deep brackets and subqueries may nest. The parser counts some of them twice.
@@ -51,11 +51,23 @@ impl Dialect for Millrace {
         letter.is_alphanumeric() || letter == '_' || letter == '$'
     }
 
+    /// As in DuckDB and PostgreSQL, `^` binds more tightly than `*`, and the other signs all less so than `+`.
+    fn get_next_precedence(&self, parser: &Parser) -> Option<std::result::Result<u8, ParserError>> {
+        use Token::*;
+        match parser.peek_token_ref().token {
+            Caret => Some(Ok(self.prec_value(Precedence::AtTz) + 1)),
+            StringConcat | Arrow | LongArrow | Ampersand | Pipe | ShiftLeft | ShiftRight => {
+                Some(Ok(self.prec_value(Precedence::PlusMinus) - 1))
+            }
+            _ => None,
+        }
+    }
+
     supports! {
         allow_extract_custom allow_extract_single_quotes supports_array_typedef_with_brackets supports_bitwise_shift_operators
         supports_comma_separated_trim supports_cte_materialization supports_dictionary_syntax
         supports_filter_during_aggregation supports_from_first_select supports_group_by_expr supports_in_empty_list
-        supports_lambda_functions supports_lambda_keyword_syntax supports_named_fn_args_with_assignment_operator
+        supports_lambda_keyword_syntax supports_named_fn_args_with_assignment_operator
         supports_nested_comments supports_notnull_operator supports_numeric_literal_underscores supports_order_by_all
         supports_select_wildcard_except supports_select_wildcard_exclude supports_select_wildcard_rename
         supports_select_wildcard_replace supports_string_escape_constant
@@ -72,7 +84,7 @@ pub fn tokens(text: &str, origin: Origin) -> Result<Vec<TokenWithSpan>> {
     let mut tokens = tokens.map_err(|error| Error::new(error.message).at(origin.span(error.location)))?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     mark_as_of_joins(&mut tokens, origin)?;
-    Ok(tokens)
+    Ok(respelt(tokens))
 }
 
 pub fn parser(tokens: Vec<TokenWithSpan>) -> Parser<'static> {
@@ -90,6 +102,7 @@ pub fn syntax_error(error: ParserError, origin: Origin, last: Location) -> Error
         Some((message, Location::new(line.parse().ok()?, column.parse().ok()?)))
     });
     let (message, location) = placed.unwrap_or((&text, last));
+    let message = if message.starts_with("No infix parser") { "this operator is not supported" } else { message };
     let message = message.replacen("Expected: ", "expected ", 1).replacen(", found: ", ", but found ", 1);
     Error::new(crate::error::excerpt(&message.replace("found EOF", "found the end"))).at(origin.span(location))
 }

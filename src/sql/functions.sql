@@ -9,10 +9,12 @@
 "+"(a long, b date) = lib.date(b + lib.days(a));
 "+"(a string, b) = lib.error('`+` does not take text: `||` joins texts, and CAST makes numbers and dates');
 "+"(a, b string) = lib.error('`+` does not take text: `||` joins texts, and CAST makes numbers and dates');
+"+"(a long, b duration) = lib.error('an interval cannot be added to a number');
 "+", add(a, b) = a + b;
 "-"(a date, b date) = lib.date_diff('day', b, a);
 "-"(a date, b long) = lib.date(a - lib.days(b));
 "-"(a string, b) = lib.error('`-` does not take text: CAST makes numbers and dates');
+"-"(a long, b duration) = lib.error('an interval cannot be taken from a number');
 "-"(a, b) = a - b;
 "-"(a duration) = a * -1;
 "-"(a months) = a * -1;
@@ -27,7 +29,7 @@
 "<<"(a, b) = a << b;
 ">>"(a, b) = a >> b;
 xor(a, b) = lib."^"(a, b);
-"||", list_concat, array_concat(a array, b array) = a + b;
+"||"(a array, b array) = a + b;
 "||"(a bytes, b bytes) = a + b;
 "||"(a, b) = CAST(a AS VARCHAR) + CAST(b AS VARCHAR);
 "[]"(items array, place long) = CASE WHEN place = 0 THEN NULL WHEN place > 0 THEN lib.get(items, place - 1) ELSE lib.get(items, place) END;
@@ -39,9 +41,10 @@ xor(a, b) = lib."^"(a, b);
 "length of"(first, last, size) = lib.max(CASE WHEN last < 0 THEN size + last + 1 ELSE last END - "offset of"(first, size), 0);
 
 -- Null
-nullif(a?, b?) = CASE WHEN a = b THEN NULL ELSE a END;
-"greater of"(a?, b?) = CASE WHEN a IS NULL OR b > a THEN b ELSE a END;
-"lesser of"(a?, b?) = CASE WHEN a IS NULL OR b < a THEN b ELSE a END;
+-- `unknown$` keeps both arms, each of which has a say in the type.
+nullif(a?, b?) = CASE WHEN lib."unknown$"(a = b) THEN NULL ELSE a END;
+"greater of"(a?, b?) = CASE WHEN lib."unknown$"(a IS NULL OR b > a) THEN b ELSE a END;
+"lesser of"(a?, b?) = CASE WHEN lib."unknown$"(a IS NULL OR b < a) THEN b ELSE a END;
 "any of"(found?, subject?, total, present) = CASE WHEN found THEN true WHEN total > 0 AND (subject IS NULL OR total > present) THEN NULL ELSE false END;
 "only row"(answer?, total) = CASE WHEN total > 1 THEN lib.error('this subquery gives more than one row') ELSE answer END;
 
@@ -58,6 +61,8 @@ nullif(a?, b?) = CASE WHEN a = b THEN NULL ELSE a END;
 "as decimal"(x, digits, scale) = lib.decimal(x, digits, scale);
 "as text"(x time) = lib.format_time(x, '%Y-%m-%d %H:%M:%S%.f');
 "as text"(x bytes) = lib.to_text(x);
+"as text"(x array) = '[' + lib.join(list_transform(x, item -> CASE WHEN item IS NULL THEN 'NULL' ELSE lib.to_string(item) END), ', ') + ']';
+"as text"(x row) = lib.to_json(x);
 "as text"(x) = lib.to_string(x);
 "as boolean"(x boolean) = x;
 "as boolean"(x string) = CASE
@@ -65,12 +70,17 @@ nullif(a?, b?) = CASE WHEN a = b THEN NULL ELSE a END;
     WHEN lower(trim(x)) IN ('false', 'f', 'no', 'n', '0') THEN false
     ELSE lib.error('the text is neither true nor false') END;
 "as boolean"(x) = x <> 0;
-"as date", to_date, date(x string) = lib.date(lib.parse_time(lib.trim(x)));
+"as date", to_date, date(x string) = lib.date(lib.parse_clock(x));
 "as date", to_date, date(x) = lib.date(x);
-"as timestamp"(x string) = lib.to_local(lib.parse_time(lib.trim(x)), 'UTC');
+"as timestamp"(x string) = lib.to_local(lib.parse_clock(x), 'UTC');
 "as timestamp"(x) = lib.to_local(x, 'UTC');
 "as instant"(x string) = lib.parse_time(lib.trim(x));
 "as instant"(x) = lib.assume_zone(x, 'UTC');
+"with digits"(x, step) = x - lib.millis(lib.microsecond(x) % step / 1e3);
+"as list"(x string) = "items of"(lib.parse_json(x));
+"as list"(x) = "items of"(x);
+"items of"(x array) = x;
+"items of"(x) = lib.error('expected a list');
 "as bytes"(x bytes) = x;
 "as bytes", encode(x) = lib.to_bytes(x);
 "as json"(x string) = lib.parse_json(x);
@@ -151,7 +161,7 @@ unhex(text) = lib.from_hex(text);
 to_base64, base64(x) = lib.to_base64(CAST(x AS BLOB));
 decode(x) = lib.to_text(x);
 "text or empty"(x?) = lib."??"(CAST(x AS VARCHAR), '');
-"joined by"(separator?, a?, b?) = CASE WHEN a IS NULL THEN CAST(b AS VARCHAR) WHEN b IS NULL THEN a ELSE a || separator || b END;
+"joined by"(texts, separator) = lib.join(texts, separator);
 
 -- Regular expressions
 regexp_matches, regexp_like, regexp(text, pattern) = lib.matches(text, pattern);
@@ -202,6 +212,7 @@ dayofmonth(x) = lib.day(x);
 dayofyear(x) = lib.day_of_year(x);
 dayofweek, weekday(x) = date_part('dow', x);
 isodow(x) = lib.weekday(x);
+yearweek(x) = lib.iso_year(x) * 100 + lib.iso_week(x);
 isoyear(x) = lib.iso_year(x);
 millisecond(x) = date_part('millisecond', x);
 microsecond(x) = date_part('microsecond', x);
@@ -210,20 +221,25 @@ monthname(x) = lib.format_time(x, '%B');
 last_day(x) = lib.date(lib.truncate(x, 'month') + lib.months(1) - lib.days(1));
 date_trunc, datetrunc(unit, x) = lib.truncate(x, lower(unit));
 "rounded up"(unit, x) = CASE WHEN date_trunc(unit, x) = x THEN x ELSE date_trunc(unit, x) + "interval of"(1, unit) END;
+time_bucket(width months, x) = "month bucket"(x, lib.date_diff('month', DATE '2000-01-01', x), lib.date_diff('month', DATE '2000-01-01', DATE '2000-01-01' + width));
+"month bucket"(x, since, width) = date_trunc('month', x) - lib.months((since % width + width) % width);
 time_bucket(width duration, x) = x - lib.nanos(lib.nanos(x - DATE '2000-01-03') % lib.nanos(width)) - CASE WHEN x < DATE '2000-01-03' AND lib.nanos(x - DATE '2000-01-03') % lib.nanos(width) <> 0 THEN width ELSE width * 0 END;
-date_diff, datediff(unit, first, last) = lib.date_diff(lower(unit), "time of"(first), "time of"(last));
+date_diff, datediff(unit, first, last) = CASE "unit of"(unit)
+    WHEN 'week' THEN lib.date_diff('day', "time of"(first), "time of"(last)) / 7
+    ELSE lib.date_diff(lower(unit), "time of"(first), "time of"(last)) END;
 datediff(last, first) = date_diff('day', first, last);
 timestampdiff, date_sub, datesub(unit, first, last) = lib.elapsed(lower(unit), "time of"(first), "time of"(last));
 timestampadd, dateadd(unit, size, x) = x + "interval of"(size, unit);
-date_add(x, days long) = lib.date(x + lib.days(days));
-date_add(x, span) = x + span;
+date_add(x date, days long) = lib.date(x + lib.days(days));
+date_add(x, span) = "+"(x, span);
 "time of"(x string) = CAST(x AS TIMESTAMP);
 "time of"(x) = x;
 "interval of"(size, unit) = CASE "unit of"(unit)
-    WHEN 'year' THEN lib.years(CAST(size AS BIGINT))
-    WHEN 'quarter' THEN lib.months(3 * CAST(size AS BIGINT))
-    WHEN 'month' THEN lib.months(CAST(size AS BIGINT))
+    WHEN 'year' THEN lib.years("whole part"(size))
+    WHEN 'quarter' THEN lib.months(3 * "whole part"(size))
+    WHEN 'month' THEN lib.months("whole part"(size))
     ELSE "duration of"(CAST(size AS DOUBLE), unit) END;
+"whole part"(x) = lib.to_int(CAST(x AS DOUBLE));
 "duration of"(size, unit) = CASE "unit of"(unit)
     WHEN 'week' THEN lib.weeks(size)
     WHEN 'day' THEN lib.days(size)
@@ -243,8 +259,14 @@ make_timestamp(y, m, d, h, minutes, seconds) = CAST(lib.date(y, m, d) AS TIMESTA
 strftime(format string, x) = lib.format_time(x, "time format"(format));
 strftime(x, format) = lib.format_time(x, "time format"(format));
 "time format"(format) = lib.replace(lib.replace(format, '%f', '%6f'), '%g', '%3f');
-strptime(text, format) = CAST(lib.parse_time(text, format) AS TIMESTAMP);
-try_strptime(text, format) = CAST(lib.try_time(text, format) AS TIMESTAMP);
+strptime(text, format) = CAST(lib.parse_time(text + "missing parts"(format, ' 1', ' 1'), "whole format"(format)) AS TIMESTAMP);
+try_strptime(text, format) = CAST(lib.try_time(text + "missing parts"(format, ' 1', ' 1'), "whole format"(format)) AS TIMESTAMP);
+-- A text without a month or a day means the first.
+"whole format"(format) = lib.replace(format, '%g', '%f') + "missing parts"(format, ' %m', ' %d');
+"missing parts"(format, for_month, for_day) = CASE
+    WHEN NOT lib.matches(format, '%[Yy]') OR lib.matches(format, '%-?[dejsUVW]') THEN ''
+    WHEN lib.matches(format, '%-?[mbBh]') THEN for_day
+    ELSE for_month + for_day END;
 date_format(x, pattern) = lib.format_time("time of"(x), lib.from_java_format(pattern));
 to_date(text, pattern) = lib.parse_date(text, lib.from_java_format(pattern));
 to_timestamp(text string) = CAST(text AS TIMESTAMP);
@@ -270,7 +292,11 @@ list_position, array_position(items, item) = nullif(lib.index_of(items, item) + 
 list_sort, array_sort(items) = lib.sort(items);
 list_reverse, array_reverse(items) = list_transform(lib.sequence(lib.len(items), 1, -1), place -> items[place]);
 list_distinct, array_distinct(items) = lib.dedup(lib.sort(list_filter(items, item -> item IS NOT NULL)));
-list_append, array_append(items, item) = items + [item];
+list_concat, array_concat(a?, b?) = CASE WHEN a IS NULL THEN b WHEN b IS NULL THEN a ELSE lib."common$"("||"(a, b)) END;
+list_append, array_append(items?, item?) = list_concat(items, [item]);
+list_min, array_min(items) = list_distinct(items)[1];
+list_max, array_max(items) = list_distinct(items)[-1];
+list_has_any, arrays_overlap(a, b) = lib.len(list_filter(a, item -> item IS NOT NULL AND lib.contains(b, item))) > 0;
 array_to_string, array_join(items, separator) = lib.join(list_transform(list_filter(items, item -> item IS NOT NULL), item -> CAST(item AS VARCHAR)), separator);
 generate_series(last) = lib.sequence(0, last, 1);
 generate_series(first, last) = lib.sequence(first, last, 1);
@@ -282,6 +308,8 @@ range(first long, last, step) = lib.sequence(first, last - lib.sign(step), step)
 range(first, last, step) = list_filter(generate_series(first, last, step), x -> x <> last);
 "steps from"(first, last, step months) = list_transform(lib.sequence(0, lib.date_diff('month', first, last) / lib.date_diff('month', first, first + step), 1), n -> first + step * n);
 "steps from"(first, last, step) = list_transform(lib.sequence(0, lib.to_int((last - first) / step), 1), n -> CAST(first AS TIMESTAMP) + step * n);
+json_array_length(json) = CASE WHEN lib.type_of(CAST(json AS JSON)) = 'array' THEN lib.len(CAST(json AS JSON)) ELSE 0 END;
+json_valid(text) = trim(text) = 'null' OR lib.try_json(text) IS NOT NULL;
 "part of json"(json array, place long) = lib.get(json, place);
 "part of json"(json map, name string) = lib.get(json, name);
 "part of json"(json row, name string) = lib.get(json, name);

@@ -12,7 +12,7 @@ mod tokens;
 
 use std::sync::Arc;
 
-pub use bind::{bind, function_names};
+pub use bind::{bind, function_names, type_named};
 pub use dialect::{KEYWORDS, is_keyword};
 pub use places::Origin;
 pub use statement::{Action, Body, Create, Options, Statement, parse};

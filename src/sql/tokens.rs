@@ -6,6 +6,9 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 use super::{Origin, is_keyword, unsupported};
 use crate::error::Result;
 
+const WITH_LAMBDAS: [&str; 6] =
+    ["list_transform", "array_transform", "transform", "list_filter", "array_filter", "filter"];
+
 fn keyword(token: &TokenWithSpan) -> Keyword {
     if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword }
 }
@@ -97,4 +100,35 @@ fn inserted(tokens: &[TokenWithSpan], mut positions: Vec<usize>, added: &[Token]
         completed.push(token.clone());
     }
     completed
+}
+
+/// Other spellings: `ISNULL`, `**`, `FILTER` without `WHERE`, and `x -> …`, which outside a lambda reads JSON.
+pub fn respelt(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let word = Token::make_keyword;
+    let is_word = |token: &Token, wanted: &str| matches!(token, Token::Word(own) if own.quote_style.is_none() && own.value.eq_ignore_ascii_case(wanted));
+    let mut done: Vec<TokenWithSpan> = Vec::new();
+    // For each open bracket, whether it is that of a function which takes a lambda.
+    let mut brackets = Vec::new();
+    for next in tokens {
+        let last = |distance: usize| done.len().checked_sub(distance).map_or(&Token::EOF, |at| &done[at].token);
+        let takes_lambda = brackets.last() == Some(&true);
+        match &next.token {
+            Token::LParen => brackets.push(WITH_LAMBDAS.iter().any(|name| is_word(last(1), name))),
+            Token::RParen => _ = brackets.pop(),
+            _ => {}
+        }
+        let is_in_filter = *last(1) == Token::LParen && is_word(last(2), "FILTER") && *last(3) == Token::RParen;
+        let (dropped, added) = match (last(1), &next.token) {
+            (_, own) if is_in_filter && !is_word(own, "WHERE") => (0, vec![word("WHERE"), own.clone()]),
+            (before, own) if is_word(own, "ISNULL") && !is_word(before, "AS") => (0, vec![word("IS"), word("NULL")]),
+            (Token::Mul, Token::Mul) => (1, vec![Token::Caret]),
+            (name @ Token::Word(_), Token::Arrow) if takes_lambda && *last(2) == Token::Comma => {
+                (1, vec![word("LAMBDA"), name.clone(), Token::Colon])
+            }
+            (_, own) => (0, vec![own.clone()]),
+        };
+        done.truncate(done.len() - dropped);
+        done.extend(added.into_iter().map(|token| TokenWithSpan::new(token, next.span)));
+    }
+    done
 }

@@ -360,5 +360,5 @@ fn sql_runs_at_its_semicolon_and_completes_tables_columns_and_functions() {
     prompt.ask("let orders = benv.read(\"data/orders.csv\"); 11 * 11", "121");
     prompt.ask("SELECT 111 *\r3 AS n;", "333");
     prompt.ask("FROM ord\t o SELECT sum(o.quan\t) * 100;", "2500");
-    prompt.ask("FROM orders SELECT initc\t(min(stat\t)) || '!';", "Open!");
+    prompt.ask("FROM orders SELECT initc\t(min(stat\t)) || '!';", "Paid!");
 }

@@ -32,10 +32,20 @@ pub struct Profile {
     pub content_bytes: Option<f64>,
     /// How many different values there are.
     pub distinct: Option<Guess>,
+    /// The same at its source, before any record was dropped. Only the planner sets it.
+    pub domain: Option<Domain>,
     /// The share of the records that have the commonest value.
     pub commonest: Option<f64>,
     /// Where its numbers or times lie, if that is known for all records.
     pub buckets: Arc<[Bucket]>,
+}
+
+/// The values that a column takes its own from.
+#[derive(Clone, Copy, Debug)]
+pub struct Domain {
+    pub values: f64,
+    /// Whether each record seems to have its own.
+    pub is_unique: bool,
 }
 
 /// A number that is not known exactly: what it is likely to be, and what it is if each assumption proves too low.

@@ -70,7 +70,9 @@ impl Emitter<'_, '_> {
             (Type::List(from), Type::List(_)) | (Type::Map(from), Type::Map(_)) if **from == Type::Never => {
                 same(&value.words)
             }
-            (Type::List(_), Type::List(_)) | (Type::Map(_), Type::Map(_)) => self.convert_elements(value, target),
+            (Type::List(_), Type::List(_)) | (Type::Map(_), Type::Map(_)) => {
+                self.convert_elements(value, target, Self::coerce)
+            }
             (Type::List(_), Type::Tuple(_)) | (Type::Map(_), Type::Row(..)) => self.convert_by_value(value, target),
             _ => self.trap(failure::expected(&target.to_string(), &value.ty.to_string())),
         }
@@ -91,7 +93,7 @@ impl Emitter<'_, '_> {
         self.immediates(target.clone(), &words)
     }
 
-    fn convert_elements(&mut self, list: &Val, target: &Type) -> Emit {
+    pub fn convert_elements(&mut self, list: &Val, target: &Type, convert: fn(&mut Self, &Val, &Type) -> Emit) -> Emit {
         let element = target.element().expect("a list or map");
         let len = list.length();
         let width = element.width();
@@ -101,7 +103,7 @@ impl Emitter<'_, '_> {
         self.count_to(len, &mut |emitter, index| {
             let item = emitter.element(list, index);
             emitter.share(&item);
-            let item = emitter.coerce(&item, &element)?;
+            let item = convert(emitter, &item, &element)?;
             let address = emitter.element_address(&converted, index);
             emitter.store(&item.words, address, 0);
             Ok(())

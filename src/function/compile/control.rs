@@ -215,7 +215,10 @@ impl<'a> Emitter<'a, '_> {
     pub fn if_else(&mut self, [condition, then, otherwise]: &'a [Expr; 3]) -> Emit {
         let test = self.condition(condition)?;
         let is_cheap = test.known.is_none() && !self.unit.assumptions.branching.contains(&address(then));
-        if is_cheap && self.speculation.is_none() && is_simple([then, otherwise]) {
+        // Null has another type than the other arm, and finding that out would start the whole function over.
+        let gives_null =
+            !self.is_users && [then, otherwise].iter().any(|arm| matches!(arm.kind, Kind::Constant(Value::Null)));
+        if is_cheap && !gives_null && self.speculation.is_none() && is_simple([then, otherwise]) {
             return self.select(test.word(), then, otherwise);
         }
         // Cranelift lays the second arm out first, and a loop's body should follow its test.

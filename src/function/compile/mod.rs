@@ -15,6 +15,7 @@ mod catch;
 mod coerce;
 mod collections;
 mod columns;
+mod common;
 mod comparison;
 mod control;
 mod decimal;

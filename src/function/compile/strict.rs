@@ -1,8 +1,8 @@
 //! Steps of built-in functions that give SQL's meaning: null in is null out, and a column has one type of number.
 
+use super::Emit;
 use super::emitter::Emitter;
 use super::val::Val;
-use super::{Emit, unsupported};
 use crate::function::ir::Expr;
 use crate::value::{Type, Value};
 
@@ -41,29 +41,5 @@ impl<'a> Emitter<'a, '_> {
             }
             _ => return Ok(None),
         }))
-    }
-
-    /// Numbers of several kinds become the widest. So do times, and texts beside them.
-    fn as_common_type(&mut self, value: &Val) -> Emit {
-        let ty = self.reads.peek(&value.ty);
-        if ty.members().iter().filter(|member| **member != Type::Null).count() < 2 {
-            return Ok(value.clone());
-        }
-        let has_doubles = ty.members().contains(&Type::Float);
-        let time = ty.members().iter().find(|member| member.is_time()).cloned();
-        let alike = self.cases(value, &mut |emitter, member| {
-            let conversion = match (&member.ty, &time) {
-                (number, _) if number.is_number() && has_doubles => "to_float",
-                (Type::Str, Some(time)) if *time == Type::DATE => "parse_date",
-                (Type::Str, Some(_)) => "parse_time",
-                _ => return Ok(member),
-            };
-            let Some((converted, _)) = emitter.native(conversion, &[member]) else { return unsupported(conversion) };
-            match time.as_ref().filter(|_| converted.ty.is_time()) {
-                Some(time) => emitter.coerce(&converted, time),
-                None => Ok(converted),
-            }
-        })?;
-        self.coerce(&alike, &alike.ty.settled())
     }
 }

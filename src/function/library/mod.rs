@@ -4,6 +4,7 @@ mod bytes;
 mod calendar;
 mod class;
 mod cleaning;
+mod clock;
 mod decimal;
 mod editing;
 mod generic;
@@ -60,6 +61,7 @@ static NATIVES: LazyLock<Vec<Native>> = LazyLock::new(|| {
         bytes::natives(),
         cleaning::natives(),
         editing::natives(),
+        clock::natives(),
         sketches::natives(),
     ];
     let of_text = [text::natives(), pattern::natives()];

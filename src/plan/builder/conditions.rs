@@ -29,8 +29,7 @@ impl JoinTerms {
                 (port::RIGHT, port::LEFT) => [b, a],
                 _ => return None,
             };
-            let own_record = Expr::Tuple(vec![Expr::Record, Expr::Record]);
-            Some((sides.map(|side| side.through(&own_record)), equality.matches_null))
+            Some((sides.map(Expr::over_its_half), equality.matches_null))
         };
         let found: Vec<_> = terms.iter().map(as_key).collect();
         let matches_null = found.iter().flatten().any(|(_, matches_null)| *matches_null);
@@ -74,7 +73,7 @@ impl Builder<'_> {
             let conditions = terms.rest.iter().map(Expr::holds).chain(terms.rest.is_empty().then(|| Expr::flag(true)));
             return self.join_on(relations, keys, join, conditions.collect());
         };
-        let feeders = Sides::new(relations, keys)?.feeders();
+        let feeders = Sides::new(relations, keys).feeders();
         Ok(self.add(Operator::Join(join), Parallelism::Environment, feeders))
     }
 

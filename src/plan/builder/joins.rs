@@ -14,13 +14,8 @@ pub struct Sides<'a> {
 }
 
 impl<'a> Sides<'a> {
-    pub fn new(relations: [&'a Relation; 2], keys: [&'a Key; 2]) -> Result<Sides<'a>> {
-        if let [Some(left), Some(right)] = keys.map(Key::fields)
-            && left.len() != right.len()
-        {
-            fail!("`where` names {} field(s), but `equal_to` names {}", left.len(), right.len());
-        }
-        Ok(Sides { relations, keys })
+    pub fn new(relations: [&'a Relation; 2], keys: [&'a Key; 2]) -> Sides<'a> {
+        Sides { relations, keys }
     }
 
     /// Both by their keys. A data set that is joined with a stream goes to every subtask instead.
@@ -61,7 +56,7 @@ impl Builder<'_> {
     ) -> Result<Relation> {
         if join.kind == JoinKind::Inner {
             let pairs = match keys {
-                Some(keys) => self.join(&Sides::new(relations, keys)?, join),
+                Some(keys) => self.join(&Sides::new(relations, keys), join),
                 None => self.cross(relations[0], relations[1]),
             };
             let filter = Operator::filter(conditions, self.span);
@@ -101,7 +96,7 @@ impl Builder<'_> {
 
         let by_partners = |port: usize, kind| {
             let paired = self.computed(&pairs, Expr::Tuple(vec![Expr::Record.at(port).at(0)]));
-            let sides = Sides { relations: [&sides[port], &paired], keys: [&id, &id] };
+            let sides = Sides::new([&sides[port], &paired], [&id, &id]);
             self.join(&sides, Join::new(kind, None))
         };
         if kind.is_filter() {
@@ -117,9 +112,9 @@ impl Builder<'_> {
     }
 
     /// As [`Self::join`], of each left record with the last right one whose time is not after its own, or else with null.
-    pub fn join_as_of(self, relations: [&Relation; 2], keys: Option<[&Key; 2]>, times: [Key; 2]) -> Result<Relation> {
+    pub fn join_as_of(self, relations: [&Relation; 2], keys: Option<[&Key; 2]>, times: [Key; 2]) -> Relation {
         let no_key = self.key(Expr::Tuple(Vec::new()));
-        let sides = Sides::new(relations, keys.unwrap_or([&no_key; 2]))?;
+        let sides = Sides::new(relations, keys.unwrap_or([&no_key; 2]));
         let mut feeders = sides.feeders();
         for Feeder { input, .. } in &mut feeders {
             let is_right = input.port == port::RIGHT;
@@ -131,7 +126,7 @@ impl Builder<'_> {
             }
         }
         let join = Join { search: Some(Search::Latest), ..Join::new(JoinKind::Left, None) };
-        Ok(self.prepare(Operator::Join(join), feeders))
+        self.prepare(Operator::Join(join), feeders)
     }
 
     /// Makes one row of each pair of rows.

@@ -264,6 +264,11 @@ impl Expr {
         rewritten
     }
 
+    /// An expression over a pair that reads only one half of it, as one over that half.
+    pub fn over_its_half(&self) -> Expr {
+        self.through(&Expr::Tuple(vec![Expr::Record, Expr::Record]))
+    }
+
     fn replace_record(&mut self, projection: &Expr) {
         if let Expr::Record = self {
             return self.clone_from(projection);

@@ -45,6 +45,10 @@ impl fmt::Display for Expr {
             Expr::Null(_) => f.write_str("null"),
             Expr::Cast(value, ty) => write!(f, "{ty}({value})"),
             Expr::If(parts) => write!(f, "if {} {{ {} }} else {{ {} }}", parts[0], parts[1], parts[2]),
+            // These only steer the type.
+            Expr::Call(name, operands) if ["common$", "unknown$", "nullable$"].contains(&name.as_str()) => {
+                operands[0].fmt(f)
+            }
             Expr::Call(name, arguments) if !is_operator(name) => write!(f, "{name}({})", list(arguments)),
             Expr::Call(symbol, operands) if operands.len() == 1 => write!(f, "{symbol}{}", operand(&operands[0], "!")),
             Expr::Call(symbol, operands) => {
@@ -63,7 +67,9 @@ impl fmt::Display for Expr {
             Expr::Scatter(pair) => write!(f, "scatter({})", list(&pair[..])),
             Expr::Paired(pair) => write!(f, "paired({})", list(&pair[..])),
             Expr::OrNull(value) => write!(f, "try({value})"),
-            Expr::Routine(routine, operands) if routine.name.is_empty() => f.write_str(&list(operands)),
+            Expr::Routine(routine, operands) if ["", "number of"].contains(&routine.name.as_str()) => {
+                f.write_str(&list(operands))
+            }
             Expr::Routine(routine, operands) => Expr::call(&routine.name, operands.clone()).fmt(f),
             Expr::Fail(message) => write!(f, "throw({message:?})"),
             Expr::Closure(..) | Expr::Unknown => f.write_str("a closure"),

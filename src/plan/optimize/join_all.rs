@@ -2,7 +2,8 @@
 
 use indexmap::IndexMap;
 
-use super::join_order::{Problem, Tables, Tree};
+use super::join_order::{Class, Problem, Tables, Tree};
+use crate::connector::statistics::Domain;
 use crate::plan::builder::JoinTerms;
 use crate::plan::{
     Estimate, Exchange, Expr, Field, Graph, Input, JoinKind, Key, Node, Operator, Parallelism, Settings,
@@ -25,6 +26,16 @@ struct Member {
 fn tables_of(expr: &Expr) -> Tables {
     let bit = |field: &Field| if let Field::Position(table) = field { 1 << table } else { 0 };
     expr.columns_read().unwrap_or_default().into_iter().fold(0, |all, field| all | bit(field))
+}
+
+/// Among how many values equal columns find each other.
+///
+/// A column that refers to a key may use few of its values, as sales do a calendar's. Columns that all seem unique may be keys
+/// that cover each other, or one may refer to the other with values of which only the range is known.
+fn shared_values(domains: &[Domain]) -> Option<f64> {
+    let referring = domains.iter().filter(|domain| !domain.is_unique).map(|domain| domain.values).reduce(f64::max);
+    let all = domains.iter().map(|domain| domain.values);
+    referring.or_else(|| Some((all.clone().reduce(f64::min)? * all.reduce(f64::max)?).sqrt()))
 }
 
 impl Member {
@@ -64,10 +75,11 @@ impl Links {
         let tuple = Estimate::of_combinations(tables);
         let rows: Vec<_> = tables.iter().map(|table| table.rows.likely).collect();
         let class = |members: &Vec<Member>| {
+            let tables = members.iter().fold(0, |all, member| all | 1 << member.table);
             // A key of which nothing is known is taken to be the smallest table's own, to which the others refer.
-            let unique = members.iter().map(|member| rows[member.table]).fold(f64::INFINITY, f64::min);
-            let values = |member: &Member| tuple.distinct(&member.expr, ty).unwrap_or(unique).min(rows[member.table]);
-            members.iter().map(|member| (member.table, values(member))).collect()
+            let fewest_rows = members.iter().map(|member| rows[member.table]).fold(f64::INFINITY, f64::min);
+            let domains: Vec<_> = members.iter().filter_map(|member| tuple.domain(&member.expr, ty)).collect();
+            Class { tables, values: shared_values(&domains).unwrap_or(fewest_rows).max(1.0) }
         };
         let share =
             |(linked, term): &(Tables, Expr)| match term.as_equality().map(|equality| equality.sides.map(Member::of)) {

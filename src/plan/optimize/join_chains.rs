@@ -36,8 +36,9 @@ pub fn gather_joins(graph: &mut Graph, settings: &Settings) {
     // The job itself reports what is wrong with it.
     let Ok(trial) = graph.typed_on_trial(settings) else { return };
     let estimates = trial.estimates();
-    let typed: IndexMap<_, _> =
-        trial.nodes.iter().zip(&estimates).filter_map(|own| Some((own.0.origin?, own))).collect();
+    let pairs = trial.nodes.iter().zip(&estimates);
+    let typed: Typed =
+        pairs.filter_map(|(node, estimate)| Some((node.origin?, Given { ty: &node.gives[0], estimate }))).collect();
     let mut seen = Vec::new();
     for end in ends {
         let mut chain = Chain::default();
@@ -74,7 +75,13 @@ fn join_before(graph: &Graph, input: &Input) -> Option<usize> {
     graph.sole_feeder(pairs).and(Some(pairs.from)).filter(|id| is_plain_join(graph, *id))
 }
 
-type Typed<'a> = IndexMap<usize, (&'a Node, &'a Estimate)>;
+/// What a node gives.
+struct Given<'a> {
+    ty: &'a Type,
+    estimate: &'a Estimate,
+}
+
+type Typed<'a> = IndexMap<usize, Given<'a>>;
 
 struct Finder<'a> {
     graph: &'a Graph,
@@ -83,7 +90,7 @@ struct Finder<'a> {
 
 impl Finder<'_> {
     fn record(&self, id: usize) -> &Type {
-        &self.typed[&id].0.gives[0]
+        self.typed[&id].ty
     }
 
     /// The parts of an input's key, unless it can fail or has parts that are no scalars.
@@ -133,8 +140,8 @@ impl Finder<'_> {
 }
 
 fn gains(chain: &Chain, written: &Tree, typed: &Typed) -> bool {
-    let tables: Vec<_> = chain.tables.iter().map(|input| typed[&input.from].1.clone()).collect();
-    let tuple = Type::tuple(chain.tables.iter().map(|input| typed[&input.from].0.gives[0].clone()));
+    let tables: Vec<_> = chain.tables.iter().map(|input| typed[&input.from].estimate.clone()).collect();
+    let tuple = Type::tuple(chain.tables.iter().map(|input| typed[&input.from].ty.clone()));
     let problem = Links::new(&chain.terms).problem(&tables, &tuple);
     problem.cost(written) > LEAST_COST.max(LEAST_GAIN * problem.cost(&problem.solve()))
 }

@@ -36,8 +36,12 @@ impl Tree {
     }
 }
 
-/// Columns that are all equal: each one's table, and how many different values it has there.
-pub type Class = Vec<(usize, f64)>;
+/// Columns that are all equal.
+pub struct Class {
+    pub tables: Tables,
+    /// Two of them are equal in one of so many pairs.
+    pub values: f64,
+}
 
 pub struct Problem {
     rows: Vec<f64>,
@@ -96,14 +100,11 @@ impl Problem {
     fn correct_composite_keys(&mut self) {
         for table in 0..self.rows.len() {
             let corrections = (0..table).filter_map(|other| {
-                let values_in = |class: &Class, table| class.iter().find(|(own, _)| *own == table).map(|(_, n)| *n);
-                let shared = self
-                    .classes
-                    .iter()
-                    .filter_map(|class| Some(values_in(class, table)?.max(values_in(class, other)?)));
+                let both: Tables = 1 << table | 1 << other;
+                let shared = self.classes.iter().filter(|class| both & !class.tables == 0).map(|class| class.values);
                 let product: f64 = shared.clone().product();
                 let together = shared.fold(self.rows[table].min(self.rows[other]), f64::max);
-                (product > together).then_some((1 << table | 1 << other, product / together))
+                (product > together).then_some((both, product / together))
             });
             let greatest = corrections.max_by(|(_, a), (_, b)| a.total_cmp(b));
             self.terms.extend(greatest);
@@ -115,9 +116,8 @@ impl Problem {
         let own_rows = self.rows.iter().enumerate().filter(|(table, _)| has(tables, *table));
         let mut size: f64 = own_rows.map(|(_, rows)| rows.max(1.0).ln()).sum();
         for class in &self.classes {
-            let values = class.iter().filter(|(table, _)| has(tables, *table)).map(|(_, values)| values.max(1.0).ln());
-            // The column with the fewest values finds them all in each of the others.
-            size -= values.clone().sum::<f64>() - values.reduce(f64::min).unwrap_or(0.0);
+            let equalities = (class.tables & tables).count_ones().saturating_sub(1);
+            size -= f64::from(equalities) * class.values.ln();
         }
         let own_terms = self.terms.iter().filter(|(needed, _)| needed & !tables == 0);
         size += own_terms.map(|(_, share)| share.ln()).sum::<f64>();
@@ -126,7 +126,7 @@ impl Problem {
 
     /// The tables that a class or a term links with any of these.
     fn neighbours(&self, tables: Tables) -> Tables {
-        let of_classes = self.classes.iter().map(|class| class.iter().fold(0, |all, (table, _)| all | 1 << table));
+        let of_classes = self.classes.iter().map(|class| class.tables);
         let links = of_classes.chain(self.terms.iter().map(|(linked, _)| *linked));
         links.filter(|linked| linked & tables != 0).fold(0, |all, linked| all | linked)
     }

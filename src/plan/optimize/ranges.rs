@@ -120,7 +120,7 @@ impl Operand {
         let read = operand.columns_read()?;
         let reads_only = |port: &usize| read.iter().all(|side| **side == Field::Position(*port as i64));
         let port = (0..2).find(reads_only).filter(|_| !read.is_empty())?;
-        let expr = operand.through(&Expr::Tuple(vec![Expr::Record, Expr::Record]));
+        let expr = operand.over_its_half();
         if !expr.is_plain() || expr.has_effects() || !can_only_overflow(&expr, sides[port]) {
             return None;
         }

@@ -184,8 +184,7 @@ impl Router<'_> {
         let reads_only = |port: i64| {
             term.columns_read().is_some_and(|sides| sides.iter().all(|side| **side == Field::Position(port)))
         };
-        // With the record standing for both halves of the pair, a term about either half is one about the record.
-        let of_one_side = term.through(&Expr::Tuple(vec![Expr::Record, Expr::Record]));
+        let of_one_side = term.over_its_half();
         // Fewer records on a side that can be missing would give more nulls.
         match join.kind {
             JoinKind::Inner | JoinKind::Left if reads_only(0) => self.at_least_to(of_one_side, id, 0),

@@ -13,7 +13,7 @@ use crate::plan::{Aggregation, Expr, Fold, JoinKind, Order, Over, Projection, Sh
 use crate::value::Value;
 
 /// A larger column is computed at once, since each use would copy it.
-const MAX_LAZY_SIZE: usize = 200;
+const MAX_LAZY_SIZE: usize = 100;
 
 /// Some of a query's columns, as expressions over a record.
 #[derive(Clone, Default)]
@@ -171,7 +171,12 @@ impl Lowerer {
             return Ok(known.clone());
         }
         // Typing drops the columns that no reader looks at.
-        let rows = self.lower(&query.inputs[0], &query.columns.iter().cloned().collect())?;
+        let all = query.columns.iter().cloned().collect();
+        let mut rows = self.lower(&query.inputs[0], &all)?;
+        // Pairs within pairs would double with each step that joins a shared one to itself.
+        if rows.columns.0.values().any(|expr| expr.as_column().is_none()) {
+            rows = rows.computed(&all, query.span);
+        }
         self.shared.insert(query.identity(), rows.clone());
         Ok(rows)
     }

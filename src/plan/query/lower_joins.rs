@@ -105,10 +105,9 @@ impl Lowerer {
             return Err(Error::new("an ASOF join takes only `=` between its sides, and one inequality").at(query.span));
         }
         let keys = terms.keys.map(|keys| keys.map(|key| builder.key(key)));
-        let own_record = Expr::Tuple(vec![Expr::Record, Expr::Record]);
-        let times = times.each_ref().map(|time| builder.key(columns.resolve(time).through(&own_record)));
+        let times = times.each_ref().map(|time| builder.key(columns.resolve(time).over_its_half()));
         let relation =
-            builder.join_as_of([&left.relation, &right.relation], keys.as_ref().map(<[_; 2]>::each_ref), times)?;
+            builder.join_as_of([&left.relation, &right.relation], keys.as_ref().map(<[_; 2]>::each_ref), times);
         relation.step().lock().node.parallelism = Parallelism::Environment;
         Ok(Lowered { relation, columns })
     }

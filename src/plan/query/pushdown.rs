@@ -1,16 +1,16 @@
 //! Moves a query's terms as close to its tables as they can go, and makes those between tables their joins' own.
 //!
-//! Unlike a closure's, a term may move even if it can fail, as in any SQL. But it stays behind the terms that were before
-//! it on the same rows, which may be its guards.
+//! Unlike a closure's, a term may move even if it can fail, as in any SQL. But it stays behind the terms before it
+//! that are about the same table, which may be its guards.
 
 use foldhash::{HashMap, HashSet};
 
-use super::terms::{carried, factored, implied, is_simple};
+use super::terms::{carried, factored, implied, is_safe, is_simple};
 use super::{Id, Op, Query, Step, id_of, ids_in, substituted};
 use crate::plan::{Expr, JoinKind};
 
 /// Each step on a term's way may multiply its size.
-const MAX_TERM_SIZE: usize = 1000;
+const MAX_TERM_SIZE: usize = 50;
 
 impl Query {
     pub(super) fn with_terms_pushed_down(&self) -> Query {
@@ -32,6 +32,16 @@ fn split(terms: Vec<Expr>, can_move: impl Fn(&Expr) -> bool) -> (Vec<Expr>, Vec<
     terms.into_iter().partition(|term| !term.has_effects() && can_move(term))
 }
 
+/// As [`split`], for terms on the same rows. Once one stays, only those pass it that need no guard.
+fn split_in_order(terms: Vec<Expr>, can_move: impl Fn(&Expr) -> bool) -> (Vec<Expr>, Vec<Expr>) {
+    let mut has_stayed = false;
+    terms.into_iter().partition(|term| {
+        let moves = !term.has_effects() && (!has_stayed || is_safe(term)) && can_move(term);
+        has_stayed |= !moves;
+        moves
+    })
+}
+
 /// Tells whether a column is one of a query's.
 fn columns_of(query: &Query) -> impl Fn(&Id) -> bool {
     let columns: HashSet<_> = query.columns.iter().collect();
@@ -42,7 +52,7 @@ fn columns_of(query: &Query) -> impl Fn(&Id) -> bool {
 fn through(terms: Vec<Expr>, definitions: &[(Id, Expr)]) -> (Vec<Expr>, Vec<Expr>) {
     let definitions: HashMap<_, _> = definitions.iter().map(|(id, expr)| (id, expr)).collect();
     let rewrite = |term: &Expr| substituted(term, &|id| definitions.get(id).copied().cloned());
-    let (moving, staying) = split(terms, |term| {
+    let (moving, staying) = split_in_order(terms, |term| {
         let rewritten = rewrite(term);
         let is_small = rewritten.size() <= MAX_TERM_SIZE.max(term.size());
         ids_in(term).all(|id| definitions.contains_key(id)) && is_small && !rewritten.has_effects()
@@ -72,7 +82,7 @@ impl Mover {
                 return self.sink(&query.inputs[0], all);
             }
             Op::Filter(own) => {
-                let (moving, staying) = split(own.clone(), |_| true);
+                let (moving, staying) = split_in_order(own.clone(), |_| true);
                 let input = self.sink(&query.inputs[0], moving.into_iter().flat_map(factored).collect());
                 return input.filter([staying, terms].concat());
             }
@@ -82,7 +92,7 @@ impl Mover {
             Op::Aggregate { keys, .. } if !keys.is_empty() => through(terms, keys),
             Op::Window { partition, .. } => {
                 let keys: Vec<_> = partition.iter().filter_map(id_of).collect();
-                split(terms, |term| ids_in(term).all(|id| keys.contains(&id)))
+                split_in_order(terms, |term| ids_in(term).all(|id| keys.contains(&id)))
             }
             // The inputs' types may differ from the union's.
             Op::Union => split(terms, is_simple),

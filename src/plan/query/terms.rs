@@ -14,6 +14,12 @@ pub fn is_simple(term: &Expr) -> bool {
     }
 }
 
+/// Whether it needs no guard. Any other term might fail without those that come before it.
+pub fn is_safe(term: &Expr) -> bool {
+    let is_null_test = matches!(term, Expr::Call(name, operands) if ["==", "!="].contains(&name.as_str()) && operands[1] == Expr::NULL && id_of(&operands[0]).is_some());
+    is_simple(term) || is_null_test || equal_columns(term).is_some()
+}
+
 /// The terms that make up `term`. Those that all branches of an `OR` have are taken out of it.
 pub fn factored(term: Expr) -> Vec<Expr> {
     let branches = match term {
@@ -23,8 +29,6 @@ pub fn factored(term: Expr) -> Vec<Expr> {
         other => return vec![other],
     };
     let mut branches: Vec<_> = branches.into_iter().map(|branch| branch.split(AND)).collect();
-    // Any other term might fail without the guards that come before it.
-    let is_safe = |term: &Expr| is_simple(term) || equal_columns(term).is_some();
     let is_shared = |term: &&Expr| is_safe(term) && branches.iter().all(|branch| branch.contains(term));
     let mut terms: Vec<_> = branches[0].iter().filter(is_shared).cloned().collect();
     branches.iter_mut().for_each(|branch| branch.retain(|term| !terms.contains(term)));

@@ -12,7 +12,7 @@ mod values;
 use self::values::Record;
 use super::optimize::Links;
 use super::{Exchange, Expr, Fold, Graph, Input, JoinKind, Key, Node, Operator, Scan};
-use crate::connector::statistics::{Guess, Profile};
+use crate::connector::statistics::{Domain, Guess, Profile};
 use crate::function::compile::Role;
 use crate::value::Type;
 
@@ -49,10 +49,10 @@ impl Estimate {
         Estimate::new(rows, Profile::of_fields(tables.iter().map(|table| table.record.clone())))
     }
 
-    /// How many different values an expression is likely to have, on its records of type `ty`.
-    pub fn distinct(&self, expr: &Expr, ty: &Type) -> Option<f64> {
+    /// The values that an expression is likely to draw on, for its records of type `ty`.
+    pub fn domain(&self, expr: &Expr, ty: &Type) -> Option<Domain> {
         let profile = Record { ty, profile: &self.record }.profile_of(expr);
-        Some(values::distinct(&profile)?.likely)
+        profile.domain.or_else(|| Some(Domain { values: values::distinct(&profile)?.likely, is_unique: false }))
     }
 
     /// The share of its records for which a term is likely to be true.
@@ -85,11 +85,9 @@ impl Estimate {
 
     /// Of keyed rows: the greatest share that may have one key.
     fn commonest_key(&self) -> f64 {
-        /// A sample in which no key came twice suggests about as many keys as records.
-        const NEARLY_ALL: f64 = 0.9;
         let Some(sampled) = self.record.field(1).field(0).commonest else { return 1.0 };
         match self.keys() {
-            Some(keys) if keys.likely >= NEARLY_ALL * self.rows.likely => 1.0 / keys.likely.max(1.0),
+            Some(keys) if keys.likely >= values::NEARLY_ALL * self.rows.likely => 1.0 / keys.likely.max(1.0),
             _ => sampled,
         }
     }
@@ -205,7 +203,9 @@ fn arriving(node: &Node, port: usize, estimates: &[Estimate]) -> Estimate {
 
 fn scanned(scan: &Scan, node: &Node) -> Estimate {
     let whole = match scan.source.statistics(&node.gives[0]) {
-        Some(statistics) => Estimate::new(Guess::exactly(statistics.rows), statistics.record),
+        Some(statistics) => {
+            Estimate::new(Guess::exactly(statistics.rows), values::with_domains(&statistics.record, statistics.rows))
+        }
         None => Estimate::new(Guess::exactly(UNKNOWN_ROWS), Profile::default()),
     };
     match scan.limit {

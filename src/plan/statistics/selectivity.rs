@@ -114,11 +114,17 @@ fn of_term(term: &Expr, record: Record) -> Guess {
         }
         return if symbol == "==" { share } else { opposite(share) };
     }
-    let Expr::Call(name, operands) = term else { return UNKNOWN };
+    let (name, operands) = match term {
+        Expr::Call(name, operands) => (name, operands),
+        Expr::Routine(routine, operands) => (&routine.name, operands),
+        _ => return UNKNOWN,
+    };
     match (name.as_str(), &operands[..]) {
+        ("??", [term, Expr::Literal(Value::Bool(false))]) => of_one(term),
+        ("like" | "contains" | "starts_with" | "ends_with" | "matches" | "in", _) => Guess { likely: EQUAL, most: 1.0 },
         ("&&", _) => of_all(operands, record),
         ("||", _) => operands.iter().fold(Guess::exactly(0.0), |any, term| any + of_one(term)).at_most(1.0),
-        ("!", [negated]) => opposite(of_one(negated)),
+        ("!" | "not", [negated]) => opposite(of_one(negated)),
         _ => UNKNOWN,
     }
 }

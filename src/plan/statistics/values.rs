@@ -1,6 +1,6 @@
 //! What is known of values once operators have computed, dropped or merged them.
 
-use crate::connector::statistics::{Guess, Profile};
+use crate::connector::statistics::{Domain, Guess, Profile};
 use crate::function::dialect;
 use crate::plan::expr::open;
 use crate::plan::{Expr, Field, Key};
@@ -8,6 +8,9 @@ use crate::value::{Type, Value};
 
 /// What a string, list or map holds, where nothing is known of it.
 const CONTENT_BYTES: f64 = 24.0;
+
+/// A sample in which no key came twice suggests about as many keys as records.
+pub const NEARLY_ALL: f64 = 0.9;
 
 /// The record of an expression, or one of its fields.
 #[derive(Clone, Copy)]
@@ -143,6 +146,18 @@ pub fn thinned(profile: &Profile, before: f64, rows: Guess) -> Profile {
     Profile { distinct, fields, ..profile.clone() }
 }
 
+/// Of a source with so many `rows`.
+pub fn with_domains(profile: &Profile, rows: f64) -> Profile {
+    let domain = profile
+        .distinct
+        .map(|distinct| Domain { values: distinct.likely, is_unique: distinct.likely >= NEARLY_ALL * rows });
+    Profile {
+        domain,
+        fields: profile.fields.iter().map(|field| with_domains(field, rows)).collect(),
+        ..profile.clone()
+    }
+}
+
 /// Of the values of both, which are taken to differ.
 pub fn merged(a: &Profile, b: &Profile) -> Profile {
     Profile {
@@ -156,7 +171,13 @@ pub fn merged(a: &Profile, b: &Profile) -> Profile {
 /// Of the same values, however often each now comes.
 fn once_each(profile: &Profile) -> Profile {
     let fields = profile.fields.iter().map(once_each).collect();
-    Profile { fields, content_bytes: profile.content_bytes, distinct: profile.distinct, ..Profile::default() }
+    Profile {
+        fields,
+        content_bytes: profile.content_bytes,
+        distinct: profile.distinct,
+        domain: profile.domain,
+        ..Profile::default()
+    }
 }
 
 /// Of other values that are about as large.

@@ -110,7 +110,7 @@ impl Pairing {
     }
 
     /// None until it has both keys.
-    pub fn keyed(&self) -> Option<Result<Sides<'_>>> {
+    pub fn keyed(&self) -> Option<Sides<'_>> {
         let [left, right] = &self.keys[..] else { return None };
         Some(Sides::new(self.relations(), [left, right]))
     }
@@ -141,8 +141,13 @@ fn with_key(flow: &Flow, args: &Arguments, side: usize) -> Result<Flow> {
     }
     let mut pairing = Pairing::clone(pairing);
     pairing.keys.push(args.key()?);
+    if let [Some(left), Some(right)] = &pairing.keys.iter().map(Key::fields).collect::<Vec<_>>()[..]
+        && left.len() != right.len()
+    {
+        fail!("`where` names {} field(s), but `equal_to` names {}", left.len(), right.len());
+    }
     // Two streams still need their window, `asof_join` its times, and `co_group` its function.
-    let (sides, kind) = match (pairing.keyed().transpose()?, pairing.kind) {
+    let (sides, kind) = match (pairing.keyed(), pairing.kind) {
         (Some(sides), Some(kind)) if !pairing.sides[1].is_stream => (sides, kind),
         _ => return Ok(flow.with(State::Pairing(Arc::new(pairing)))),
     };
@@ -183,7 +188,7 @@ fn at(flow: &Flow, args: &Arguments) -> Result<Flow> {
         fail!("`at` is for `asof_join`, and not for `{}`", pairing.name);
     }
     let times = [args.key_at(0)?, args.key_at(args.values.len() - 1)?];
-    let pairs = args.builder(flow).join_as_of(pairing.relations(), pairing.both_keys_or_none()?, times)?;
+    let pairs = args.builder(flow).join_as_of(pairing.relations(), pairing.both_keys_or_none()?, times);
     Ok(Pairing::clone(pairing).result(pairs, args))
 }
 
@@ -213,7 +218,7 @@ fn apply(flow: &Flow, args: &Arguments) -> Result<Flow> {
                 let error = Error::new("two streams are paired within windows");
                 return Err(error.note("add `time_window` or `session_window` first"));
             }
-            builder.named(pairing.name).co_group(&sides?, args.function(0)?)
+            builder.named(pairing.name).co_group(&sides, args.function(0)?)
         }
         _ => return Err(Error::new("the keys are missing").note("give them first, as `.where(left).equal_to(right)`")),
     };

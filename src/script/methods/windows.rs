@@ -25,7 +25,7 @@ fn windowing(signature: &'static str, on: &'static [On], assigner: fn(&Arguments
                 if flow.is_stream
                     && let Some(sides) = pairing.keyed() =>
             {
-                Groups { feeders: sides?.feeders(), ..Groups::new(flow, Some(pairing.keys[0].clone())) }
+                Groups { feeders: sides.feeders(), ..Groups::new(flow, Some(pairing.keys[0].clone())) }
             }
             State::Pairing(_) => fail!("a window follows `.where(left).equal_to(right)` on two streams"),
             _ if on == STREAM => Groups::new(flow, None),

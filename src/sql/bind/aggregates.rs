@@ -30,7 +30,7 @@ const SYNONYMS: &[(&str, &[&str])] = &[
 ];
 
 /// Those that are made of the library's.
-const DERIVED: [&str; 8] = [
+const DERIVED: [&str; 9] = [
     "any_value",
     "var_pop",
     "stddev_pop",
@@ -39,6 +39,7 @@ const DERIVED: [&str; 8] = [
     "regr_intercept",
     "quantile_disc",
     "percentile_disc",
+    "regr_r2",
 ];
 
 pub fn names() -> impl Iterator<Item = &'static str> {
@@ -68,11 +69,18 @@ impl Call {
     fn with_ordered_value(mut self) -> Result<Call> {
         let wanted = if self.name == "mode" { 0 } else { 1 };
         let takes_order = self.name.contains("percentile") || self.name.contains("quantile") || self.name == "mode";
-        if takes_order && self.arguments.len() == wanted && self.order.len() == 1 {
-            let (value, descends) = self.order.remove(0);
+        if takes_order
+            && self.arguments.len() == wanted
+            && let Some((value, descends)) = self.order.pop()
+        {
+            // Only the key for `NULLS FIRST` may be left, and nulls do not count.
+            refuse(&[(
+                "more than one key here",
+                self.order.iter().any(|(key, _)| *key != value.clone().present_test()),
+            )])?;
             refuse(&[("DESC in this function", descends && !self.name.ends_with("_cont"))])?;
             if descends {
-                self.arguments[0] = (Expr::int(1) - self.arguments[0].clone()).folded();
+                self.arguments[0] = Expr::float(1.0 - as_float(&fraction(&self.arguments[0])?).unwrap_or_default());
             }
             self.arguments.insert(0, value);
         }
@@ -92,13 +100,17 @@ impl Binder<'_> {
             ("var_pop", [_]) => self.of_population("variance", &call),
             ("covar_pop", [_, _]) => self.of_population("covar", &call),
             ("stddev_pop", [_]) => Ok(Expr::call("sqrt", [self.of_population("variance", &call)?])),
+            ("regr_r2", [_, _]) => {
+                let correlation = self.apply("corr", call.arguments.clone(), &call)?;
+                Ok(correlation.clone() * correlation)
+            }
             ("regr_slope", [y, x]) => self.slope(y, x, &call),
             ("regr_intercept", [y, x]) => {
                 let both = call.where_present(&call.arguments);
                 let slope = self.slope(y, x, &call)?;
                 Ok(self.apply("mean", vec![y.clone()], &both)? - slope * self.apply("mean", vec![x.clone()], &both)?)
             }
-            ("quantile_disc" | "percentile_disc", [value, share]) => {
+            ("quantile" | "quantile_disc" | "percentile_disc", [value, share]) => {
                 let values = self.apply("list", vec![value.clone()], &call.where_present(&call.arguments[..1]))?;
                 self.defined_call("nearest rank", vec![values, Expr::Literal(fraction(share)?)], span)
             }

@@ -25,7 +25,7 @@ use crate::value::time::{Form, Time, Unit};
 /// Those that take any number of arguments, or something other than values.
 const SPECIAL: &str = "array_filter array_transform coalesce concat concat_ws current_date current_timestamp filter greatest \
     grouping grouping_id if ifnull iif json_extract json_extract_string json_query json_value least list_filter list_transform \
-    list_value localtimestamp now nvl rand random row struct_pack today transform typeof unnest";
+    list_value localtimestamp now nvl rand random row struct_pack today transform try typeof unnest";
 
 /// The names of all functions but the script's.
 pub fn function_names() -> impl Iterator<Item = &'static str> {
@@ -209,7 +209,10 @@ impl Binder<'_> {
     fn special_call(&mut self, name: &str, arguments: Vec<Expr>, span: Span) -> Result<Expr> {
         let now = |form| Ok(Expr::Literal(Value::Time(Time::utc(self.started.as_microsecond()).cut_to(form))));
         match (name, &arguments[..]) {
-            ("coalesce", [_, ..]) | ("ifnull" | "nvl", [_, _]) => Ok(coalesce(arguments)),
+            ("coalesce", [_, ..]) | ("ifnull" | "nvl", [_, _]) => {
+                Ok(coalesce(arguments.iter().map(|value| self.spelt_like(value.clone(), &arguments[0])).collect()))
+            }
+            ("try", [value]) => Ok(Expr::OrNull(value.clone().into())),
             ("if" | "iif", [condition, then, otherwise]) => {
                 Ok(self.choice(vec![(condition.clone(), then.clone())], otherwise.clone()))
             }
@@ -221,8 +224,9 @@ impl Binder<'_> {
                 self.reduced("||", None, texts, span)
             }
             ("concat_ws", [separator, parts @ ..]) => {
-                let joined = self.reduced("joined by", Some(separator), [&[Expr::NULL], parts].concat(), span)?;
-                Ok(Expr::if_else(separator.clone().null_test(), Expr::NULL, joined.or_else(Expr::Literal("".into()))))
+                let texts = parts.iter().map(|part| self.defined_call("as text", vec![part.clone()], span));
+                let texts = Expr::Tuple(texts.collect::<Result<_>>()?).chosen(Expr::Record.present_test());
+                self.defined_call("joined by", vec![texts, separator.clone()], span)
             }
             ("list_value", _) => Ok(super::literals::list_of(arguments)),
             ("row", [_, ..]) => Ok(Expr::Tuple(arguments)),
@@ -261,13 +265,13 @@ impl Binder<'_> {
 
     /// Changes each item of a list by a function such as `x -> x + 1`, or else `filters` by it.
     fn lambda(&mut self, list: &FunctionArg, lambda: &FunctionArg, filters: bool, scope: Scope) -> Result<Expr> {
-        let list = self.expr(unnamed(list)?, scope)?;
+        let list = self.call("items of", [unnamed(list)?], scope, Span::NONE)?;
         let ast::Expr::Lambda(lambda) = unnamed(lambda)? else { fail!("expected a function, such as `x -> x + 1`") };
         let [ast::LambdaFunctionParameter { name, data_type: None }] = &lambda.params[..] else {
             fail!("this function must take one parameter, without a type");
         };
         let item = [Column::new(&name.value, self.namer.fresh("item"))];
-        let body = self.expr(&lambda.body, scope.around(&item))?;
+        let body = self.expr(&lambda.body, Scope { takes_subqueries: false, ..scope.around(&item) })?;
         refuse(&[("an aggregate, a subquery or `random` within a lambda", self.has_marker(&body, &|_| true))])?;
         let captured: Vec<_> = ids_in(&body).filter(|id| **id != item[0].id).collect();
         let within = substituted(&body, &|id| match captured.iter().position(|known| *known == id) {

@@ -4,7 +4,7 @@ use sqlparser::ast::CastKind;
 
 use super::Binder;
 use super::literals::spelt_interval;
-use crate::error::{Error, Result, Span};
+use crate::error::{Result, Span};
 use crate::fail;
 use crate::plan::{Expr, Routine};
 use crate::sql::unknown;
@@ -63,32 +63,32 @@ impl Binder<'_> {
 
     pub fn cast(&mut self, value: Expr, target: &str, span: Span) -> Result<Expr> {
         if let Some(item) = target.strip_suffix("[]") {
-            let body = Expr::Record.at(0).each(self.cast(Expr::Record, item, span)?);
+            let body = self.defined_call("as list", vec![Expr::Record.at(0)], span)?.each(self.cast(
+                Expr::Record,
+                item,
+                span,
+            )?);
             return Ok(Routine { name: "cast".into(), body, is_strict: true, span }.on([value]));
         }
         let (name, numbers) = taken_apart(target);
-        let (function, ty, digits) = match (name.as_str(), &numbers[..]) {
-            ("interval", _) if let Expr::Literal(Value::Str(written)) = &value => {
-                return spelt_interval(written).map(Expr::Literal);
-            }
-            ("interval", _) => fail!("only a constant text can be cast to an interval"),
-            ("hugeint", _) => decimal([38, 0])?,
-            ("decimal" | "numeric" | "dec", []) => decimal(USUAL_DECIMAL)?,
-            ("decimal" | "numeric" | "dec", [precision, rest @ ..]) => {
-                decimal([*precision, rest.first().copied().unwrap_or(0)])?
-            }
-            _ => {
-                let names = |(names, ..): &(&'static str, _, _)| names.split(',');
-                let found = TYPES.iter().find(|known| names(known).any(|known| known == name));
-                let (_, function, ty) =
-                    found.ok_or_else(|| unknown("type", &name, TYPES.iter().flat_map(names).chain(["decimal"])))?;
-                (*function, ty.clone(), Vec::new())
-            }
+        if name == "interval" {
+            let Expr::Literal(Value::Str(written)) = &value else {
+                fail!("only a constant text can be cast to an interval")
+            };
+            return spelt_interval(written).map(Expr::Literal);
+        }
+        let (function, ty) = conversion(&name, &numbers)?;
+        let digits = match ty {
+            Type::Decimal(decimal) => [decimal.precision, decimal.scale].map(|count| Expr::int(count.into())).into(),
+            _ => Vec::new(),
         };
         if value == Expr::NULL {
             return Ok(Expr::Null(ty));
         }
         let converted = self.defined_call(function, [vec![value], digits].concat(), span)?;
+        if let (Type::Time(_), [digits @ ..6]) = (&ty, &numbers[..]) {
+            return self.defined_call("with digits", vec![converted, Expr::int(10_i64.pow(6 - *digits as u32))], span);
+        }
         match bounds(&name) {
             Some([least, greatest]) => {
                 self.defined_call("within bounds", vec![converted, Expr::int(least), Expr::int(greatest)], span)
@@ -98,8 +98,27 @@ impl Binder<'_> {
     }
 }
 
-fn decimal(digits: [i64; 2]) -> Result<(&'static str, Type, Vec<Expr>)> {
-    let ty = DecimalType::new(digits[0], digits[1]);
-    let ty = ty.ok_or_else(|| Error::new("a decimal has from 1 to 38 digits, and no fewer than its scale"))?;
-    Ok(("as decimal", Type::Decimal(ty), digits.map(Expr::int).into()))
+/// The function that converts to a type, and that type.
+fn conversion(name: &str, numbers: &[i64]) -> Result<(&'static str, Type)> {
+    let [precision, scale] = match (name, numbers) {
+        ("hugeint", _) => [38, 0],
+        ("decimal" | "numeric" | "dec", []) => USUAL_DECIMAL,
+        ("decimal" | "numeric" | "dec", [precision, rest @ ..]) => [*precision, rest.first().copied().unwrap_or(0)],
+        _ => {
+            let names = |(names, ..): &(&'static str, _, _)| names.split(',');
+            let found = TYPES.iter().find(|known| names(known).any(|known| known == name));
+            let (_, function, ty) =
+                found.ok_or_else(|| unknown("type", name, TYPES.iter().flat_map(names).chain(["decimal"])))?;
+            return Ok((function, ty.clone()));
+        }
+    };
+    let ty =
+        DecimalType::new(precision, scale).ok_or("a decimal has from 1 to 38 digits, and no fewer than its scale")?;
+    Ok(("as decimal", Type::Decimal(ty)))
+}
+
+/// What one of SQL's names of types means.
+pub fn type_named(written: &str) -> Result<Type> {
+    let (name, numbers) = taken_apart(written);
+    conversion(&name, &numbers).map(|(_, ty)| ty)
 }

@@ -1,5 +1,8 @@
 //! Expressions: names, operators and the forms that have a syntax of their own.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use sqlparser::ast::{
     self, AccessExpr, BinaryOperator, CeilFloorKind, DateTimeField, Ident, Subscript, TrimWhereField, UnaryOperator,
 };
@@ -28,6 +31,19 @@ pub fn check_copied(value: &Expr) -> Result<()> {
             .note("compute a part in a subquery"));
     }
     Ok(())
+}
+
+/// The keys and positions of a path such as `$.a[0]` or `/a/0`.
+fn json_steps(path: &str) -> Result<Vec<Expr>> {
+    static STEP: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"\."([^"]*)"|\['([^']*)'\]|[./]([^./\[*"~]+)|\[#?(-?\d+)\]"#).expect("valid"));
+    let written = path.trim_start_matches('$');
+    refuse(&[(&format!("the JSON path `{path}`"), !STEP.replace_all(written, "").is_empty())])?;
+    let step = |found: regex::Captures| {
+        let (whole, [name]) = found.extract();
+        name.parse().ok().filter(|_| !whole.starts_with('.') && !whole.contains('\'')).map_or(text(name), Expr::int)
+    };
+    Ok(STEP.captures_iter(written).map(step).collect())
 }
 
 impl Binder<'_> {
@@ -182,17 +198,12 @@ impl Binder<'_> {
     /// The part of some JSON that a key, a position or a path such as `$.a[0]` leads to.
     pub fn json_at(&mut self, json: Expr, path: &Expr, is_text: bool, span: Span) -> Result<Expr> {
         let steps: Vec<_> = match path {
-            Expr::Literal(Value::Str(path)) if let Some(steps) = path.strip_prefix('$') => {
-                refuse(&[("`*` or `..` in a JSON path", steps.contains('*') || steps.contains(".."))])?;
-                let step = |step: &str| match step.strip_suffix(']').map(str::parse) {
-                    Some(Ok(position)) => Expr::int(position),
-                    _ => text(step.trim_end_matches(']').trim_matches(['"', '\''])),
-                };
-                steps.split(['.', '[']).skip(1).map(step).collect()
-            }
+            Expr::Literal(Value::Str(path)) if path.starts_with(['$', '/']) => json_steps(path)?,
             other => vec![other.clone()],
         };
-        let whole = self.defined_call("as json", vec![json], span)?;
+        // A part that is a string is no JSON text.
+        let is_parsed = matches!(&json, Expr::Routine(routine, _) if routine.name == "part of json");
+        let whole = if is_parsed { json } else { self.defined_call("as json", vec![json], span)? };
         let part = self.reduced("part of json", None, [vec![whole], steps].concat(), span)?;
         if is_text { self.defined_call("text of json", vec![part], span) } else { Ok(part) }
     }

@@ -24,6 +24,8 @@ struct Groups<'a> {
     keys: Vec<(Id, Expr)>,
     /// The markers of aggregates and of `GROUPING`.
     values: Vec<(Id, Expr)>,
+    /// What is grouped.
+    rows: Query,
     scope: Scope<'a>,
 }
 
@@ -80,7 +82,7 @@ impl Binder<'_> {
         scope: Scope,
         span: Span,
     ) -> Result<Stage> {
-        let mut groups = Groups { keys: Vec::new(), values: Vec::new(), scope };
+        let mut groups = Groups { keys: Vec::new(), values: Vec::new(), rows: stage.query.clone(), scope };
         for key in sets.iter().flatten() {
             if groups.keys.iter().all(|(_, known)| known != key) {
                 let own_id = id_of(key).filter(|id| stage.query.has_column(id));
@@ -88,6 +90,11 @@ impl Binder<'_> {
             }
         }
         for item in results.all_mut() {
+            // A constant within an expression is no key, but a whole column that is one must be null in a total.
+            if let Some((id, _)) = groups.keys.iter().find(|(_, key)| *key == item.value) {
+                item.value = column(id);
+                continue;
+            }
             self.in_terms_of(&mut groups, &mut item.value).map_err(|error| error.at(item.span))?;
         }
         let mut keys = groups.keys.clone();
@@ -154,6 +161,7 @@ impl Binder<'_> {
                 groups.values.push((id.clone(), std::mem::replace(expr, column(&id))));
                 return Ok(());
             }
+            Some(Pending::Varying(id, _)) if groups.rows.has_column(id) => return Err(not_grouped("random()")),
             Some(Pending::Subquery(subquery, _)) => {
                 let mut used = groups.scope.columns.iter().filter(|own| subquery.query.outer.contains(&own.id));
                 if let Some(loose) = used.find(|own| !is_key(&column(&own.id))) {
@@ -208,7 +216,11 @@ impl Binder<'_> {
         let mut stage = Stage::new(rows);
         for (_, call) in calls.iter_mut().filter(|(_, call)| call.is_distinct) {
             let aggregation = &mut call.aggregation;
-            let own = aggregation.of.iter().cloned().chain(aggregation.condition.clone());
+            let guarded = |value: &Expr| match &aggregation.condition {
+                Some(condition) => Expr::if_else(condition.holds(), value.clone(), Expr::NULL),
+                None => value.clone(),
+            };
+            let own = aggregation.of.iter().map(guarded).chain(aggregation.condition.clone());
             let partition = keys.iter().map(|(_, key)| key.clone()).chain(own).collect();
             let is_first = self.first_of_each(&mut stage, partition, call.order.clone(), span);
             aggregation.condition =

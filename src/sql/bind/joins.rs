@@ -4,7 +4,7 @@ use sqlparser::ast::{self, JoinConstraint, JoinOperator};
 
 use super::calls::coalesce;
 use super::items::parts;
-use super::pending::Stage;
+use super::pending::{Pending, Stage};
 use super::scope::{Column, Scope, find, no_column};
 use super::{Binder, Bound};
 use crate::error::{Error, Result, Span};
@@ -20,12 +20,6 @@ fn kind_of(join: &ast::Join) -> Result<(JoinKind, &JoinConstraint)> {
         CrossJoin(on @ JoinConstraint::None) => (JoinKind::Inner, on),
         CrossApply => (JoinKind::Inner, &JoinConstraint::None),
         OuterApply => (JoinKind::Left, &JoinConstraint::None),
-        Join(JoinConstraint::None)
-        | Inner(JoinConstraint::None)
-        | Left(JoinConstraint::None)
-        | LeftOuter(JoinConstraint::None) => {
-            return Err(Error::new("this join needs ON or USING").note("CROSS JOIN pairs every row with every other"));
-        }
         Join(on) | Inner(on) => (JoinKind::Inner, on),
         Left(on) | LeftOuter(on) => (JoinKind::Left, on),
         Right(on) | RightOuter(on) => (JoinKind::Right, on),
@@ -60,13 +54,21 @@ impl Binder<'_> {
 
     fn written_join(&mut self, left: Bound, right: Bound, join: &ast::Join, outer: Scope) -> Result<Bound> {
         let (kind, constraint) = kind_of(join)?;
+        let is_cross = matches!(
+            join.join_operator,
+            JoinOperator::CrossJoin(_) | JoinOperator::CrossApply | JoinOperator::OuterApply
+        );
+        if matches!(constraint, JoinConstraint::None) && !is_cross {
+            return Err(Error::new("this join needs ON or USING").note("CROSS JOIN pairs every row with every other"));
+        }
         let span = right.query.span();
         let mut columns = [&left.columns[..], &right.columns].concat();
         let pairs = shared_columns(constraint, [&left, &right])?;
         let mut terms: Vec<_> =
             pairs.iter().map(|[a, b]| Expr::compare("=", column(&a.id), column(&b.id), span)).collect();
         if let JoinConstraint::On(condition) = constraint {
-            terms = self.expr(condition, outer.around(&columns))?.split(AND);
+            let takes_subqueries = kind != JoinKind::Full && !join.global;
+            terms = self.expr(condition, Scope { takes_subqueries, ..outer.around(&columns) })?.split(AND);
         }
         let sides = [left.query.clone(), right.query.clone()];
         // The parser has been told that `ASOF` is `GLOBAL`.
@@ -113,6 +115,9 @@ impl Binder<'_> {
                 let mut stage = Stage::new(crossed);
                 self.filter(&mut stage, condition, "ON")?;
                 Ok(stage.query)
+            }
+            _ if self.has_marker(&condition, &|pending| matches!(pending, Pending::Varying(..))) => {
+                Err(unsupported("`random` in the condition of an outer join"))
             }
             // The right side then keeps the rows that suit each left one, as a lateral subquery would.
             _ if has_subquery => {

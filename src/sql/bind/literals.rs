@@ -62,7 +62,8 @@ impl Binder<'_> {
     fn parameter(&self, name: &str) -> Result<Value> {
         let values = &self.text.bindings.values;
         let bound = named(name, values, |(own, _)| own).pop().map(|(_, value)| value.clone());
-        let missing = || unknown("parameter", name, values.iter().map(|(own, _)| own.as_str()));
+        let hint = "an array or a row must be bound, as in `benv.sql(text, #{ ids: ids })`";
+        let missing = || unknown("parameter", name, values.iter().map(|(own, _)| own.as_str())).note(hint);
         bound.or_else(|| self.catalog.variable(name)).ok_or_else(missing)
     }
 

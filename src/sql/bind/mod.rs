@@ -24,6 +24,7 @@ use sqlparser::ast;
 use sqlparser::tokenizer::Location;
 
 pub use calls::function_names;
+pub use casts::type_named;
 
 use self::pending::Pending;
 use self::query::Defined;
@@ -72,7 +73,8 @@ struct Binder<'a> {
     guessed: HashSet<Id>,
     takes_guessed_whole: bool,
     is_exact: bool,
-    /// Whether the text at hand is from `functions.sql`.
+    /// Whether the text at hand is from `functions.sql`. There `lib.f` is the library's, arithmetic is that of closures,
+    /// `CASE` leaves its arms' types alone, and the script's functions are not seen.
     is_in_definition: bool,
     depth: usize,
     /// What `now()` is.

@@ -16,7 +16,7 @@ use crate::plan::logic::AND;
 use crate::plan::query::{Ids, column, ids_in};
 use crate::plan::{Aggregation, Expr};
 use crate::sql::statement::{Reshaped, Shape};
-use crate::sql::unsupported;
+use crate::sql::{refuse, unsupported};
 use crate::value::Value;
 
 const MAX_COLUMNS: usize = 1000;
@@ -61,6 +61,10 @@ impl Binder<'_> {
                 (vec![self.expr(expr, scope)?], cases)
             }
             _ => {
+                refuse(&[(
+                    "IN on one of several keys of a PIVOT",
+                    on.iter().any(|key| matches!(key, ast::Expr::In { .. })),
+                )])?;
                 let on = self.exprs(on, scope)?;
                 let cases = self.cases_in(rows, &on)?;
                 (on, cases)
@@ -129,6 +133,9 @@ impl Binder<'_> {
         if !values.query.outer.is_empty() {
             fail!("a PIVOT that uses the columns of a query around it must list its values");
         }
+        // As in DuckDB, null gets no column unless it is listed.
+        let present = values.ids().iter().map(|id| column(id).present_test()).collect();
+        let values = Bound { query: values.query.clone().filter(present), ..values };
         let order = values.ids().iter().map(|id| (column(id), false)).collect();
         let first = sorted(Unsorted { rows: values, order }, 0, Some(MAX_COLUMNS + 1), span);
         let case = |record: Value| {

@@ -12,7 +12,7 @@ use crate::fail;
 use crate::plan::logic::{AND, OR};
 use crate::plan::{Expr, Routine};
 use crate::sql::{refuse, unsupported};
-use crate::value::Value;
+use crate::value::{Type, Value};
 
 /// A longer list of constants after `IN` is joined as a table.
 const MAX_COMPARED_ITEMS: usize = 200;
@@ -57,6 +57,16 @@ fn chain<'a>(mut expr: &'a ast::Expr, connective: &BinaryOperator) -> Vec<&'a as
     operands.push(expr);
     operands.reverse();
     operands
+}
+
+/// A constant as a value of a type that it only spells.
+fn respelt(constant: &Expr, ty: &Type) -> Option<Expr> {
+    match (constant, ty) {
+        (Expr::Literal(Value::Str(digits)), _) if ty.is_number() => number(digits.trim()).ok(),
+        (Expr::Literal(Value::Str(word)), Type::Bool) => word.to_lowercase().parse().ok().map(Expr::flag),
+        (Expr::Literal(Value::Int(bit @ (0 | 1))), Type::Bool) => Some(Expr::flag(*bit == 1)),
+        _ => None,
+    }
 }
 
 fn values_of(row: Expr) -> Vec<Expr> {
@@ -124,7 +134,7 @@ impl Binder<'_> {
                 let [a, b] = [self.expr(operands[0], scope)?, self.expr(operands[1], scope)?];
                 self.compare(name, a, b, span)?
             }
-            PGRegexMatch | PGRegexNotMatch => self.call("regexp_full_match", operands, scope, span)?,
+            PGRegexMatch | PGRegexNotMatch => self.call("regexp", operands, scope, span)?,
             PGLikeMatch | PGNotLikeMatch => self.like(operands, None, false, scope, span)?,
             PGILikeMatch | PGNotILikeMatch => self.like(operands, None, true, scope, span)?,
             _ => return Ok(None),
@@ -141,16 +151,11 @@ impl Binder<'_> {
         Ok(Expr::compare(name, a, b, span))
     }
 
-    /// A number in quotes is a number beside a column of them. It stays a text if the column proves to hold texts.
-    fn spelt_like(&self, value: Expr, other: &Expr) -> Expr {
-        match &value {
-            Expr::Literal(Value::Str(digits))
-                if self.hint(other).is_some_and(|ty| ty.is_number())
-                    && let Ok(number) = number(digits.trim()) =>
-            {
-                Expr::if_else(other.kind_test(&["string"]), value, number)
-            }
-            _ => value,
+    /// A number in quotes is a number beside a column of them. It stays as it is if the column proves to hold texts.
+    pub fn spelt_like(&self, value: Expr, other: &Expr) -> Expr {
+        match self.hint(other).and_then(|ty| respelt(&value, &ty)) {
+            Some(respelt) => Expr::if_else(other.kind_test(&["string"]), value, respelt),
+            None => value,
         }
     }
 
@@ -176,7 +181,7 @@ impl Binder<'_> {
             items => items.to_vec(),
         };
         let are_constants = items.iter().all(Expr::is_literal);
-        if are_constants && items.len() > MAX_COMPARED_ITEMS {
+        if are_constants && items.len() > MAX_COMPARED_ITEMS && scope.takes_subqueries {
             return self.member_of_table(subject, items, span);
         }
         check_copied(&subject)?;
@@ -189,10 +194,14 @@ impl Binder<'_> {
     }
 
     fn member_of_table(&mut self, subject: Expr, items: Vec<Expr>, span: Span) -> Result<Expr> {
-        let is_of_times = self.hint(&subject).is_some_and(|ty| ty.is_time());
+        let hint = self.hint(&subject);
         let mut rows = Vec::new();
         for item in items {
-            rows.push(vec![if is_of_times { self.defined_call("time of", vec![item], span)? } else { item }]);
+            rows.push(vec![match &hint {
+                Some(ty) if ty.is_time() => self.defined_call("time of", vec![item], span)?,
+                Some(ty) => respelt(&item, ty).unwrap_or(item),
+                None => item,
+            }]);
         }
         let table = self.table_of(rows, span)?;
         let subquery = Subquery { test: Test::Any("="), columns: table.ids(), query: table.query };
@@ -217,8 +226,8 @@ impl Binder<'_> {
         let has = |outcome| Expr::call("contains", [Expr::Record, outcome]);
         let unless_true = Expr::if_else(has(Expr::NULL), Expr::NULL, Expr::flag(false));
         let body = outcomes.then(Expr::if_else(has(Expr::flag(true)), Expr::flag(true), unless_true));
-        Ok(Routine { name: "any".into(), body, is_strict: true, span }
-            .on([Expr::Tuple(vec![subject]), self.expr(among, scope)?]))
+        let items = self.call("items of", [among], scope, span)?;
+        Ok(Routine { name: "any".into(), body, is_strict: true, span }.on([Expr::Tuple(vec![subject]), items]))
     }
 
     fn like(

@@ -195,6 +195,9 @@ impl Binder<'_> {
                 item.cloned()
                     .ok_or_else(|| Error::new(format!("there is no column {position} among {}", items.len())).at(span))
             }
+            (ast::Expr::Value(_), Expr::Literal(Value::Str(name))) if items.iter().any(|item| item.name == name) => {
+                Err(Error::new("this is a text, and not a column").note("a name is written in double quotes").at(span))
+            }
             (_, value) => Ok(Item { name: "key".into(), value, span }),
         }
     }

@@ -33,6 +33,8 @@ pub struct Scope<'a> {
     pub aliases: &'a [(String, Expr)],
     pub windows: &'a [NamedWindowDefinition],
     pub outer: Option<&'a Scope<'a>>,
+    /// Whether a join can be added for an expression here.
+    pub takes_subqueries: bool,
 }
 
 /// The one of `columns` that has this name.
@@ -52,7 +54,8 @@ pub fn no_column<'a>(name: &str, columns: impl IntoIterator<Item = &'a Column>) 
 }
 
 impl<'a> Scope<'a> {
-    pub const EMPTY: Scope<'static> = Scope { columns: &[], aliases: &[], windows: &[], outer: None };
+    pub const EMPTY: Scope<'static> =
+        Scope { columns: &[], aliases: &[], windows: &[], outer: None, takes_subqueries: true };
 
     /// That of a query within this one.
     pub fn around(&'a self, columns: &'a [Column]) -> Scope<'a> {

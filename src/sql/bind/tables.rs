@@ -9,7 +9,7 @@ use super::query::column_names;
 use super::scope::{Column, Scope};
 use super::{Binder, Bound};
 use crate::connector::Source;
-use crate::error::{Error, Result, Span};
+use crate::error::{Result, Span};
 use crate::fail;
 use crate::plan::builder::{Builder, Relation};
 use crate::plan::query::{Op, Query};
@@ -213,12 +213,16 @@ impl Binder<'_> {
     }
 
     fn read(&mut self, format: &str, written: &[FunctionArg], span: Span) -> Result<Bound> {
-        let mut constant = |expr: &ast::Expr| match self.expr(expr, Scope::EMPTY)? {
-            Expr::Literal(value) => Ok(value),
-            _ => Err(Error::new("a path and its options must be constant texts, numbers or booleans")),
+        let mut constant = |expr: &ast::Expr| match expr {
+            ast::Expr::Array(items) => {
+                self.exprs(&items.elem, Scope::EMPTY).and_then(|items| constant_of(Expr::Tuple(items)))
+            }
+            other => constant_of(self.expr(other, Scope::EMPTY)?),
         };
         let [path, rest @ ..] = written else { fail!("this function needs a path") };
-        let path = constant(unnamed(path)?)?.to_string();
+        let Value::Str(path) = constant(unnamed(path)?)? else {
+            fail!("the path must be one text, which may be a folder or have `*`")
+        };
         let mut options = Options::new();
         for option in rest {
             let (name, value) = match option {
@@ -258,6 +262,10 @@ impl Binder<'_> {
 
     /// A row for each position in the longest of `lists`. Returns the item of each, and the position.
     pub fn zipped(&mut self, query: Query, lists: Vec<Expr>, span: Span) -> Result<(Query, Vec<Expr>, Expr)> {
+        let lists = lists
+            .into_iter()
+            .map(|list| self.defined_call("items of", vec![list], span))
+            .collect::<Result<Vec<_>>>()?;
         if let [only] = &lists[..] {
             let (query, item, position) = self.unnested(query, only.clone(), span);
             return Ok((query, vec![item], position));
@@ -269,6 +277,16 @@ impl Binder<'_> {
         let (query, place, position) = self.unnested(query, places, span);
         let items = lists.into_iter().map(|list| self.defined_call("[]", vec![list, place.clone()], span));
         Ok((query, items.collect::<Result<_>>()?, position))
+    }
+}
+
+fn constant_of(expr: Expr) -> Result<Value> {
+    let all = |parts: Vec<Expr>| parts.into_iter().map(constant_of).collect::<Result<_>>();
+    match expr {
+        Expr::Literal(value) => Ok(value),
+        Expr::Tuple(items) => all(items).map(Value::Array),
+        Expr::Row(names, fields) => Ok(Value::Row(names, all(fields)?)),
+        _ => fail!("a path and its options must be constants"),
     }
 }
 
