@@ -1,10 +1,11 @@
 //! Bloom filters of a join's keys, by which its probes are dropped before their exchange.
 //!
 //! Each subtask of the join publishes its own once its table is complete. Only the subtasks of the same process see it.
-//! Until then, and for any other, all probes pass.
+//! Until then, and for any other, all probes pass. Once all are there, integers that lie close enough are tested in one set.
 
 use std::sync::{Arc, OnceLock};
 
+use super::integers::{IntegerKey, IntegerSet};
 use crate::error::Result;
 use crate::plan::{Exchange, Operator};
 use crate::runtime::BLOCK_ROWS;
@@ -14,13 +15,35 @@ use crate::value::{KeyCodec, Rows, partition_of};
 /// A larger filter would not stay in the processor's cache.
 const MAX_KEYS: usize = 1 << 22;
 const KEYS_PER_WORD: usize = 4;
+/// The set of integers may take one part in so many of a slot's budget.
+const BUDGET_SHARE: usize = 16;
 
 /// For each subtask of one join.
 #[derive(Clone)]
 pub struct KeyFilters {
-    filters: Arc<[OnceLock<Vec<u64>>]>,
+    shared: Arc<Shared>,
     /// For keys without their records.
     bare_keys: KeyCodec,
+}
+
+struct Shared {
+    filters: Vec<OnceLock<Filter>>,
+    all_integers: OnceLock<Option<IntegerSet>>,
+    max_bytes: usize,
+}
+
+struct Filter {
+    words: Vec<u64>,
+    /// Its keys, if each is one integer.
+    integers: Vec<u64>,
+}
+
+impl Shared {
+    fn all_integers(&self) -> Option<&IntegerSet> {
+        let filters: Vec<_> = self.filters.iter().map(OnceLock::get).collect::<Option<_>>()?;
+        let integers = filters.iter().flat_map(|filter| &filter.integers);
+        self.all_integers.get_or_init(|| IntegerSet::new(integers, self.max_bytes)).as_ref()
+    }
 }
 
 /// The word that stands for a hash in a filter of so many, and four bits of it.
@@ -41,9 +64,16 @@ impl KeyFilters {
         if !is_hashed || !join.drops_unmatched(port) || node.is_stream || node.in_loop.is_some() {
             return Ok(None);
         }
-        let filters = job.shared(id, 0, || Ok((0..node.subtasks).map(|_| OnceLock::new()).collect()))?;
+        let shared = job.shared(id, 0, || {
+            let filters = (0..node.subtasks).map(|_| OnceLock::new()).collect();
+            Ok(Arc::new(Shared {
+                filters,
+                all_integers: OnceLock::new(),
+                max_bytes: site.memory.budget / BUDGET_SHARE,
+            }))
+        })?;
         let bare_keys = KeyCodec::without_records(&node.takes[port]);
-        Ok(Some(KeyFilters { filters, bare_keys }))
+        Ok(Some(KeyFilters { shared, bare_keys }))
     }
 
     /// `rows` must have all keys of the subtask's table.
@@ -60,13 +90,24 @@ impl KeyFilters {
                 filter[word] |= bits;
             }
         }
-        _ = self.filters[subtask].set(filter);
+        let mut integers = Vec::new();
+        if let Some(key) = IntegerKey::of(codec) {
+            key.read(rows, &mut integers);
+        }
+        _ = self.shared.filters[subtask].set(Filter { words: filter, integers });
     }
 
     /// Adds a flag for each key: false only if the subtask that it would go to lacks it.
     pub fn screen(&self, keys: Rows, hashes: &mut Vec<u64>, flags: &mut Vec<bool>) {
         const ALL_KEYS: &[u64] = &[u64::MAX];
-        let filters: Vec<_> = self.filters.iter().map(|filter| filter.get().map_or(ALL_KEYS, Vec::as_slice)).collect();
+        if let Some(key) = IntegerKey::of(&self.bare_keys)
+            && let Some(set) = self.shared.all_integers()
+        {
+            key.read(keys, hashes);
+            return flags.extend(hashes.iter().map(|integer| set.contains(*integer)));
+        }
+        let published = self.shared.filters.iter().map(OnceLock::get);
+        let filters: Vec<_> = published.map(|filter| filter.map_or(ALL_KEYS, |filter| &filter.words)).collect();
         self.bare_keys.hash(keys, 0, hashes);
         flags.extend(hashes.iter().map(|hash| {
             let filter = filters[partition_of(*hash, filters.len())];

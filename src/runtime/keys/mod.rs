@@ -12,10 +12,13 @@
 //! Invariant: an integer that the array has room for is looked up only there. Two keys are equal exactly if their words are.
 
 mod filter;
+mod integers;
 
 use std::hint::select_unpredictable;
 
 pub use self::filter::KeyFilters;
+use self::integers::IntegerKey;
+pub use self::integers::Presence;
 use crate::function::compile::NEW_GROUP;
 use crate::limits::reserve_generously;
 use crate::value::{HashIndex, KeyCodec, KeyPart, Rows, TextNumbers, positions_where, prefetch, simd, words};
@@ -63,12 +66,6 @@ pub struct KeyTable {
     pub spare: Vec<u32>,
 }
 
-/// Where a row has its key, if that is one integer.
-struct IntegerKey {
-    at: usize,
-    null_flag: Option<usize>,
-}
-
 fn words_of(part: &KeyPart) -> usize {
     if part.is_word() { 1 } else { 2 }
 }
@@ -92,14 +89,6 @@ impl KeyTable {
             long_texts: TextNumbers::default(),
             keys: Vec::new(),
             spare: Vec::new(),
-        }
-    }
-
-    fn integer_key(&self) -> Option<IntegerKey> {
-        match self.codec.parts[..] {
-            [(KeyPart::Int(at), _)] => Some(IntegerKey { at, null_flag: None }),
-            [(KeyPart::NullFlag(flag), _), (KeyPart::Int(at), _)] => Some(IntegerKey { at, null_flag: Some(flag) }),
-            _ => None,
         }
     }
 
@@ -135,18 +124,14 @@ impl KeyTable {
 
     fn look_up<const ADDS: bool>(&mut self, rows: Rows, numbers: &mut Vec<u64>) {
         numbers.clear();
-        if let Some(IntegerKey { at, null_flag }) = self.integer_key() {
-            match null_flag {
-                // A null becomes all ones, which is no small integer.
-                Some(flag) => numbers.extend(rows.iter().map(|row| row[at] | row[flag].wrapping_neg())),
-                None => numbers.extend(rows.iter().map(|row| row[at])),
-            }
+        if let Some(key) = IntegerKey::of(&self.codec) {
+            key.read(rows, numbers);
             // The array's length is a power of two, so this tells as much as the greatest key would.
             let all_bits = numbers.iter().fold(0, |bits, key| bits | key);
             if ADDS && all_bits >= self.direct.len() as u64 {
                 self.widen_direct(numbers);
             }
-            if all_bits < self.direct.len() as u64 {
+            if all_bits < self.direct.len() as u64 || !ADDS && self.held.is_empty() {
                 return self.look_up_all_direct::<ADDS>(numbers);
             }
         } else {

@@ -20,7 +20,7 @@ use crate::plan::port::LEFT;
 use crate::plan::{self, Build, JoinKind};
 use crate::runtime::chain::{Downstream, Operator};
 use crate::runtime::context::{Site, Task};
-use crate::runtime::keys::{KeyFilters, KeyTable, MISSING};
+use crate::runtime::keys::{KeyFilters, KeyTable, MISSING, Presence};
 use crate::runtime::{BLOCK_ROWS, Work};
 use crate::value::chunk::{Dictionary, Values};
 use crate::value::{KeyCodec, Rows, positions_where, prefetch};
@@ -28,6 +28,8 @@ use crate::value::{KeyCodec, Rows, positions_where, prefetch};
 pub struct Join {
     plan: plan::Join,
     keys: KeyTable,
+    /// Once it is sealed, unless its records are replaced.
+    presence: Option<Presence>,
     build: Side,
     /// Once the build side has ended, unless its keys are all different, so that it is in their order already.
     arranged: Option<Arranged>,
@@ -88,6 +90,7 @@ impl Join {
         Join {
             plan: plan.clone(),
             keys: KeyTable::new(codecs[plan.build_port].clone(), site.memory.budget),
+            presence: None,
             build: Side::new(&ports[plan.build_port]),
             arranged: None,
             is_sealed: false,
@@ -136,6 +139,7 @@ impl Join {
     fn seal(&mut self) {
         if !self.is_sealed {
             self.is_sealed = true;
+            self.presence = Presence::new(&self.keys, self.build.store.rows(), &self.codecs[self.plan.build_port]);
             let has_repeats = self.build.store.len > self.keys.len;
             self.arranged = has_repeats.then(|| self.build.arrange(self.keys.len));
         }
@@ -153,9 +157,17 @@ impl Join {
 
     /// The number of each key, which comes without its record, or [`MISSING`].
     pub fn find(&mut self, keys: Rows) -> &[u64] {
+        self.seal();
         self.keys.read_as(&self.bare_keys);
-        self.keys.find(keys, &mut self.numbers);
+        self.look_up(keys);
         &self.numbers
+    }
+
+    fn look_up(&mut self, rows: Rows) {
+        match &mut self.presence {
+            Some(presence) => presence.find(&mut self.keys, rows, &mut self.numbers),
+            None => self.keys.find(rows, &mut self.numbers),
+        }
     }
 
     /// The record of each [unique key](Self::unique_keys), and perhaps a null after them. They point into the table.
@@ -172,7 +184,7 @@ impl Join {
 
     /// Joins one block of the probe side.
     fn probe(&mut self, port: usize, rows: Rows, out: &mut Downstream) -> Result<()> {
-        self.keys.find(rows, &mut self.numbers);
+        self.look_up(rows);
         let codec = &self.codecs[port];
         if codec.may_be_null() && !self.plan.matches_null {
             for (number, row) in self.numbers.iter_mut().zip(rows.iter()) {
@@ -272,6 +284,7 @@ impl Operator for Join {
             kinds.check(rows, &self.codecs[port], port == self.plan.build_port)?;
         }
         if port == self.plan.build_port {
+            self.presence = None;
             match self.plan.build {
                 Build::Updated => self.update(rows),
                 _ => self.hold(rows),
@@ -313,7 +326,8 @@ impl Operator for Join {
 impl Spillable for Join {
     fn bytes(&self) -> usize {
         let kinds = self.kinds.as_ref().map_or(0, KeyKinds::bytes);
-        self.keys.bytes() + self.build.bytes() + self.build.bytes_to_arrange() + kinds
+        let presence = self.presence.as_ref().map_or(0, Presence::bytes);
+        self.keys.bytes() + presence + self.build.bytes() + self.build.bytes_to_arrange() + kinds
     }
 
     fn keys(&self) -> usize {
@@ -354,6 +368,7 @@ impl Spillable for Join {
             kinds.forget_held();
         }
         self.keys.clear();
+        self.presence = None;
         self.build.clear();
         self.arranged = None;
         self.is_sealed = false;

@@ -54,3 +54,28 @@ fn a_chain_of_joins_gets_a_cheaper_order_unless_a_key_can_fail() {
         assert!(most_pairs(&mut ordered) >= 1_000_000);
     });
 }
+
+#[test]
+fn sparse_integer_keys_find_all_of_their_partners() {
+    for_seeds(12, |rng| {
+        let least = *rng.choice(&[0, -70_000, 1 << 40, i64::MIN + 1]).unwrap();
+        let step = rng.i64(1..40);
+        let every = rng.i64(1..300);
+        let count = 60_000;
+        // Each of the probes' keys lies on a multiple of the step, and one in eleven is null.
+        let key = |n: &str| format!("if {n} % 11 == 0 {{ () }} else {{ {least} + {n} * {step} }}");
+        let table =
+            |last: i64, n: &str| format!("benv.generate_sequence(0, {last}).map(|n| #{{ k: {} }}).cache()", key(n));
+        let held = count / 2 / every;
+        let partners = (0..=held).filter(|n| (n * every + 100) % 11 != 0).count();
+
+        let mut shell = Embedded::new(&[("parallelism.default", &rng.usize(1..4).to_string())]);
+        shell.eval(&format!("let probes = {};", table(count, "n"))).unwrap();
+        shell.eval(&format!("let held = {};", table(held, &format!("(n * {every} + 100)")))).unwrap();
+        // Nothing is known of how many records a `flat_map` gives, so those are not broadcast.
+        for join in ["join_with_tiny(held)", "join(held.flat_map(|r| [r]))", "semi_join(held)"] {
+            let found = shell.eval(&format!(r#"probes.{join}.where("k").equal_to("k").count()"#)).unwrap();
+            assert_eq!(found.to_string(), partners.to_string(), "{join}");
+        }
+    });
+}
