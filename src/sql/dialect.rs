@@ -55,7 +55,9 @@ impl Dialect for Millrace {
     fn get_next_precedence(&self, parser: &Parser) -> Option<std::result::Result<u8, ParserError>> {
         use Token::*;
         match parser.peek_token_ref().token {
-            Caret => Some(Ok(self.prec_value(Precedence::AtTz) + 1)),
+            // A leading minus takes only what binds more tightly than this.
+            Caret => Some(Ok(self.prec_value(Precedence::MulDivModOp))),
+            Mul | Div | DuckIntDiv | Mod => Some(Ok(self.prec_value(Precedence::MulDivModOp) - 1)),
             StringConcat | Arrow | LongArrow | Ampersand | Pipe | ShiftLeft | ShiftRight => {
                 Some(Ok(self.prec_value(Precedence::PlusMinus) - 1))
             }

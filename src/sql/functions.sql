@@ -160,6 +160,7 @@ hex(x) = upper(lib.to_hex(x));
 unhex(text) = lib.from_hex(text);
 to_base64, base64(x) = lib.to_base64(CAST(x AS BLOB));
 decode(x) = lib.to_text(x);
+"text or empty"(x? array) = lib.error('`concat` joins texts, and `list_concat` lists');
 "text or empty"(x?) = lib."??"(CAST(x AS VARCHAR), '');
 "joined by"(texts, separator) = lib.join(texts, separator);
 

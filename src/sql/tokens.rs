@@ -1,7 +1,7 @@
 //! Says in other tokens what DuckDB takes and the parser does not.
 
 use sqlparser::keywords::Keyword;
-use sqlparser::tokenizer::{Token, TokenWithSpan};
+use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
 use super::{Origin, is_keyword, unsupported};
 use crate::error::Result;
@@ -102,7 +102,13 @@ fn inserted(tokens: &[TokenWithSpan], mut positions: Vec<usize>, added: &[Token]
     completed
 }
 
-/// Other spellings: `ISNULL`, `**`, `FILTER` without `WHERE`, and `x -> …`, which outside a lambda reads JSON.
+/// `0xFF` is a number and `X'FF'` bytes. They have the same token, so only their widths tell them apart.
+fn hex_number(digits: &str, span: Span) -> Option<u128> {
+    let is_number = span.end.column == span.start.column + ("0x".len() + digits.len()) as u64;
+    u128::from_str_radix(digits, 16).ok().filter(|_| is_number)
+}
+
+/// Other spellings: `ISNULL`, `**`, `E'…'`, `0xFF`, `FILTER` without `WHERE`, and `x -> …`, which outside a lambda reads JSON.
 pub fn respelt(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     let word = Token::make_keyword;
     let is_word = |token: &Token, wanted: &str| matches!(token, Token::Word(own) if own.quote_style.is_none() && own.value.eq_ignore_ascii_case(wanted));
@@ -121,6 +127,10 @@ pub fn respelt(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
         let (dropped, added) = match (last(1), &next.token) {
             (_, own) if is_in_filter && !is_word(own, "WHERE") => (0, vec![word("WHERE"), own.clone()]),
             (before, own) if is_word(own, "ISNULL") && !is_word(before, "AS") => (0, vec![word("IS"), word("NULL")]),
+            (_, Token::EscapedStringLiteral(text)) => (0, vec![Token::SingleQuotedString(text.clone())]),
+            (_, Token::HexStringLiteral(digits)) if let Some(number) = hex_number(digits, next.span) => {
+                (0, vec![Token::Number(number.to_string(), false)])
+            }
             (Token::Mul, Token::Mul) => (1, vec![Token::Caret]),
             (name @ Token::Word(_), Token::Arrow) if takes_lambda && *last(2) == Token::Comma => {
                 (1, vec![word("LAMBDA"), name.clone(), Token::Colon])

@@ -36,7 +36,7 @@ impl Emitter<'_, '_> {
             let may_be = |ty: &Type| {
                 matches!(ty, Type::Any | Type::Unread(_)) || kind.known_text() == Some(type_name(ty.kind()))
             };
-            return Ok(Outcome::of(self.literal(Value::Bool(value.ty.members().iter().any(may_be)))));
+            return Ok(Outcome::of(self.literal(Value::Bool(self.reads.peek(&value.ty).members().iter().any(may_be)))));
         }
         if let Some(result) = self.unifying_step(name, arguments)? {
             return Ok(Outcome::of(result));

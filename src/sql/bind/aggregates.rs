@@ -83,6 +83,8 @@ impl Call {
                 self.arguments[0] = Expr::float(1.0 - as_float(&fraction(&self.arguments[0])?).unwrap_or_default());
             }
             self.arguments.insert(0, value);
+        } else {
+            refuse(&[("ORDER BY in `mode`", self.name == "mode" && !self.order.is_empty())])?;
         }
         Ok(self)
     }

@@ -3,7 +3,7 @@
 use sqlparser::ast::{self, ExcludeSelectItem, Ident, RenameSelectItem, SelectItem, SelectItemQualifiedWildcardKind};
 
 use super::Binder;
-use super::scope::Scope;
+use super::scope::{Alias, Scope};
 use crate::error::{Cause, Error, Result, Span};
 use crate::plan::query::{column, id_of};
 use crate::plan::{Expr, Field};
@@ -24,7 +24,7 @@ pub fn parts(name: &ast::ObjectName) -> Result<Vec<&Ident>> {
 
 impl Binder<'_> {
     /// Returns the aliases too. Each item sees those before it.
-    pub fn items(&mut self, select: &ast::Select, scope: Scope) -> Result<(Vec<Item>, Vec<(String, Expr)>)> {
+    pub fn items(&mut self, select: &ast::Select, scope: Scope) -> Result<(Vec<Item>, Vec<Alias>)> {
         let mut items = Vec::new();
         let mut aliases = Vec::new();
         if select.projection.is_empty() {

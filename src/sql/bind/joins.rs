@@ -38,7 +38,7 @@ impl Binder<'_> {
         let mut all = self.joined(first, outer)?;
         for table in others {
             let next = self.joined(table, outer.around(&all.columns))?;
-            let query = self.join(JoinKind::Inner, [all.query, next.query], Expr::flag(true), span)?;
+            let query = self.join(JoinKind::Inner, [all.query, next.query], Expr::flag(true))?;
             all = Bound { query, columns: [all.columns, next.columns].concat() };
         }
         Ok(all)
@@ -78,7 +78,7 @@ impl Binder<'_> {
             }
             self.as_of(kind, sides, terms, span)?
         } else {
-            self.join(kind, sides, Expr::connect(AND, terms), span)?
+            self.join(kind, sides, Expr::connect(AND, terms))?
         };
         if kind.is_filter() {
             return Ok(Bound { query, columns: left.columns });
@@ -96,14 +96,14 @@ impl Binder<'_> {
         Ok(Bound { query, columns })
     }
 
-    fn join(&mut self, kind: JoinKind, [left, right]: [Query; 2], condition: Expr, span: Span) -> Result<Query> {
+    fn join(&mut self, kind: JoinKind, [left, right]: [Query; 2], condition: Expr) -> Result<Query> {
         let is_lateral = right.outer.iter().any(|id| left.has_column(id));
         let has_subquery = self.has_marker(&condition, &|_| true);
         match kind {
             JoinKind::Right | JoinKind::Full if is_lateral => {
                 fail!("a RIGHT or FULL join's right side cannot use its left's columns")
             }
-            JoinKind::Right => self.join(JoinKind::Left, [right, left], condition, span),
+            JoinKind::Right => self.join(JoinKind::Left, [right, left], condition),
             JoinKind::Full if has_subquery => {
                 Err(unsupported("a subquery or an aggregate in the condition of a FULL join"))
             }

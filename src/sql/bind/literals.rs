@@ -46,7 +46,7 @@ impl Binder<'_> {
         use ast::Value::*;
         match value {
             Number(digits, false) => number(digits),
-            SingleQuotedString(own) | EscapedStringLiteral(own) | NationalStringLiteral(own) => Ok(text(own)),
+            SingleQuotedString(own) | NationalStringLiteral(own) => Ok(text(own)),
             DollarQuotedString(own) => Ok(text(&own.value)),
             HexStringLiteral(digits) if let Ok(bytes) = hex::decode(digits) => Ok(Expr::Literal(Value::Bytes(bytes))),
             Boolean(flag) => Ok(Expr::flag(*flag)),

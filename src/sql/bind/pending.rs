@@ -17,7 +17,7 @@ const MARK: &str = "pending$";
 pub enum Pending {
     Aggregate(AggregateCall),
     Grouping(Vec<Expr>),
-    Window(WindowCall),
+    Window(Box<WindowCall>),
     Unnest(Expr),
     Subquery(Subquery, Vec<Expr>),
     /// A value that differs each time, and is computed once for each row under this id.

@@ -7,6 +7,9 @@ use crate::plan::Expr;
 use crate::plan::query::{Id, column};
 use crate::sql::{named, unknown};
 
+/// A name that `AS` has given, and what it stands for.
+pub type Alias = (String, Expr);
+
 #[derive(Clone)]
 pub struct Column {
     pub table: Option<String>,
@@ -30,7 +33,7 @@ impl Column {
 pub struct Scope<'a> {
     pub columns: &'a [Column],
     /// A column of this name hides one, even in a query around it.
-    pub aliases: &'a [(String, Expr)],
+    pub aliases: &'a [Alias],
     pub windows: &'a [NamedWindowDefinition],
     pub outer: Option<&'a Scope<'a>>,
     /// Whether a join can be added for an expression here.

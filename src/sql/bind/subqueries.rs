@@ -5,7 +5,7 @@ use sqlparser::ast;
 use super::Binder;
 use super::pending::{Pending, Stage, Subquery, Test};
 use super::predicates::compare_rows;
-use super::scope::Scope;
+use super::scope::{Alias, Scope};
 use crate::error::{Error, Result, Span};
 use crate::plan::logic::{AND, OR};
 use crate::plan::query::{Op, Query, Uncorrelated, column, unchanged};
@@ -15,7 +15,7 @@ use crate::sql::places::start_of_query;
 impl Binder<'_> {
     pub fn subquery(&mut self, query: &ast::Query, test: Test, subjects: Vec<Expr>, scope: Scope) -> Result<Expr> {
         // An alias with a marker could be settled only in its own query.
-        let is_plain = |(_, value): &&(String, Expr)| !self.has_marker(value, &|_| true);
+        let is_plain = |(_, value): &&Alias| !self.has_marker(value, &|_| true);
         let aliases: Vec<_> = scope.aliases.iter().filter(is_plain).cloned().collect();
         let bound = self.query(query, Scope { aliases: &aliases, ..scope })?;
         let span = self.span(start_of_query(&query.body));

@@ -140,7 +140,7 @@ impl Binder<'_> {
         if order.is_empty() && looks_at_ties {
             order.push((Expr::int(0), false));
         }
-        self.marker("over", Pending::Window(WindowCall { analytic, partition, order }), span)
+        self.marker("over", Pending::Window(WindowCall { analytic, partition, order }.into()), span)
     }
 
     /// One of the [`FUNCTIONS`].
@@ -220,7 +220,8 @@ impl Binder<'_> {
             for operand in pending.exprs_mut() {
                 self.settle_in_place(stage, operand, "a window function")?;
             }
-            let Pending::Window(WindowCall { analytic, partition, order }) = pending else { continue };
+            let Pending::Window(call) = pending else { continue };
+            let WindowCall { analytic, partition, order } = *call;
             let id = self.namer.fresh("over");
             stage.done.push((marker, column(&id)));
             match steps.iter_mut().find(|step| step.0 == partition && step.1 == order) {
