@@ -15,8 +15,8 @@ use crate::value::{KeyCodec, Rows, partition_of};
 /// A larger filter would not stay in the processor's cache.
 const MAX_KEYS: usize = 1 << 22;
 const KEYS_PER_WORD: usize = 4;
-/// The set of integers may take one part in so many of a slot's budget.
-const BUDGET_SHARE: usize = 16;
+/// A subtask's integers, and the set of all, may each take one part in so many of a slot's budget.
+const BUDGET_SHARE: usize = 64;
 
 /// For each subtask of one join.
 #[derive(Clone)]
@@ -34,14 +34,14 @@ struct Shared {
 
 struct Filter {
     words: Vec<u64>,
-    /// Its keys, if each is one integer.
-    integers: Vec<u64>,
+    /// Its keys, if each is one integer and they are few enough.
+    integers: Option<Vec<u64>>,
 }
 
 impl Shared {
     fn all_integers(&self) -> Option<&IntegerSet> {
-        let filters: Vec<_> = self.filters.iter().map(OnceLock::get).collect::<Option<_>>()?;
-        let integers = filters.iter().flat_map(|filter| &filter.integers);
+        let lists: Vec<_> = self.filters.iter().map(|filter| filter.get()?.integers.as_ref()).collect::<Option<_>>()?;
+        let integers = lists.into_iter().flatten();
         self.all_integers.get_or_init(|| IntegerSet::new(integers, self.max_bytes)).as_ref()
     }
 }
@@ -90,26 +90,28 @@ impl KeyFilters {
                 filter[word] |= bits;
             }
         }
-        let mut integers = Vec::new();
-        if let Some(key) = IntegerKey::of(codec) {
+        let are_few = rows.len * size_of::<u64>() <= self.shared.max_bytes;
+        let integers = IntegerKey::of(codec).filter(|_| are_few).map(|key| {
+            let mut integers = Vec::new();
             key.read(rows, &mut integers);
-        }
+            integers
+        });
         _ = self.shared.filters[subtask].set(Filter { words: filter, integers });
     }
 
     /// Adds a flag for each key: false only if the subtask that it would go to lacks it.
-    pub fn screen(&self, keys: Rows, hashes: &mut Vec<u64>, flags: &mut Vec<bool>) {
+    pub fn screen(&self, keys: Rows, scratch: &mut Vec<u64>, flags: &mut Vec<bool>) {
         const ALL_KEYS: &[u64] = &[u64::MAX];
         if let Some(key) = IntegerKey::of(&self.bare_keys)
             && let Some(set) = self.shared.all_integers()
         {
-            key.read(keys, hashes);
-            return flags.extend(hashes.iter().map(|integer| set.contains(*integer)));
+            key.read(keys, scratch);
+            return flags.extend(scratch.iter().map(|integer| set.contains(*integer)));
         }
         let published = self.shared.filters.iter().map(OnceLock::get);
         let filters: Vec<_> = published.map(|filter| filter.map_or(ALL_KEYS, |filter| &filter.words)).collect();
-        self.bare_keys.hash(keys, 0, hashes);
-        flags.extend(hashes.iter().map(|hash| {
+        self.bare_keys.hash(keys, 0, scratch);
+        flags.extend(scratch.iter().map(|hash| {
             let filter = filters[partition_of(*hash, filters.len())];
             let (word, bits) = place(*hash, filter.len());
             filter[word] & bits == bits

@@ -27,7 +27,7 @@ impl IntegerKey {
         }
     }
 
-    /// Gives each row's integer. A null becomes all ones, which is no small integer.
+    /// Gives each row's integer. A null becomes all ones, which is no small integer. A set takes it for -1.
     pub fn read(self, rows: Rows, integers: &mut Vec<u64>) {
         integers.clear();
         match self.null_flag {
@@ -86,21 +86,20 @@ pub struct Presence {
 impl Presence {
     /// `rows` must have all keys of `table`, where `codec` finds them.
     pub fn new(table: &KeyTable, rows: Rows, codec: &KeyCodec) -> Option<Presence> {
-        let is_in_array = table.held.is_empty();
         let is_cached = table.direct.len() <= CACHED_DIRECT_KEYS;
         let is_dense = table.len as u64 * SPARSE >= table.direct.len() as u64;
-        if is_in_array && (is_cached || is_dense) || rows.len as u64 * SPARSE > MAX_BITS {
+        let is_quick_enough = table.held.is_empty() && (is_cached || is_dense);
+        let has_too_many = rows.len as u64 * SPARSE > MAX_BITS;
+        if is_quick_enough || has_too_many {
             return None;
         }
         let mut integers = Vec::new();
         IntegerKey::of(codec)?.read(rows, &mut integers);
-        let set = IntegerSet::new(integers.iter(), table.max_direct)?;
+        // It is not reserved, so it gets a quarter of what the table's array may take.
+        let max_bytes = table.max_direct * size_of::<u32>() / 4;
+        let set = IntegerSet::new(integers.iter(), max_bytes)?;
         let is_sparse = table.len as u64 * SPARSE < set.words.len() as u64 * 64;
         is_sparse.then(|| Presence { set, positions: Vec::new(), words: Vec::new(), found: Vec::new() })
-    }
-
-    pub fn bytes(&self) -> usize {
-        size_of_val(&self.set.words[..])
     }
 
     /// As [`KeyTable::find`].

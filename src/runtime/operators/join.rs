@@ -1,6 +1,6 @@
 //! A hash join. It holds the build side, and pairs the probe side's records as they pass, in their order.
 //!
-//! The build side's keys are numbered as its rows come. At the first probe it is sealed: if any key has several records,
+//! The build side's keys are numbered as its rows come. At the first lookup it is sealed: if any key has several records,
 //! they are arranged key after key. A probe then looks up its key's number, and is paired with that key's records.
 //!
 //! An outer join pairs a probe without a partner with a null at once, and a held record at the end. A key with a null
@@ -139,6 +139,7 @@ impl Join {
     fn seal(&mut self) {
         if !self.is_sealed {
             self.is_sealed = true;
+            // Arranging takes the rows away, so it comes second.
             self.presence = Presence::new(&self.keys, self.build.store.rows(), &self.codecs[self.plan.build_port]);
             let has_repeats = self.build.store.len > self.keys.len;
             self.arranged = has_repeats.then(|| self.build.arrange(self.keys.len));
@@ -152,7 +153,8 @@ impl Join {
     pub fn unique_keys(&self, max_bytes: usize) -> Option<u64> {
         let store = &self.build.store;
         let bytes = store.len * self.pairs.widths[self.plan.build_port] * size_of::<u64>();
-        (store.len == self.keys.len && bytes <= max_bytes && self.kinds.is_none()).then_some(store.len as u64)
+        let are_unique = self.arranged.is_none() && store.len == self.keys.len;
+        (are_unique && bytes <= max_bytes && self.kinds.is_none()).then_some(store.len as u64)
     }
 
     /// The number of each key, which comes without its record, or [`MISSING`].
@@ -326,8 +328,7 @@ impl Operator for Join {
 impl Spillable for Join {
     fn bytes(&self) -> usize {
         let kinds = self.kinds.as_ref().map_or(0, KeyKinds::bytes);
-        let presence = self.presence.as_ref().map_or(0, Presence::bytes);
-        self.keys.bytes() + presence + self.build.bytes() + self.build.bytes_to_arrange() + kinds
+        self.keys.bytes() + self.build.bytes() + self.build.bytes_to_arrange() + kinds
     }
 
     fn keys(&self) -> usize {
@@ -345,6 +346,7 @@ impl Spillable for Join {
     fn has_all(&mut self) {
         if let Some(filters) = self.key_filters.take()
             && self.kinds.is_none()
+            && !self.is_sealed
         {
             filters.publish(self.task.subtask.index, self.build.store.rows(), &self.codecs[self.plan.build_port]);
         }

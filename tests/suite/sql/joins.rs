@@ -72,10 +72,18 @@ fn sparse_integer_keys_find_all_of_their_partners() {
         let mut shell = Embedded::new(&[("parallelism.default", &rng.usize(1..4).to_string())]);
         shell.eval(&format!("let probes = {};", table(count, "n"))).unwrap();
         shell.eval(&format!("let held = {};", table(held, &format!("(n * {every} + 100)")))).unwrap();
-        // Nothing is known of how many records a `flat_map` gives, so those are not broadcast.
-        for join in ["join_with_tiny(held)", "join(held.flat_map(|r| [r]))", "semi_join(held)"] {
+        let probes = count as usize + 1;
+        for (join, expected) in [
+            ("join_with_tiny(held)", partners),
+            ("join_with_tiny(held.union(held))", 2 * partners),
+            // Nothing is known of how many records a `flat_map` gives, so those are not broadcast.
+            ("join(held.flat_map(|r| [r]))", partners),
+            ("semi_join(held)", partners),
+            ("anti_join(held)", probes - partners),
+            ("left_outer_join(held.union(held))", probes + partners),
+        ] {
             let found = shell.eval(&format!(r#"probes.{join}.where("k").equal_to("k").count()"#)).unwrap();
-            assert_eq!(found.to_string(), partners.to_string(), "{join}");
+            assert_eq!(found.to_string(), expected.to_string(), "{join}");
         }
     });
 }
