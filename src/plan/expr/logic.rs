@@ -4,9 +4,8 @@ use super::{Expr, Routine};
 use crate::error::Span;
 use crate::value::Value;
 
-/// Each comparison's name, its operator in closures, and its name once its operands have changed places.
-const COMPARISONS: [(&str, &str, &str); 6] =
-    [("=", "==", "="), ("<>", "!=", "<>"), ("<", "<", ">"), ("<=", "<=", ">="), (">", ">", "<"), (">=", ">=", "<=")];
+/// Each comparison's name, and its operator in closures.
+const COMPARISONS: [(&str, &str); 6] = [("=", "=="), ("<>", "!="), ("<", "<"), ("<=", "<="), (">", ">"), (">=", ">=")];
 
 pub const AND: &str = "and";
 pub const OR: &str = "or";
@@ -19,16 +18,29 @@ pub struct Equality<'a> {
     pub matches_null: bool,
 }
 
-fn comparison(name: &str) -> Option<(&'static str, &'static str)> {
-    COMPARISONS.iter().find(|(known, ..)| *known == name).map(|(_, operator, mirrored)| (*operator, *mirrored))
+fn operator_of(name: &str) -> Option<&'static str> {
+    COMPARISONS.iter().find(|(known, _)| *known == name).map(|(_, operator)| *operator)
+}
+
+/// A comparison's operator in closures, once its operands have changed places. None for any other operator.
+pub fn mirrored(operator: &str) -> Option<&str> {
+    match operator {
+        "<" => Some(">"),
+        "<=" => Some(">="),
+        ">" => Some("<"),
+        ">=" => Some("<="),
+        "==" | "!=" => Some(operator),
+        _ => None,
+    }
 }
 
 impl Expr {
     /// It is null if either operand is. A literal goes to the right, where scans look for it.
     pub fn compare(name: &str, a: Expr, b: Expr, span: Span) -> Expr {
-        let (operator, mirrored) = comparison(name).expect("it is a comparison");
+        let operator = operator_of(name).expect("it is a comparison");
         if a.is_literal() && !b.is_literal() {
-            return Expr::compare(mirrored, b, a, span);
+            // Only `=` and `<>` have other names than in closures, and those stay as they are.
+            return Expr::compare(mirrored(name).unwrap_or(name), b, a, span);
         }
         Routine::wrapping(name, operator, 2, span).on([a, b])
     }
@@ -81,7 +93,7 @@ impl Expr {
     pub fn as_comparison(&self) -> Option<(&str, [&Expr; 2])> {
         let Expr::Routine(routine, operands) = self else { return None };
         let [a, b] = &operands[..] else { return None };
-        comparison(&routine.name).map(|_| (routine.name.as_str(), [a, b]))
+        operator_of(&routine.name).map(|_| (routine.name.as_str(), [a, b]))
     }
 
     pub fn as_equality(&self) -> Option<Equality<'_>> {
@@ -111,7 +123,7 @@ impl Expr {
     /// In closures, null is in no order, but equals itself and differs from all else.
     fn as_two_valued_comparison(&self) -> Option<Expr> {
         let (name, [a, b]) = self.as_comparison()?;
-        let (operator, _) = comparison(name)?;
+        let operator = operator_of(name)?;
         let is_present = |side: &Expr| side.is_literal() && *side != Expr::NULL;
         let guarded = match name {
             "=" if is_present(a) || is_present(b) => Vec::new(),

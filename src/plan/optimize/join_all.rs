@@ -106,7 +106,8 @@ impl Links {
         for class in &self.classes {
             let [left, right] =
                 sides.map(|side| class.iter().filter(|member| side >> member.table & 1 == 1).collect::<Vec<_>>());
-            let (Some(first_left), Some(first_right)) = (left.first(), right.first()) else { continue };
+            let Some(first_left) = left.first() else { continue };
+            let Some(first_right) = right.first() else { continue };
             let equal = |a: &Member, b: &Member| Expr::compare("=", a.expr.clone(), b.expr.clone(), a.expr.span());
             terms.push(equal(first_left, first_right));
             // Members of one table have not been compared with each other, unless they have met another table's.

@@ -150,8 +150,8 @@ impl Lowerer {
                 Lowered { relation: builder("unnest", span).unnest(relation, columns.resolve(list)), columns: own }
             }
             Op::Window { partition, order: keys, columns: added } => {
-                let (names, analytics): (Vec<_>, Vec<_>) =
-                    added.iter().filter(|(id, _)| needed.contains(id)).cloned().unzip();
+                let wanted = added.iter().filter(|(id, _)| needed.contains(id));
+                let (names, analytics): (Vec<_>, Vec<_>) = wanted.cloned().unzip();
                 if names.is_empty() {
                     return Ok(input);
                 }

@@ -16,8 +16,13 @@ pub fn is_simple(term: &Expr) -> bool {
 
 /// Whether it needs no guard. Any other term might fail without those that come before it.
 pub fn is_safe(term: &Expr) -> bool {
-    let is_null_test = matches!(term, Expr::Call(name, operands) if ["==", "!="].contains(&name.as_str()) && operands[1] == Expr::NULL && id_of(&operands[0]).is_some());
-    is_simple(term) || is_null_test || equal_columns(term).is_some()
+    is_simple(term) || is_null_test(term) || equal_columns(term).is_some()
+}
+
+/// Whether it asks if a column is null, or if it is not.
+fn is_null_test(term: &Expr) -> bool {
+    let Expr::Call(name, operands) = term else { return false };
+    ["==", "!="].contains(&name.as_str()) && operands[1] == Expr::NULL && id_of(&operands[0]).is_some()
 }
 
 /// The terms that make up `term`. Those that all branches of an `OR` have are taken out of it.

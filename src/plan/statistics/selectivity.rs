@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use super::values::{self, Record};
 use crate::connector::statistics::{Bucket, Guess, Profile};
-use crate::plan::Expr;
+use crate::plan::{Expr, logic};
 use crate::value::Value;
 
 /// For a condition of which nothing is known.
@@ -51,14 +51,7 @@ struct Comparison<'a> {
 impl Comparison<'_> {
     fn of(term: &Expr) -> Option<Comparison<'_>> {
         let Expr::Call(symbol, operands) = term else { return None };
-        let mirrored = match symbol.as_str() {
-            "<" => ">",
-            "<=" => ">=",
-            ">" => "<",
-            ">=" => "<=",
-            same @ ("==" | "!=") => same,
-            _ => return None,
-        };
+        let mirrored = logic::mirrored(symbol)?;
         match &operands[..] {
             [subject, Expr::Literal(constant)] => Some(Comparison { subject, symbol, constant }),
             [Expr::Literal(constant), subject] => Some(Comparison { subject, symbol: mirrored, constant }),

@@ -40,6 +40,9 @@ struct Filter {
 
 impl Shared {
     fn all_integers(&self) -> Option<&IntegerSet> {
+        if let Some(settled) = self.all_integers.get() {
+            return settled.as_ref();
+        }
         let lists: Vec<_> = self.filters.iter().map(|filter| filter.get()?.integers.as_ref()).collect::<Option<_>>()?;
         let integers = lists.into_iter().flatten();
         self.all_integers.get_or_init(|| IntegerSet::new(integers, self.max_bytes)).as_ref()

@@ -98,19 +98,24 @@ impl Binder<'_> {
     }
 }
 
+/// As [`conversion`], for the types that are no decimals.
+fn plain_conversion(name: &str) -> Result<(&'static str, Type)> {
+    for (names, function, ty) in TYPES {
+        if names.split(',').any(|known| known == name) {
+            return Ok((function, ty.clone()));
+        }
+    }
+    let all_names = TYPES.iter().flat_map(|(names, ..)| names.split(','));
+    Err(unknown("type", name, all_names.chain(["decimal"])))
+}
+
 /// The function that converts to a type, and that type.
 fn conversion(name: &str, numbers: &[i64]) -> Result<(&'static str, Type)> {
     let [precision, scale] = match (name, numbers) {
         ("hugeint", _) => [38, 0],
         ("decimal" | "numeric" | "dec", []) => USUAL_DECIMAL,
         ("decimal" | "numeric" | "dec", [precision, rest @ ..]) => [*precision, rest.first().copied().unwrap_or(0)],
-        _ => {
-            let names = |(names, ..): &(&'static str, _, _)| names.split(',');
-            let found = TYPES.iter().find(|known| names(known).any(|known| known == name));
-            let (_, function, ty) =
-                found.ok_or_else(|| unknown("type", name, TYPES.iter().flat_map(names).chain(["decimal"])))?;
-            return Ok((function, ty.clone()));
-        }
+        _ => return plain_conversion(name),
     };
     let ty =
         DecimalType::new(precision, scale).ok_or("a decimal has from 1 to 38 digits, and no fewer than its scale")?;

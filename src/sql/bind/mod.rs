@@ -188,9 +188,13 @@ impl<'a> Binder<'a> {
 
     /// A query of these values, each under its name.
     fn project(&mut self, query: Query, values: impl IntoIterator<Item = (String, Expr)>) -> Bound {
-        let (columns, values): (Vec<_>, Vec<_>) =
-            values.into_iter().map(|(name, value)| (self.column_for(&name, &value), value)).unzip();
-        let definitions = columns.iter().map(|column| column.id.clone()).zip(values).collect();
+        let mut columns = Vec::new();
+        let mut definitions = Vec::new();
+        for (name, value) in values {
+            let column = self.column_for(&name, &value);
+            definitions.push((column.id.clone(), value));
+            columns.push(column);
+        }
         Bound { query: query.select(definitions), columns }
     }
 
